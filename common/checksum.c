@@ -21,3 +21,10 @@ void kc_checksum_add(uint64_t *checksum, struct kc_span bytes)
         word |= (uint64_t)(unsigned char)bytes.data[at] << at % sizeof(word) * 8;
     *checksum = absorb(sum, word);
 }
+
+uint64_t kc_checksum_of_item(size_t index, struct kc_span bytes)
+{
+    uint64_t checksum = absorb(0, index);
+    kc_checksum_add(&checksum, bytes);
+    return checksum;
+}

@@ -9,3 +9,6 @@
 #include "common/buffer.h"
 
 void kc_checksum_add(uint64_t *checksum, struct kc_span bytes);
+
+/* That of a list is the sum of these, which can be taken in any order. */
+uint64_t kc_checksum_of_item(size_t index, struct kc_span bytes);

@@ -30,47 +30,42 @@ static int resolve(const struct kc_exchange *exchange, struct kc_buffer *real, c
     return kc_buffer_check(real);
 }
 
+struct life {
+    struct kc_exchange *exchange;
+    uint64_t shown_ms;
+};
+
 /* Thousands of paths on a slow file system can take longer than the daemon waits in silence. */
-static int show_life(struct kc_exchange *exchange, uint64_t *shown_ms)
+static int show_life(void *context)
 {
+    struct life *life = context;
     uint64_t now_ms = kc_clock_ms(CLOCK_MONOTONIC_COARSE);
-    if (now_ms - *shown_ms < HEARTBEAT_MS)
+    if (now_ms - life->shown_ms < HEARTBEAT_MS)
         return 0;
-    *shown_ms = now_ms;
-    int rc = kc_patience_check(&exchange->patience);
+    life->shown_ms = now_ms;
+    int rc = kc_patience_check(&life->exchange->patience);
     return rc < 0 ? rc
-                  : kc_link_send(&exchange->connection->link, KC_MSG_HEARTBEAT, (struct kc_span){0},
-                                 (struct kc_span){0});
+                  : kc_link_send(&life->exchange->connection->link, KC_MSG_HEARTBEAT,
+                                 (struct kc_span){0}, (struct kc_span){0});
 }
 
-static int answer_stat(struct kc_exchange *exchange, struct kc_span paths, struct kc_buffer *files)
+static int stamp_in_turn(struct life *life, struct kc_span paths, struct kc_tally *tally)
 {
+    const struct kc_exchange *exchange = life->exchange;
     KC_BUFFER(real);
     KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {0};
-    KC_CLEANUP(kc_scouts_deinit) struct kc_scouts scouts = {0};
-    /* A parent must note each file before it is stamped here, and a batch shares its stamps. */
-    const struct kc_request *request = exchange->patience.request;
-    if (exchange->folders && !exchange->batch && !(request && request->parent))
-        kc_scouts_init(&scouts, exchange->folders, paths);
-
-    uint64_t shown_ms = kc_clock_ms(CLOCK_MONOTONIC_COARSE);
-    bool summing = kc_get(paths, KC_TAG_CHECKSUM).data;
-    uint64_t checksum = 0;
-    size_t index = 0;
     KC_FIELDS_EACH (path, paths, KC_TAG_PATH) {
-        struct kc_stamp stamp;
         int rc = resolve(exchange, &real, path.data);
         if (rc < 0)
             return rc;
-        if (request)
-            kc_lease_note_in_parent(request, kc_buffer_text(&real));
-        bool scouted = kc_scouts_report(&scouts, index++, &stamp);
-        if (kc_text_after(path.data, KC_FIXED_STANDARD "/"))
-            rc = kc_header_stamp(&stamp, path.data);
-        else if (!scouted)
-            rc = kc_batch_stamp(exchange->batch, &stamper, &stamp, kc_buffer_text(&real));
+        if (exchange->patience.request)
+            kc_lease_note_in_parent(exchange->patience.request, kc_buffer_text(&real));
+        struct kc_stamp stamp;
+        rc = kc_text_after(kc_buffer_text(&real), KC_FIXED_STANDARD "/")
+                 ? kc_header_stamp(&stamp, kc_buffer_text(&real))
+                 : kc_batch_stamp(exchange->batch, &stamper, &stamp, kc_buffer_text(&real));
         if (rc == 0)
-            rc = show_life(exchange, &shown_ms);
+            rc = show_life(life);
         if (rc < 0)
             return rc;
 
@@ -78,15 +73,32 @@ static int answer_stat(struct kc_exchange *exchange, struct kc_span paths, struc
         if (note && !kc_stamp_equal(&stamp, &note->stamp))
             return changed(kc_buffer_text(&real));
         kc_recording_see(path.data, kc_buffer_text(&real), &stamp);
-        kc_stamp_put(files, note ? &note->stamp : &stamp, kc_buffer_text(&real));
-        if (summing) {
-            kc_checksum_add(&checksum, kc_get(kc_buffer_span(files), KC_TAG_FILE));
-            kc_buffer_truncate(files, 0);
-        }
+        kc_tally_add(tally, note ? &note->stamp : &stamp, kc_buffer_text(&real));
     }
-    if (summing)
-        kc_put_number(files, KC_TAG_CHECKSUM, checksum);
     return 0;
+}
+
+/* Whether the daemon alone wants to know of the files: no batch, lease or recording does. */
+static bool can_use_scouts(const struct kc_exchange *exchange)
+{
+    const struct kc_request *request = exchange->patience.request;
+    return exchange->folders && !exchange->batch && !exchange->notes &&
+           !(request && request->parent) && !kc_recording_is_on();
+}
+
+static int answer_stat(struct kc_exchange *exchange, struct kc_span paths)
+{
+    struct life life = {exchange, kc_clock_ms(CLOCK_MONOTONIC_COARSE)};
+    KC_CLEANUP(kc_tally_deinit)
+    struct kc_tally tally = {.summing = kc_get(paths, KC_TAG_CHECKSUM).data};
+    int rc = can_use_scouts(exchange)
+                 ? kc_scouts_answer(&tally, exchange->folders, paths, show_life, &life)
+                 : 0;
+    if (rc == 0 && tally.index == 0)
+        rc = stamp_in_turn(&life, paths, &tally);
+    return rc < 0 ? rc
+                  : kc_link_send_fields(&exchange->connection->link, KC_MSG_FILES,
+                                        kc_tally_finish(&tally));
 }
 
 struct sending {
@@ -103,7 +115,7 @@ static int send_chunk(void *context, struct kc_span chunk)
     return kc_link_send(sending->link, KC_MSG_CHUNK, chunk, (struct kc_span){0});
 }
 
-static int answer_read(struct kc_exchange *exchange, struct kc_span path, struct kc_buffer *files)
+static int answer_read(struct kc_exchange *exchange, struct kc_span path)
 {
     KC_BUFFER(real);
     int rc = resolve(exchange, &real, path.data ? path.data : "");
@@ -121,15 +133,14 @@ static int answer_read(struct kc_exchange *exchange, struct kc_span path, struct
          sending.checksum != note->checksum))
         return changed(kc_buffer_text(&real));
     kc_recording_see(path.data ? path.data : "", kc_buffer_text(&real), &stamp);
-    kc_stamp_put(files, &stamp, kc_buffer_text(&real));
-    return 0;
+    KC_BUFFER(files);
+    kc_stamp_put(&files, &stamp, kc_buffer_text(&real));
+    return kc_link_send_fields(sending.link, KC_MSG_FILES, &files);
 }
 
 int kc_answer_question(struct kc_exchange *exchange, const struct kc_message *question)
 {
-    KC_BUFFER(files);
-    int rc = question->type == KC_MSG_STAT
-                 ? answer_stat(exchange, question->body, &files)
-                 : answer_read(exchange, kc_get(question->body, KC_TAG_PATH), &files);
-    return rc < 0 ? rc : kc_link_send_fields(&exchange->connection->link, KC_MSG_FILES, &files);
+    return question->type == KC_MSG_STAT
+               ? answer_stat(exchange, question->body)
+               : answer_read(exchange, kc_get(question->body, KC_TAG_PATH));
 }

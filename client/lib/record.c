@@ -200,6 +200,11 @@ static void add_written(const char *path)
         copy = NULL;
 }
 
+bool kc_recording_is_on(void)
+{
+    return current;
+}
+
 void kc_recording_see(const char *fixed_path, const char *real_path, const struct kc_stamp *stamp)
 {
     if (!current || !is_written_by_job(current, stamp) ||

@@ -30,6 +30,8 @@ struct kc_recording {
 void kc_recording_begin(struct kc_recording *recording, const struct kc_request *request,
                         const char *expression);
 
+bool kc_recording_is_on(void); /* for this thread's request */
+
 /* This thread's request has met a file, which the job itself may have written. */
 void kc_recording_see(const char *fixed_path, const char *real_path, const struct kc_stamp *stamp);
 

@@ -1,23 +1,88 @@
 #include "client/lib/scouts.h"
 
-#include <limits.h>
 #include <linux/close_range.h>
+#include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 
 #include "client/lib/process.h"
 #include "client/lib/stamper.h"
+#include "client/lib/standard_headers.h"
+#include "common/clock.h"
 #include "common/wire.h"
 
-/* Fewer take hardly longer than waking a core for them. */
-#define LEAST_SHARE 250
-
-#define STRETCH_PATHS 64
-
-struct kc_stretch {
-    struct kc_span paths; /* the fields from its first on */
-    atomic_size_t done;   /* how many of them are stamped */
+enum {
+    MOST_SHARES = 8,
+    LEAST_SHARE = 250, /* fewer paths take hardly longer than waking a core for them */
+    STRETCH_PATHS = 64,
+    PULSE_NS = 100000000,
 };
+
+struct stretch {
+    struct kc_span paths;
+    struct kc_tally tally;
+};
+
+struct survey {
+    const struct kc_folders *folders;
+    struct stretch *stretches;
+    size_t count;
+    atomic_size_t taken;
+    atomic_bool abandoned;
+};
+
+static void survey_deinit(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        kc_tally_deinit(&survey->stretches[i].tally);
+    free(survey->stretches);
+}
+
+static void divide(struct survey *survey, struct kc_span paths, size_t total, bool summing)
+{
+    survey->stretches = calloc(total / STRETCH_PATHS + 1, sizeof(*survey->stretches));
+    for (size_t first = 0; survey->stretches && first < total; first += STRETCH_PATHS) {
+        const char *start = paths.data;
+        for (size_t i = 0; i < STRETCH_PATHS; i++)
+            kc_field_seek(&paths, KC_TAG_PATH);
+        survey->stretches[survey->count++] = (struct stretch){
+            KC_SPAN(start, (size_t)(paths.data - start)), {.summing = summing, .index = first}};
+    }
+}
+
+static bool stamp_path(struct kc_tally *tally, struct kc_stamper *stamper,
+                       const struct kc_buffer *real)
+{
+    const char *path = kc_buffer_text(real);
+    struct kc_stamp stamp;
+    int rc = kc_text_after(path, KC_FIXED_STANDARD "/") ? kc_header_stamp(&stamp, path)
+             : stamper                                  ? kc_stamper_stamp(stamper, &stamp, path)
+                                                        : kc_stamp_path(&stamp, path);
+    if (rc == 0)
+        kc_tally_add(tally, &stamp, path);
+    return rc == 0 && !real->failed;
+}
+
+/* Stamps stretches until none is left. `stamper` and `pulse` may be NULL. */
+static int take_part(struct survey *survey, struct kc_stamper *stamper, kc_pulse_fn *pulse,
+                     void *context)
+{
+    KC_BUFFER(real);
+    for (size_t number; (number = survey->taken++) < survey->count;) {
+        struct stretch *stretch = &survey->stretches[number];
+        KC_FIELDS_EACH (path, stretch->paths, KC_TAG_PATH) {
+            kc_buffer_truncate(&real, 0);
+            kc_folders_to_real(survey->folders, &real, path.data);
+            int rc = pulse ? pulse(context) : 0;
+            if (rc < 0 || survey->abandoned || !stamp_path(&stretch->tally, stamper, &real)) {
+                survey->abandoned = true;
+                return rc;
+            }
+        }
+    }
+    return 0;
+}
 
 /*
  * Gives this thread an empty table of descriptors. In the program's, the scouts' open folders would
@@ -32,74 +97,50 @@ static bool leave_descriptors(void)
 #endif
 }
 
-static void *scout(void *argument)
+static void *scout(void *survey)
 {
-    struct kc_scouts *scouts = argument;
-    KC_BUFFER(real);
     KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {0};
-    bool may_open = leave_descriptors();
-    for (long number; (number = --scouts->untaken) > scouts->reached;) {
-        struct kc_stretch *stretch = &scouts->stretches[number];
-        size_t done = 0;
-        KC_FIELDS_EACH (path, stretch->paths, KC_TAG_PATH) {
-            if (done == STRETCH_PATHS || number < scouts->reached)
-                break;
-            kc_buffer_truncate(&real, 0);
-            kc_folders_to_real(scouts->folders, &real, path.data);
-            struct kc_stamp *stamp = &scouts->stamps[(size_t)number * STRETCH_PATHS + done];
-            int rc = may_open ? kc_stamper_stamp(&stamper, stamp, kc_buffer_text(&real))
-                              : kc_stamp_path(stamp, kc_buffer_text(&real));
-            if (real.failed || rc < 0)
-                return NULL;
-            atomic_store_explicit(&stretch->done, ++done, memory_order_release);
-        }
-    }
+    take_part(survey, leave_descriptors() ? &stamper : NULL, NULL, NULL);
     return NULL;
 }
 
-void kc_scouts_init(struct kc_scouts *scouts, const struct kc_folders *folders,
-                    struct kc_span paths)
+static bool join_soon(pthread_t thread)
 {
-    size_t total = kc_fields_count(paths, KC_TAG_PATH);
-    size_t shares = KC_MIN(total / LEAST_SHARE, KC_COUNT(scouts->threads) + 1);
+    uint64_t until_ns = kc_clock_ns(CLOCK_REALTIME) + PULSE_NS;
+    struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
+    return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}
+
+static size_t count_shares(size_t paths)
+{
+    size_t shares = KC_MIN(paths / LEAST_SHARE, (size_t)MOST_SHARES);
     cpu_set_t cpus;
     if (shares < 2 || sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
-        return;
-    shares = KC_MIN(shares, (size_t)CPU_COUNT(&cpus));
-    size_t stretches = (total + STRETCH_PATHS - 1) / STRETCH_PATHS;
-    if (shares < 2 || !(scouts->stamps = malloc(total * sizeof(*scouts->stamps))) ||
-        !(scouts->stretches = calloc(stretches, sizeof(*scouts->stretches))))
-        return;
-    for (size_t i = 0; i < total; i++) {
-        if (i % STRETCH_PATHS == 0)
-            scouts->stretches[i / STRETCH_PATHS].paths = paths;
-        kc_field_seek(&paths, KC_TAG_PATH);
-    }
-    scouts->folders = folders;
-    scouts->untaken = (long)stretches;
-
-    while (scouts->count < shares - 1 &&
-           kc_process_start_thread(&scouts->threads[scouts->count], scout, scouts) == 0)
-        scouts->count++;
+        return 1;
+    return KC_MIN(shares, (size_t)CPU_COUNT(&cpus));
 }
 
-void kc_scouts_deinit(struct kc_scouts *scouts)
+int kc_scouts_answer(struct kc_tally *tally, const struct kc_folders *folders, struct kc_span paths,
+                     kc_pulse_fn *pulse, void *context)
 {
-    scouts->reached = LONG_MAX;
-    for (size_t i = 0; i < scouts->count; i++)
-        pthread_join(scouts->threads[i], NULL);
-    free(scouts->stretches);
-    free(scouts->stamps);
-}
+    size_t total = kc_fields_count(paths, KC_TAG_PATH), shares = count_shares(total);
+    if (shares < 2)
+        return 0;
+    KC_CLEANUP(survey_deinit) struct survey survey = {.folders = folders};
+    divide(&survey, paths, total, tally->summing);
 
-bool kc_scouts_report(struct kc_scouts *scouts, size_t index, struct kc_stamp *out)
-{
-    if (scouts->count == 0)
-        return false;
-    if (index % STRETCH_PATHS == 0)
-        scouts->reached = (long)(index / STRETCH_PATHS);
-    if (index % STRETCH_PATHS >= scouts->stretches[index / STRETCH_PATHS].done)
-        return false;
-    *out = scouts->stamps[index];
-    return true;
+    pthread_t scouts[MOST_SHARES - 1];
+    size_t sent = 0;
+    while (sent < shares - 1 && kc_process_start_thread(&scouts[sent], scout, &survey) == 0)
+        sent++;
+    KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {0};
+    int rc = take_part(&survey, &stamper, pulse, context);
+    for (size_t i = 0; i < sent; i++)
+        while (!join_soon(scouts[i]))
+            if (rc == 0 && (rc = pulse(context)) < 0)
+                survey.abandoned = true;
+
+    for (size_t i = 0; !survey.abandoned && i < survey.count; i++)
+        kc_tally_join(tally, &survey.stretches[i].tally);
+    return rc;
 }

@@ -1,31 +1,15 @@
-/*
- * Threads that stamp a long list of paths from its end, until they meet the caller, who works
- * from the start. The caller never waits for one: what a scout has not reached, or has failed at,
- * it stamps itself.
- */
+/* Threads that share out a long list of paths with the caller, and stamp it a stretch at a time. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
 #include "client/lib/folders.h"
-#include "common/stamp.h"
+#include "client/lib/tally.h"
 
-/* Zeroed, it has none. */
-struct kc_scouts {
-    const struct kc_folders *folders;
-    struct kc_stamp *stamps;
-    struct kc_stretch *stretches; /* the list, in the pieces that a scout takes at a time */
-    atomic_long untaken;          /* how many of them lie before those taken */
-    atomic_long reached;          /* the one that the caller is in */
-    size_t count;
-    pthread_t threads[3];
-};
+/* Called often, on the caller's thread. An error ends the work. */
+typedef int kc_pulse_fn(void *context);
 
-/* Sends out as many as the PATH fields are worth. They and `folders` must outlive the scouts. */
-void kc_scouts_init(struct kc_scouts *scouts, const struct kc_folders *folders,
-                    struct kc_span paths);
-void kc_scouts_deinit(struct kc_scouts *scouts);
-
-/* The stamp of the path at this index, if a scout has it by now. Indexes must ascend. */
-bool kc_scouts_report(struct kc_scouts *scouts, size_t index, struct kc_stamp *out);
+/*
+ * Answers for all the PATH fields, or for none if they are too few to share, or one of them cannot
+ * be stamped: the caller's own attempt then names the cause. Fails only as `pulse` does.
+ */
+int kc_scouts_answer(struct kc_tally *tally, const struct kc_folders *folders, struct kc_span paths,
+                     kc_pulse_fn *pulse, void *context);

@@ -195,6 +195,7 @@ void kc_witness_issue(struct kc_witness *witness, struct kc_span trace,
     struct kc_receipt receipt = {.uid = witness->peer->user->uid,
                                  .toolkit_serial = toolkit_serial(witness)};
     KC_BUFFER(question);
+    size_t asked = 0;
     for (struct kc_probe probe; kc_trace_next(&trace, &probe);) {
         const struct kc_sighting *sighting = kc_map_get(&witness->sightings, probe.path);
         if (!sighting || !sighting->lasting)
@@ -203,10 +204,10 @@ void kc_witness_issue(struct kc_witness *witness, struct kc_span trace,
             receipt.generation = witness->generation;
             continue;
         }
-        if (question.size == 0)
+        if (asked == 0)
             kc_put_text(&question, KC_TAG_CHECKSUM, "");
         kc_put(&question, KC_TAG_PATH, probe.path);
-        kc_checksum_add(&receipt.checksum, sighting->file);
+        receipt.checksum += kc_checksum_of_item(asked++, sighting->file);
     }
     if (question.failed)
         return;

@@ -69,17 +69,18 @@ def test_a_settled_file_is_sent_once_also_across_a_restart(start_daemon):
 
 def test_a_checksum_stands_for_an_answer_only_if_it_is_that_of_the_proof(start_daemon):
     def questions_after(checksum):
-        with Client(daemon, files={"a.h": ""}) as client:
+        with Client(daemon, files=files) as client:
             client.send(MSG.LOOKUP, spec)
             kind, body = client.receive()
             assert (kind, values(body, TAG.CHECKSUM)) == (MSG.STAT, [b""])
             assert client.ask(MSG.FILES, field(TAG.CHECKSUM, checksum))[0] == MSG.RESULT
             return [kind for kind, _ in client.questions]
 
+    files = {"a.h": '#include "b.h"\n', "b.h": ""}
     daemon, spec = start_daemon(), source_spec(kernel(1, "a.h"))
-    with Client(daemon, files={"a.h": ""}) as client:
+    with Client(daemon, files=files) as client:
         assert client.ask(MSG.LOOKUP, spec)[0] == MSG.RESULT
-    released = 0xD2B739BC28FAAB77  # of that client's stamp of a.h; part of the format
+    released = 0x971D423AE3B2BCC0  # of that client's stamps; part of the format
     assert questions_after(released) == []
     assert questions_after(released ^ 1) == [MSG.STAT]
 

@@ -25,7 +25,9 @@ def test_a_change_is_seen_in_every_part_of_it(daemon, work):
     let_settle(paths[-2])
 
     edges = [COUNT * part // parts for parts in (2, 3, 4) for part in range(1, parts)]
-    for index in {0, COUNT - 1, *edges, *(edge - 1 for edge in edges)}:
+    indexes = {0, COUNT - 1, *edges, *(edge - 1 for edge in edges)}
+    # Absent files come first, as removing one again leaves the receipt good.
+    for index in sorted(indexes, key=lambda index: index % 2, reverse=True):
         assert isinstance(claim(), _native.Result)
         write(paths[index], "2")
         assert isinstance(claim(), _native.Lease), index

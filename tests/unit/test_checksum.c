@@ -31,11 +31,21 @@ KC_TEST(order_and_trailing_zeros_show)
     assert_int_not_equal(sum_of(a, b), sum_of(a, KC_SPAN("b", 2)));
 }
 
+KC_TEST(two_items_of_a_list_cannot_change_places)
+{
+    struct kc_span a = kc_span_text("a"), b = kc_span_text("b");
+    for (size_t i = 0; i < 300; i++)
+        for (size_t j = 0; j < i; j++)
+            assert_int_not_equal(kc_checksum_of_item(i, a) + kc_checksum_of_item(j, b),
+                                 kc_checksum_of_item(i, b) + kc_checksum_of_item(j, a));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_two_flipped_bits_show),
         cmocka_unit_test(order_and_trailing_zeros_show),
+        cmocka_unit_test(two_items_of_a_list_cannot_change_places),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
