@@ -195,6 +195,12 @@ KC_API int kc_request_add_folder(struct kc_request *request, const char *fixed_n
                                  const char *path);
 
 /*
+ * Says that the caller has a copy of the code of an artifact whose part "sha256" is these 32 bytes.
+ * The result for that artifact may then have empty code. The caller must check its copy.
+ */
+KC_API int kc_request_add_copy(struct kc_request *request, const unsigned char sha256[32]);
+
+/*
  * Looks a recipe up, waiting for a build of it that is under way. On success exactly one output is
  * not NULL: the result, or the lease to build it. KC_EBUILD means that the awaited build failed.
  * The lease stays alive while this process runs; the request must outlive it.

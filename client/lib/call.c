@@ -138,6 +138,7 @@ static void describe_recipe(struct kc_call *call)
     kc_put(&call->spec_fields, KC_TAG_NAME, kc_buffer_span(&request->path));
     kc_put(&call->spec_fields, KC_TAG_SOURCE, kc_buffer_span(&request->source));
     kc_buffer_append(&call->folders.pairs, kc_buffer_span(&request->folders.pairs));
+    kc_buffer_append(&call->message, kc_buffer_span(&request->copies));
 }
 
 int kc_call_init(struct kc_call *call, const struct kc_request *request, const char *expression)

@@ -87,6 +87,7 @@ void kc_request_free(struct kc_request *request)
     kc_buffer_deinit(&request->nvcc);
     kc_buffer_deinit(&request->nvcc_environment);
     kc_folders_deinit(&request->folders);
+    kc_buffer_deinit(&request->copies);
     kc_buffer_deinit(&request->kept_from_parent);
     free(request);
 }
@@ -138,6 +139,16 @@ int kc_request_add_folder(struct kc_request *request, const char *fixed_name, co
     KC_BUFFER(real);
     int rc = kc_path_absolute(&real, path);
     return rc < 0 ? rc : kc_folders_add(&request->folders, fixed_name, kc_buffer_span(&real));
+}
+
+int kc_request_add_copy(struct kc_request *request, const unsigned char sha256[32])
+{
+    if (request->kind != KC_SPEC_RECIPE)
+        return kc_fail(KC_EINVAL, "only a recipe's artifact has a part named sha256");
+    if (!sha256)
+        return missing("a digest");
+    kc_put(&request->copies, KC_TAG_COPY, KC_SPAN((const char *)sha256, 32));
+    return kc_buffer_check(&request->copies);
 }
 
 int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,

@@ -17,6 +17,7 @@ struct kc_request {
     struct kc_buffer nvrtc;
     enum kc_output output;
     struct kc_folders folders;         /* of a recipe */
+    struct kc_buffer copies;           /* COPY fields */
     struct kc_lease *parent;           /* or NULL */
     struct kc_buffer kept_from_parent; /* a folder, with a final slash */
 

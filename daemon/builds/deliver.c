@@ -19,15 +19,40 @@ static void count_use(struct kc_lookup *lookup)
     kc_family_use(lookup->family, lookup->entry, user->uid, reused);
 }
 
+static bool client_has_copy(const struct kc_lookup *lookup, struct kc_span artifact)
+{
+    struct kc_span sha256 = kc_get_paired(artifact, KC_TAG_PART_NAME, "sha256");
+    KC_FIELDS_EACH (copy, kc_lookup_fields(lookup), KC_TAG_COPY)
+        if (sha256.data && kc_span_equal(copy, sha256))
+            return true;
+    return false;
+}
+
+/* Whether the artifact is large for its code alone, and the client does not need that. */
+static bool can_omit_code(const struct kc_lookup *lookup, struct kc_span artifact)
+{
+    return artifact.size >= LARGE_ARTIFACT_BYTES &&
+           artifact.size - kc_get(artifact, KC_TAG_PART).size < LARGE_ARTIFACT_BYTES &&
+           client_has_copy(lookup, artifact);
+}
+
+static void put_all_but_code(struct kc_buffer *out, struct kc_span artifact)
+{
+    const char *code = kc_get(artifact, KC_TAG_PART).data;
+    for (struct kc_field field; kc_field_next(&artifact, &field);)
+        kc_put(out, field.tag, field.value.data == code ? KC_SPAN("", 0) : field.value);
+}
+
 static int send_result(struct kc_lookup *lookup)
 {
     const struct kc_entry *entry = lookup->entry;
     struct kc_blob *artifact = lookup->publishing || lookup->explaining ? NULL : entry->artifact;
-    size_t size = kc_blob_span(artifact).size;
+    struct kc_span fields = kc_blob_span(artifact);
+    bool omitting = can_omit_code(lookup, fields);
 
     /* Charged ahead: once the frame has begun, a refusal could no longer name its cause. */
-    bool charged = size >= LARGE_ARTIFACT_BYTES;
-    int rc = charged ? kc_user_charge_shared(lookup->peer->user, artifact, size) : 0;
+    bool charged = !omitting && fields.size >= LARGE_ARTIFACT_BYTES;
+    int rc = charged ? kc_user_charge_shared(lookup->peer->user, artifact, fields.size) : 0;
     if (rc < 0)
         return rc;
 
@@ -38,7 +63,9 @@ static int send_result(struct kc_lookup *lookup)
     kc_put_text(&head, KC_TAG_TOOLCHAIN, entry->record.toolchain);
     if (!lookup->has_own_nvrtc && lookup->toolchain)
         kc_buffer_append(&head, kc_buffer_span(&lookup->toolchain->found.install.folders));
-    kc_channel_send(lookup->peer->channel, KC_MSG_RESULT, &head, artifact);
+    if (omitting)
+        put_all_but_code(&head, fields);
+    kc_channel_send(lookup->peer->channel, KC_MSG_RESULT, &head, omitting ? NULL : artifact);
     if (charged)
         kc_user_refund_shared(lookup->peer->user, artifact);
     return 0;

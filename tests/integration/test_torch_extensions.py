@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, wait_until
@@ -627,29 +628,46 @@ def test_nothing_is_written_at_home(project):
     assert (project.load(PLAIN), (home / ".cache/torch_extensions").exists()) == ("1", True)
 
 
-def test_a_damaged_local_copy_is_replaced(newest):
-    path = newest.load(then="print(module.__file__)")
-    os.unlink(path)
-    with open(path, "w") as file:
-        file.write("damaged")
-    assert newest.load() == "1"
+def zero_keeping_mtime(path):
+    edit_keeping_mtime(path, "\0" * path.stat().st_size)
 
 
-def test_a_folder_that_forbids_execution(newest):
+@pytest.mark.parametrize("damage", [zero_keeping_mtime, Path.unlink])
+def test_a_damaged_local_copy_is_replaced(newest, damage):
+    newest.write("module.cpp", MODULE + "char too_large_to_send_in_vain[100000] = {1};")
+    for _ in range(2):  # the second remembers that the copy is whole
+        path = Path(newest.load(then="print(module.__file__)"))
+    assert path.with_suffix(".so.whole").exists()
+    path.chmod(0o700)
+    damage(path)
+    assert (newest.load(), newest.compiled()) == ("1", ["module.cpp"])
+
+
+def on_own_tmp(project, options):
+    """Code that gives its process a temporary folder on a file system with these options."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("needs a mount namespace")
-    (newest.root / "tmp").mkdir()
-    code = """
+    (project.root / "tmp").mkdir()
+    return f"""
 import ctypes, os, tempfile
 libc = ctypes.CDLL(None)
 assert libc.unshare(0x20000) == 0
-assert os.system("mount --make-rprivate / && mount -t tmpfs -o noexec none ../tmp") == 0
+assert os.system("mount --make-rprivate / && mount -t tmpfs -o {options} none ../tmp") == 0
 tempfile.tempdir = "../tmp"
 """
-    assert (
-        newest.run(code + newest.code(CACHED, "print(module.value(), module.__file__[:6])")).wait()
-        == "1 /proc/"
-    )
+
+
+def test_a_folder_that_forbids_execution(newest):
+    load = newest.code(CACHED, "print(module.value(), module.__file__[:6])")
+    assert newest.run(on_own_tmp(newest, "noexec") + load).wait() == "1 /proc/"
+
+
+@pytest.mark.parametrize("options", ["size=4k", "nr_inodes=2", "ro"])
+def test_a_hit_needs_no_room_on_disk(project, options):
+    assert project.load() == "1"
+    fill = "os.system('head -c 4096 /dev/zero >../tmp/filler')\n"
+    load = project.code(CACHED, "print(module.value(), module.__file__[:6])")
+    assert project.run(on_own_tmp(project, options) + fill + load).wait() == "1 /proc/"
 
 
 def test_what_cannot_be_cached_is_left_to_pytorch(newest):

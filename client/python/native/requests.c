@@ -65,14 +65,6 @@ static PyObject *result_code(struct result *self, PyObject *Py_UNUSED(arguments)
     return PyBytes_FromStringAndSize(code, (Py_ssize_t)size);
 }
 
-static PyObject *result_view(struct result *self, PyObject *Py_UNUSED(arguments))
-{
-    static const int read_only = 0x100; /* PyBUF_READ, which the stable ABI names only from 3.11 */
-    size_t size;
-    const char *code = kc_result_code(self->handle, &size);
-    return PyMemoryView_FromMemory((char *)code, (Py_ssize_t)size, read_only);
-}
-
 static PyObject *result_part(struct result *self, PyObject *arguments)
 {
     const char *name;
@@ -108,7 +100,6 @@ static PyObject *result_facts(struct result *self, PyObject *Py_UNUSED(arguments
 
 static PyMethodDef result_methods[] = {
     {"code", (PyCFunction)result_code, METH_NOARGS, NULL},
-    {"view", (PyCFunction)result_view, METH_NOARGS, NULL},
     {"part", (PyCFunction)result_part, METH_VARARGS, NULL},
     {"lowered_name", (PyCFunction)result_lowered_name, METH_VARARGS, NULL},
     {"facts", (PyCFunction)result_facts, METH_NOARGS, NULL},
@@ -348,6 +339,17 @@ static PyObject *request_add_folder(struct request *self, PyObject *arguments)
     return none_or_fail(kc_request_add_folder(self->handle, fixed_name, path));
 }
 
+static PyObject *request_add_copy(struct request *self, PyObject *arguments)
+{
+    const unsigned char *sha256;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &sha256, &size))
+        return NULL;
+    if (size != 32)
+        return PyErr_Format(PyExc_ValueError, "a SHA-256 digest has 32 bytes, not %zd", size);
+    return none_or_fail(kc_request_add_copy(self->handle, sha256));
+}
+
 static PyObject *request_set_timeout_ms(struct request *self, PyObject *number)
 {
     unsigned long long timeout_ms = PyLong_AsUnsignedLongLong(number);
@@ -423,6 +425,7 @@ static PyMethodDef request_methods[] = {
     {"add_name", (PyCFunction)request_add_name, METH_VARARGS, NULL},
     {"add_header", (PyCFunction)request_add_header, METH_VARARGS, NULL},
     {"add_folder", (PyCFunction)request_add_folder, METH_VARARGS, NULL},
+    {"add_copy", (PyCFunction)request_add_copy, METH_VARARGS, NULL},
     {"set_arch", (PyCFunction)request_set_arch, METH_VARARGS, NULL},
     {"set_nvrtc", (PyCFunction)request_set_nvrtc, METH_VARARGS, NULL},
     {"set_timeout_ms", (PyCFunction)request_set_timeout_ms, METH_O, NULL},

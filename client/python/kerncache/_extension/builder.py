@@ -14,7 +14,7 @@ from pathlib import Path
 
 from kerncache import _fitness, _native
 from kerncache._errors import BuildError, Error
-from kerncache._extension import files, observed, precompiled, registrations, toolchain
+from kerncache._extension import executables, files, observed, precompiled, registrations, toolchain
 from kerncache._extension.plan import OBJECTS, Compile
 from kerncache._extension.recipes import Recipes
 from kerncache._extension.voice import say
@@ -56,7 +56,7 @@ class Builder:
             registered = registrations.find([code, *(code for code, _ in objects)])
             self._check_architectures(code)
             if not plan.standalone:
-                check(files.keep_executable(plan.file_name, code, digest.hex()), registered)
+                check(executables.keep(plan.file_name, code, digest.hex()), registered)
         except BuildError as error:
             lease.fail(str(error))
             raise
@@ -65,7 +65,7 @@ class Builder:
             raise
 
         lease.add_part("code", code)
-        lease.add_part("sha256", digest)  # names the local copy, without hashing on a hit
+        lease.add_part("sha256", digest)  # names the local copy
         lease.add_part("registrations", json.dumps(registered).encode())
         result, trouble = lease.publish("".join(log for _, log in objects) + log)
         if trouble:

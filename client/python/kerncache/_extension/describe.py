@@ -13,6 +13,8 @@ from typing import Any
 from kerncache._extension import ninja, toolchain
 from kerncache._extension.plan import GENERATED, Compile, Plan, Unsupported
 
+UNTOUCHED_FOLDER = "/proc"  # for PyTorch, where it wants a folder and is to write nothing in it
+
 # Their point is a file besides the extension, or the place where it lies.
 _UNCACHEABLE = re.compile(
     r"(?<![\w-])--?(keep|save-temps|coverage|ftest-coverage|fprofile-(arcs|generate|use)"
@@ -40,18 +42,26 @@ def _skip(*_arguments: object, **_options: object) -> None:
     pass
 
 
-def _write_ninja_file(pytorch: ModuleType, arguments: dict[str, Any], staging: str) -> str:
-    write = with_globals(
-        pytorch._write_ninja_file_and_build_library,
-        verify_ninja_availability=_skip,
-        get_compiler_abi_compatibility_and_version=_skip,
-        _run_ninja_build=_skip,
-    )
-    # Lists are copied, since PyTorch appends to them.
-    given = {k: list(v or []) if k.startswith("extra_") else v for k, v in arguments.items()}
-    given.update(build_directory=staging, verbose=False)
-    write(**{name: given[name] for name in parameter_names(write)})
-    with open(os.path.join(staging, "build.ninja")) as file:
+def _ninja_text(pytorch: ModuleType, arguments: dict[str, Any]) -> str:
+    """It is written to memory, so that a hit needs no room on any disk."""
+    with open(os.memfd_create("build.ninja")) as file:
+
+        def write_to_memory(path: str, **options: object) -> None:
+            pytorch._write_ninja_file_to_build_library(
+                path=f"/proc/self/fd/{file.fileno()}", **options
+            )
+
+        write = with_globals(
+            pytorch._write_ninja_file_and_build_library,
+            verify_ninja_availability=_skip,
+            get_compiler_abi_compatibility_and_version=_skip,
+            _write_ninja_file_to_build_library=write_to_memory,
+            _run_ninja_build=_skip,
+        )
+        # Lists are copied, since PyTorch appends to them.
+        given = {k: list(v or []) if k.startswith("extra_") else v for k, v in arguments.items()}
+        given.update(build_directory=UNTOUCHED_FOLDER, verbose=False)
+        write(**{name: given[name] for name in parameter_names(write)})
         return file.read()
 
 
@@ -69,7 +79,9 @@ def _spell_out_gpus(command: list[str]) -> list[str]:
     return _NATIVE_GPU.sub(options, text).split("\0")
 
 
-def _detach(step: Compile, staging: str, folder: str | None, generated: dict[str, str]) -> Compile:
+def _detach(
+    step: Compile, staging: str | None, folder: str | None, generated: dict[str, str]
+) -> Compile:
     """Move a source that `load_inline` wrote into the plan."""
     parent, name = os.path.split(step.source)
     if parent != staging:
@@ -84,11 +96,13 @@ def _detach(step: Compile, staging: str, folder: str | None, generated: dict[str
 
 
 def describe(
-    pytorch: ModuleType, arguments: dict[str, Any], staging: str, folder: str | None
+    pytorch: ModuleType, arguments: dict[str, Any], staging: str | None, folder: str | None
 ) -> Plan:
-    """`arguments` are those of `_jit_compile`; `folder` is the caller's `build_directory`."""
-    text = _write_ninja_file(pytorch, arguments, staging)
-    steps, link = ninja.read_commands(text, folder or staging)
+    """`arguments` are those of `_jit_compile`.
+
+    `staging` is where `load_inline` wrote its sources; `folder` is the caller's `build_directory`.
+    """
+    steps, link = ninja.read_commands(_ninja_text(pytorch, arguments), folder)
     flags = " ".join(word for command in (link, *(s.command for s in steps)) for word in command)
     if option := _UNCACHEABLE.search(flags):
         raise Unsupported(f"with {option[0]} it depends on its build folder")

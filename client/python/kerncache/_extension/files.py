@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import mmap
 import os
 import shutil
 import stat
@@ -20,14 +21,13 @@ _MAX_BYTES = 2 << 30
 _IN_USE_SECONDS = 3600  # a build may still be reading it
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _SCRATCH_PREFIX = "scratch-"
-_PIECE_BYTES = 64 << 10
-
-_memory_files: dict[str, str] = {}
+PIECE_BYTES = 64 << 10
 
 
 def _is_own(path: str) -> bool:
     with contextlib.suppress(OSError):
-        os.makedirs(path, mode=0o700, exist_ok=True)
+        if not os.path.lexists(path):
+            os.makedirs(path, mode=0o700, exist_ok=True)
         status = os.lstat(path)
         private = status.st_uid == os.geteuid() and not status.st_mode & 0o077
         return stat.S_ISDIR(status.st_mode) and private
@@ -51,19 +51,19 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=root())
 
 
-def _holds(path: str, content: bytes | memoryview) -> bool:
+def holds(path: str, content: bytes | mmap.mmap) -> bool:
     """In pieces, since fresh memory for the whole would take longer than the reading."""
     with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-        for start in range(0, len(content), _PIECE_BYTES):
-            if not file.read(_PIECE_BYTES).startswith(content[start : start + _PIECE_BYTES]):
+        for start in range(0, len(content), PIECE_BYTES):
+            if file.read(PIECE_BYTES) != content[start : start + PIECE_BYTES]:
                 return False
         return os.fstat(file.fileno()).st_size == len(content)
     return False
 
 
-def write(path: str, content: bytes | memoryview, mode: int) -> bool:
+def write(path: str, content: bytes | mmap.mmap, mode: int) -> bool:
     """Give a file this content in one step. Returns whether that changed anything."""
-    if _holds(path, content):
+    if holds(path, content):
         return False
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".kerncache-")
     try:
@@ -75,6 +75,11 @@ def write(path: str, content: bytes | memoryview, mode: int) -> bool:
         os.unlink(draft)
         raise
     return True
+
+
+def copy(source: str, path: str, mode: int) -> None:
+    with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        write(path, content, mode)
 
 
 def _trim(home: str) -> None:
@@ -101,7 +106,8 @@ def kept_folder(name: str) -> str:
     return folder
 
 
-def _keep(digest: str, contents: Mapping[str, bytes | memoryview], mode: int) -> str:
+def keep(digest: str, contents: Mapping[str, bytes], mode: int) -> str:
+    """Returns their folder."""
     folder = kept_folder(digest)
     if sum(write(os.path.join(folder, name), text, mode) for name, text in contents.items()):
         _trim(os.path.dirname(folder))
@@ -111,18 +117,4 @@ def _keep(digest: str, contents: Mapping[str, bytes | memoryview], mode: int) ->
 def keep_sources(texts: Mapping[str, str]) -> str:
     """Returns their folder."""
     digest = hashlib.sha256(ascii(sorted(texts.items())).encode()).hexdigest()
-    return _keep(digest, {os.path.basename(n): os.fsencode(t) for n, t in texts.items()}, 0o400)
-
-
-def keep_executable(name: str, content: bytes | memoryview, digest: str) -> str:
-    """Returns a path that can be loaded or run, and is the same for the same content."""
-    if digest not in _memory_files:
-        with contextlib.suppress(OSError):
-            if not os.statvfs(root()).f_flag & os.ST_NOEXEC:
-                return os.path.join(_keep(digest, {name: content}, 0o500), name)
-        with open(os.memfd_create(name), "wb") as file:
-            file.write(content)
-            # A program cannot be run while it is open for writing.
-            descriptor = os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)
-        _memory_files[digest] = f"/proc/{os.getpid()}/fd/{descriptor}"
-    return _memory_files[digest]
+    return keep(digest, {os.path.basename(n): os.fsencode(t) for n, t in texts.items()}, 0o400)

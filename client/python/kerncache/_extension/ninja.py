@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
 import subprocess
 
 from kerncache._errors import BuildError
+from kerncache._extension import files
 from kerncache._extension.plan import OBJECTS, OUTPUT, Compile, Unsupported
 
 _BINDING = re.compile(r"( *)(\w+) *= *(.*)")
@@ -25,7 +27,7 @@ def _expand(text: str, variables: dict[str, str]) -> str:
     return _REFERENCE.sub(lambda m: m[1] or variables.get(m[2] or m[3], ""), text)
 
 
-def _split(command: str, folder: str) -> list[str]:
+def _split(command: str, folder: str | None) -> list[str]:
     if not any(character in command for character in "$`*?~'\"\\"):
         return command.split()
     if not any(character in command for character in "$`*?~"):
@@ -33,16 +35,16 @@ def _split(command: str, folder: str) -> list[str]:
             return shlex.split(command)
         except ValueError:
             pass  # the shell will say what is wrong
-    shell = subprocess.run(
-        ["/bin/sh", "-c", f"printf '%s\\0' {command}"], cwd=folder, capture_output=True, check=False
-    )
+    with contextlib.nullcontext(folder) if folder else files.scratch() as cwd:
+        words = ["/bin/sh", "-c", f"printf '%s\\0' {command}"]
+        shell = subprocess.run(words, cwd=cwd, capture_output=True, check=False)
     if shell.returncode != 0:
         raise BuildError(f"{command}\n{shell.stderr.decode(errors='replace')}")
     return os.fsdecode(shell.stdout).split("\0")[:-1]
 
 
-def read_commands(text: str, folder: str) -> tuple[list[Compile], list[str]]:
-    """The command for each source, and the one that links. `folder` is where they would run."""
+def read_commands(text: str, folder: str | None) -> tuple[list[Compile], list[str]]:
+    """The command for each source, and the one that links, to be run in `folder` if any."""
     variables = {"out": OUTPUT}
     rules: dict[str, str] = {}
     rule = ""

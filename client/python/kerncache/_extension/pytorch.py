@@ -17,7 +17,7 @@ from typing import Any
 
 from kerncache._extension import files, loader
 from kerncache._extension.build import Artifact, build
-from kerncache._extension.describe import describe, parameter_names, with_globals
+from kerncache._extension.describe import UNTOUCHED_FOLDER, describe, parameter_names, with_globals
 from kerncache._extension.plan import Plan, Unsupported
 from kerncache._extension.registrations import Registrations
 from kerncache._extension.voice import say, say_once
@@ -28,7 +28,10 @@ _INTERNALS = {
     "load": {"_jit_compile"},
     "load_inline": {"_jit_compile"},
     "_jit_compile": {"_write_ninja_file_and_build_library", "_import_module_from_library"},
-    "_write_ninja_file_and_build_library": {"_run_ninja_build"},
+    "_write_ninja_file_and_build_library": {
+        "_write_ninja_file_to_build_library",
+        "_run_ninja_build",
+    },
 }
 _PARAMETERS = {
     "name",
@@ -76,7 +79,7 @@ def _leave_copies(plan: Plan, artifact: Artifact) -> bool:
     try:
         for name, text in plan.generated.items():
             files.write(os.path.join(plan.folder, name), os.fsencode(text), 0o644)
-        files.write(os.path.join(plan.folder, plan.file_name), artifact.result.view(), 0o755)
+        files.copy(artifact.path, os.path.join(plan.folder, plan.file_name), 0o755)
     except OSError:
         return False
     return True
@@ -104,7 +107,7 @@ def _load(pytorch: ModuleType, plan: Plan, arguments: dict[str, Any]) -> object:
     return pytorch._import_module_from_library(plan.name, os.path.dirname(path), False)
 
 
-def _jit_compile(pytorch: ModuleType, arguments: dict[str, Any], staging: str) -> object:
+def _jit_compile(pytorch: ModuleType, arguments: dict[str, Any], staging: str | None) -> object:
     if arguments["is_python_module"] and arguments["is_standalone"]:
         raise ValueError("`is_python_module` and `is_standalone` are mutually exclusive.")
     sources = [os.fspath(source) for source in arguments["sources"]]
@@ -124,6 +127,7 @@ def _jit_compile(pytorch: ModuleType, arguments: dict[str, Any], staging: str) -
 
 def _stand_in(pytorch: ModuleType, original: Any, own_jit_compile: Any) -> Callable[..., Any]:
     signature = inspect.signature(original)
+    writes_sources = original is pytorch.load_inline
 
     @functools.wraps(original)
     def stand_in(*positional: Any, **named: Any) -> Any:
@@ -138,10 +142,10 @@ def _stand_in(pytorch: ModuleType, original: Any, own_jit_compile: Any) -> Calla
             return _jit_compile(pytorch, arguments, staging)
 
         try:
-            with files.scratch() as staging:
+            with files.scratch() if writes_sources else contextlib.nullcontext() as staging:
                 if original is own_jit_compile:
                     return jit_compile(**given)
-                given["build_directory"] = staging
+                given["build_directory"] = staging or UNTOUCHED_FOLDER
                 return with_globals(original, _jit_compile=jit_compile)(**given)
         except Unsupported as reason:
             say_once(f"extension {given['name']} is left to PyTorch, as {reason}")

@@ -11,7 +11,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from kerncache._extension import files
+from kerncache._extension import executables
 from kerncache._fitness.elf import STB_WEAK, Elf
 
 _process = ctypes.CDLL(None)
@@ -38,4 +38,4 @@ def apart_from(earlier: list[ctypes.CDLL], path: str, file_name: str, again: boo
             copy[offset] = STB_WEAK << 4 | code[offset] & 0xF
     if copy == code:
         return path
-    return files.keep_executable(file_name, bytes(copy), hashlib.sha256(copy).hexdigest())
+    return executables.keep(file_name, bytes(copy), hashlib.sha256(copy).hexdigest())
