@@ -33,8 +33,7 @@ void kc_buffer_truncate(struct kc_buffer *buffer, size_t size)
     }
 }
 
-/* Fresh pages cost half as much all at once as by a fault for each. */
-static void populate(char *bytes, size_t size)
+void kc_populate(char *bytes, size_t size)
 {
     size_t lead = (uintptr_t)bytes % (size_t)getpagesize();
     madvise(bytes - lead, lead + size, MADV_POPULATE_WRITE);
@@ -58,7 +57,7 @@ void *kc_buffer_extend(struct kc_buffer *buffer, size_t size)
         buffer->data = data;
         buffer->capacity = capacity;
         if (size >= POPULATED_BYTES)
-            populate(data + buffer->size, size);
+            kc_populate(data + buffer->size, size);
     }
     char *added = buffer->data + buffer->size;
     buffer->size += size;

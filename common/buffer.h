@@ -49,3 +49,6 @@ static inline struct kc_buffer kc_buffer_move(struct kc_buffer *buffer)
     *buffer = (struct kc_buffer){0};
     return moved;
 }
+
+/* Faults pages in for writing, which costs half as much all at once as one by one. */
+void kc_populate(char *bytes, size_t size);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <stdbool.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* Closes all but the standard streams. Kernels before 5.9 lack the call that does it at once. */
@@ -10,3 +12,6 @@ static inline void kc_close_inherited(void)
         for (long fd = sysconf(_SC_OPEN_MAX); fd > STDERR_FILENO; fd--)
             close((int)fd);
 }
+
+/* Sends a message with a descriptor and, unless it is -1, a second. On failure, see errno. */
+bool kc_send_fds(int socket_fd, struct iovec *pieces, size_t count, int fd, int second_fd);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "common/descriptors.h"
 #include "common/error.h"
 #include "common/units.h"
 
@@ -286,18 +287,7 @@ int kc_channel_send_fds(struct kc_channel *channel, enum kc_message_type type,
         return kc_fail_memory();
     struct kc_frame_header header = kc_frame_header(type, body->size);
     struct iovec pieces[] = {{&header, sizeof(header)}, {body->data, body->size}};
-    int fds[] = {fd, second_fd};
-    size_t size = second_fd < 0 ? sizeof(fd) : sizeof(fds);
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))] = {0};
-    struct msghdr message = {.msg_iov = pieces,
-                             .msg_iovlen = KC_COUNT(pieces),
-                             .msg_control = control,
-                             .msg_controllen = CMSG_SPACE(size)};
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), fds, size);
-    if (sendmsg(channel->fd, &message, MSG_NOSIGNAL) < 0)
+    if (!kc_send_fds(channel->fd, pieces, KC_COUNT(pieces), fd, second_fd))
         return kc_fail(KC_EUNREACHABLE, "cannot pass a socket on: %m");
     return 0;
 }

@@ -10,6 +10,8 @@
 
 #include "common/error.h"
 #include "daemon/worker/compile.h"
+#include "daemon/worker/order.h"
+#include "daemon/worker/pages.h"
 
 /* Above build.jobs, since stalled and dying workers take no slot. */
 enum {
@@ -26,6 +28,10 @@ struct forker {
     struct kc_link *control;
     const struct kc_nvrtc *nvrtc;
     struct kc_span filter;
+
+    /* The next worker, forked ahead of its order. */
+    pid_t spare_pid;
+    int spare_fd; /* -1 if there is none */
 
     /* In step. A worker's socket is kept here to learn when the daemon closes its end. */
     struct pollfd watched[FIRST_WORKER + MOST_WORKERS];
@@ -44,55 +50,67 @@ static void report_death(struct forker *forker, uint64_t job, int status)
     kc_link_send_fields(forker->control, KC_MSG_DIED, &fields);
 }
 
-static _Noreturn void become_worker(struct forker *forker, pid_t parent, struct kc_span order,
-                                    int fd, int pch_fd)
+static _Noreturn void become_spare(struct forker *forker, pid_t parent, int fd)
 {
-    prctl(PR_SET_NAME, "kerncache-build");
+    prctl(PR_SET_NAME, "kerncache-spare");
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
     for (size_t i = 0; i < forker->count; i++)
         kc_closep(&forker->watched[i].fd);
-    struct kc_worker_pch pch = {pch_fd, kc_get_number(order, KC_TAG_PCH_ROOM)};
-    kc_worker_run(forker->nvrtc, fd, forker->filter, kc_get_number(order, KC_TAG_MEMORY_BYTES),
-                  pch_fd < 0 ? NULL : &pch);
+    kc_pages_unshare();
+
+    struct kc_order order;
+    if (!kc_order_receive(&order, fd))
+        _exit(EXIT_FAILURE);
+    close(fd);
+    prctl(PR_SET_NAME, "kerncache-build");
+    struct kc_span fields = kc_order_fields(&order);
+    struct kc_worker_pch pch = {order.pch_fd, kc_get_number(fields, KC_TAG_PCH_ROOM)};
+    kc_worker_run(forker->nvrtc, order.socket_fd, forker->filter,
+                  kc_get_number(fields, KC_TAG_MEMORY_BYTES), pch.fd < 0 ? NULL : &pch);
 }
 
-static void start_worker(struct forker *forker, struct kc_span order, int fd, int pch_fd)
+/* Unless there is one. Call it with no order open, as the spare would inherit its descriptors. */
+static void fork_spare(struct forker *forker)
 {
-    uint64_t job = kc_get_number(order, KC_TAG_JOB);
+    int ends[2];
+    if (forker->spare_fd >= 0 || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+        return;
     pid_t parent = (pid_t)syscall(SYS_getpid); /* getpid() is libc.c's */
-    pid_t pid = forker->count < KC_COUNT(forker->watched) ? fork() : -1;
-    if (pid == 0)
-        become_worker(forker, parent, order, fd, pch_fd);
-    kc_closep(&pch_fd);
-    if (pid < 0) {
-        close(fd);
+    forker->spare_pid = fork();
+    if (forker->spare_pid == 0) {
+        close(ends[0]);
+        become_spare(forker, parent, ends[1]);
+    }
+    close(ends[1]);
+    forker->spare_fd = ends[0]; /* if the fork failed, so will the order */
+}
+
+static void start_worker(struct forker *forker, struct kc_order *order)
+{
+    uint64_t job = kc_get_number(kc_order_fields(order), KC_TAG_JOB);
+    bool started =
+        forker->count < KC_COUNT(forker->watched) && kc_order_pass_on(order, forker->spare_fd);
+    kc_closep(&forker->spare_fd);
+    kc_closep(&order->pch_fd);
+    if (!started) {
+        close(order->socket_fd);
         report_death(forker, job, SIGKILL); /* which has the client ask again */
         return;
     }
-    forker->watched[forker->count] = (struct pollfd){.fd = fd};
-    forker->workers[forker->count].pid = pid;
+    forker->watched[forker->count] = (struct pollfd){.fd = order->socket_fd};
+    forker->workers[forker->count].pid = forker->spare_pid;
     forker->workers[forker->count++].job = job;
 }
 
-/* The control socket keeps messages apart, so each read is one frame with its descriptors. */
 static bool take_order(struct forker *forker, struct kc_span ready)
 {
-    char frame[256];
-    int fds[] = {-1, -1};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))];
-    struct msghdr message = {.msg_iov = &(struct iovec){frame, sizeof(frame)},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof(control)};
-    ssize_t size = recvmsg(forker->control->fd, &message, 0);
-    if (size < (ssize_t)sizeof(struct kc_frame_header) || !CMSG_FIRSTHDR(&message) ||
-        !kc_nvrtc_is_unchanged(ready))
+    fork_spare(forker);
+    struct kc_order order;
+    if (!kc_order_receive(&order, forker->control->fd) || !kc_nvrtc_is_unchanged(ready))
         return false;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
-    start_worker(forker, kc_span_skip(KC_SPAN(frame, (size_t)size), sizeof(struct kc_frame_header)),
-                 fds[0], fds[1]);
+    start_worker(forker, &order);
+    fork_spare(forker);
     return true;
 }
 
@@ -103,6 +121,8 @@ static void reap_workers(struct forker *forker)
         return;
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == forker->spare_pid)
+            kc_closep(&forker->spare_fd);
         size_t i = FIRST_WORKER;
         while (i < forker->count && forker->workers[i].pid != pid)
             i++;
@@ -142,6 +162,7 @@ int kc_forker_run(struct kc_link *control, const struct kc_nvrtc *nvrtc, struct 
     forker.control = control;
     forker.nvrtc = nvrtc;
     forker.filter = filter;
+    forker.spare_fd = -1;
     forker.watched[CONTROL] = (struct pollfd){.fd = control->fd, .events = POLLIN};
     forker.watched[SIGNALS] = (struct pollfd){.fd = signals, .events = POLLIN};
     forker.count = FIRST_WORKER;

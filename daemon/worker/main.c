@@ -17,6 +17,7 @@
 #include "common/worker_exit.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/forker.h"
+#include "daemon/worker/pages.h"
 #include "daemon/worker/sandbox.h"
 
 /* NVRTC reads variables of its own, and a fresh build is one without them. */
@@ -38,6 +39,7 @@ int main(int argc, char **argv)
     }
     kc_close_inherited(); /* the sandbox would let a compile write to them */
     fix_environment();
+    kc_pages_keep_freed();
 
     struct kc_link link = {.fd = STDIN_FILENO};
     struct kc_nvrtc nvrtc;

@@ -7,7 +7,7 @@ import signal
 import socket
 
 from .programs import ARCH, TIMEOUT_S
-from .system import children, suspended, wait_until
+from .system import children, process_status, suspended, wait_until
 from .wire import MSG, TAG, Client, source_spec, values
 
 
@@ -72,9 +72,10 @@ class Daemon:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
-    def workers(self):
-        """The processes that are compiling."""
-        return [worker for forker in children(self.pid) for worker in children(forker)]
+    def workers(self, name="kerncache-build"):
+        """The processes that are compiling, or else that wait to."""
+        forked = [worker for forker in children(self.pid) for worker in children(forker)]
+        return [worker for worker in forked if process_status(worker).get("Name") == name]
 
     @contextlib.contextmanager
     def builds_held(self):

@@ -80,10 +80,15 @@ class Load:
 def test_no_kill_gives_a_wrong_artifact_an_error_or_a_hang(use_daemon, library, work):
     daemon = use_daemon({"store.max_size": "1M", "store.memory": "300K", "build.jobs": 2})
     chance, load, killed = random.Random(SEED), Load(library, work), collections.Counter()
+    find = {
+        "worker": daemon.workers,
+        "spare": lambda: daemon.workers("kerncache-spare"),
+        "forker": lambda: children(daemon.pid),
+    }
     while killed.total() < KILLS:
         load.era.value += 1
         time.sleep(chance.random() / 10)
-        victim = chance.choice(["daemon", "worker", "worker", "forker", "client"])
+        victim = chance.choice(["daemon", "worker", "worker", "spare", "forker", "client"])
         if victim == "daemon":
             daemon.kill()
             daemon.launch()
@@ -92,7 +97,7 @@ def test_no_kill_gives_a_wrong_artifact_an_error_or_a_hang(use_daemon, library, 
             load.await_answers(0)
             load.clients[index].kill()
             load.clients[index] = load.start(index)
-        elif pids := daemon.workers() if victim == "worker" else children(daemon.pid):
+        elif pids := find[victim]():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(chance.choice(pids), signal.SIGKILL)
         else:

@@ -57,6 +57,24 @@ def test_sigterm_lets_builds_finish_and_keeps_them(use_daemon, library, work):
     assert daemon.start().stats()["entries"] == 2
 
 
+def test_one_spare_worker_waits_holds_nothing_and_goes_with_the_daemon(daemon, library, work):
+    def spare_after(value):
+        assert library.compile(work / "k.cu", kernel(value)).outcome == "compiled"
+        wait_until(lambda: daemon.workers("kerncache-spare"))
+        (spare,) = daemon.workers("kerncache-spare")
+        return spare
+
+    first, second = spare_after(1), spare_after(2)
+    assert first != second
+    # Standard output, standard error, and the socket that its order will come by.
+    wait_until(lambda: len(os.listdir(f"/proc/{second}/fd")) == 3)
+    os.kill(second, signal.SIGKILL)
+    wait_until(lambda: not process_status(second))
+    third = spare_after(3)
+    daemon.stop()
+    wait_until(lambda: not process_status(third))
+
+
 def test_a_second_daemon_takes_neither_socket_nor_store(daemon, programs, work):
     for option, taken in (("--socket", daemon.socket), ("--dir", daemon.dir)):
         assert f"{taken} is in use" in refusal(programs, work, option, taken, status=3)
