@@ -50,10 +50,14 @@ def host_compiler(command: list[str], cuda: bool, environment: dict[str, str]) -
     return compiler
 
 
+def _file_name(compiler: str, environment: dict[str, str]) -> str:
+    path = shutil.which(compiler, path=environment.get("PATH"))
+    return os.path.basename(os.path.realpath(path)) if path else ""
+
+
 def family(compiler: str, environment: dict[str, str]) -> str:
     """ "gcc", "clang" or "", going by the name of the file."""
-    path = shutil.which(compiler, path=environment.get("PATH"))
-    name = os.path.basename(os.path.realpath(path)) if path else ""
+    name = _file_name(compiler, environment)
     if "clang" in name:
         return "clang"
     return "gcc" if re.search(r"(^|-)(gcc|g\+\+|gnu-c\+\+|gnu-cc)(-[\d.]+)?$", name) else ""
@@ -87,7 +91,7 @@ def environment_for(programs: set[str], scripts: str) -> dict[str, str]:
 
 def installations(compiler: str, environment: dict[str, str]) -> list[str]:
     """Clang lists these folders to choose a C++ library, and a trace does not hold listings."""
-    is_clang = family(compiler, environment) == "clang"
+    is_clang = "clang" in _file_name(compiler, environment)
     return sorted(glob.glob("/usr/lib*/gcc/*/*")) if is_clang else []
 
 
