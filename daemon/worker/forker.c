@@ -83,7 +83,9 @@ static void fork_spare(struct forker *forker)
         become_spare(forker, parent, ends[1]);
     }
     close(ends[1]);
-    forker->spare_fd = ends[0]; /* if the fork failed, so will the order */
+    forker->spare_fd = ends[0];
+    if (forker->spare_pid < 0)
+        kc_closep(&forker->spare_fd);
 }
 
 static void start_worker(struct forker *forker, struct kc_order *order)
@@ -105,7 +107,7 @@ static void start_worker(struct forker *forker, struct kc_order *order)
 
 static bool take_order(struct forker *forker, struct kc_span ready)
 {
-    fork_spare(forker);
+    fork_spare(forker); /* in case that it has died */
     struct kc_order order;
     if (!kc_order_receive(&order, forker->control->fd) || !kc_nvrtc_is_unchanged(ready))
         return false;
@@ -166,6 +168,7 @@ int kc_forker_run(struct kc_link *control, const struct kc_nvrtc *nvrtc, struct 
     forker.watched[CONTROL] = (struct pollfd){.fd = control->fd, .events = POLLIN};
     forker.watched[SIGNALS] = (struct pollfd){.fd = signals, .events = POLLIN};
     forker.count = FIRST_WORKER;
+    fork_spare(&forker);
 
     for (;;) {
         if (poll(forker.watched, forker.count, -1) < 0)
