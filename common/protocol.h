@@ -133,7 +133,7 @@ enum kc_tag {
     KC_TAG_STATE = 87,
     KC_TAG_NUMBER = 88,
     KC_TAG_EXPLAIN = 89,   /* build nothing: a miss is KC_ENOENT, with its reason */
-    KC_TAG_CHECKSUM = 90,  /* of the values of FILE fields; empty in a question that accepts it */
+    KC_TAG_CHECKSUM = 90,  /* summed over FILE fields; empty in a question that accepts it */
     KC_TAG_COPY = 91,      /* in a lookup: the part "sha256" of code that the client has */
     KC_TAG_NO_BUILD = 140, /* as any lookup, but a miss is KC_ENOENT */
 

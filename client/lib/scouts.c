@@ -29,6 +29,7 @@ struct survey {
     struct stretch *stretches;
     size_t count;
     atomic_size_t taken;
+    atomic_bool advanced; /* since the caller last looked */
     atomic_bool abandoned;
 };
 
@@ -79,6 +80,8 @@ static int take_part(struct survey *survey, struct kc_stamper *stamper, kc_pulse
                 survey->abandoned = true;
                 return rc;
             }
+            if (!survey->advanced)
+                survey->advanced = true;
         }
     }
     return 0;
@@ -137,7 +140,7 @@ int kc_scouts_answer(struct kc_tally *tally, const struct kc_folders *folders, s
     int rc = take_part(&survey, &stamper, pulse, context);
     for (size_t i = 0; i < sent; i++)
         while (!join_soon(scouts[i]))
-            if (rc == 0 && (rc = pulse(context)) < 0)
+            if (rc == 0 && atomic_exchange(&survey.advanced, false) && (rc = pulse(context)) < 0)
                 survey.abandoned = true;
 
     for (size_t i = 0; !survey.abandoned && i < survey.count; i++)

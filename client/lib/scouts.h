@@ -4,7 +4,7 @@
 #include "client/lib/folders.h"
 #include "client/lib/tally.h"
 
-/* Called often, on the caller's thread. An error ends the work. */
+/* Called often on the caller's thread, but not while all are stuck. An error ends the work. */
 typedef int kc_pulse_fn(void *context);
 
 /*
