@@ -32,6 +32,7 @@ static PyMethodDef methods[] = {{"value", value, METH_NOARGS}, {"file", file, ME
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "example", nullptr, -1, methods};
 PyMODINIT_FUNC INIT(TORCH_EXTENSION_NAME)() { return PyModule_Create(&definition); }
 """
+LARGE = "char too_large_to_send_in_vain[100000] = {1};"
 NAMES = (f"example{number}" for number in itertools.count())
 
 
@@ -633,14 +634,15 @@ def zero_keeping_mtime(path):
 
 
 @pytest.mark.parametrize("damage", [zero_keeping_mtime, Path.unlink])
-def test_a_damaged_local_copy_is_replaced(newest, damage):
-    newest.write("module.cpp", MODULE + "char too_large_to_send_in_vain[100000] = {1};")
+def test_a_damaged_local_copy_is_replaced(newest, module_daemon, damage):
+    newest.write("module.cpp", MODULE + LARGE)
     for _ in range(2):  # the second remembers that the copy is whole
         path = Path(newest.load(then="print(module.__file__)"))
     assert path.with_suffix(".so.whole").exists()
     path.chmod(0o700)
     damage(path)
-    assert (newest.load(), newest.compiled()) == ("1", ["module.cpp"])
+    hits = module_daemon.stats()["hits"]
+    assert (newest.load(), module_daemon.stats()["hits"]) == ("1", hits + 1)
 
 
 def on_own_tmp(project, options):
@@ -668,6 +670,27 @@ def test_a_hit_needs_no_room_on_disk(project, options):
     fill = "os.system('head -c 4096 /dev/zero >../tmp/filler')\n"
     load = project.code(CACHED, "print(module.value(), module.__file__[:6])")
     assert project.run(on_own_tmp(project, options) + fill + load).wait() == "1 /proc/"
+
+
+def test_a_python_without_memfd_create_as_condas_is(newest):
+    load = newest.code(CACHED, "print(module.value(), module.__file__[:6])")
+    code = on_own_tmp(newest, "noexec") + "del os.memfd_create\n" + load
+    assert newest.run(code).wait() == "1 /proc/"
+
+
+def test_what_was_loaded_from_memory_is_the_same_once_there_is_room_again(newest):
+    newest.write("module.cpp", MODULE + LARGE)
+    fill = "os.system('head -c 1M /dev/zero >../tmp/filler')\n"
+    assert newest.load() == "1"
+    then = """
+os.unlink("../tmp/filler")
+if os.fork() == 0:
+    sys.modules["kerncache._extension.executables"]._memory_files.clear()  # as in a new process
+    os._exit(reload().__file__.startswith("/proc/"))
+print(os.wait()[1], module.__file__[:6], reload() is module)
+"""
+    code = on_own_tmp(newest, "size=1M") + fill + "import sys\n" + newest.code(CACHED, then)
+    assert newest.run(code).wait() == "0 /proc/ True"
 
 
 def test_what_cannot_be_cached_is_left_to_pytorch(newest):

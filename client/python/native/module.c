@@ -1,6 +1,7 @@
 #include "native.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 PyObject *kc_py_raise(int code, const char *message)
 {
@@ -49,8 +50,19 @@ static PyObject *demangle(PyObject *Py_UNUSED(module), PyObject *arguments)
     return text;
 }
 
+/* conda's Python has no os.memfd_create(). */
+static PyObject *memory_file(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "y", &name))
+        return NULL;
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
 static PyMethodDef functions[] = {
     {"demangle", demangle, METH_VARARGS, NULL},
+    {"memory_file", memory_file, METH_VARARGS, NULL},
     {0},
 };
 

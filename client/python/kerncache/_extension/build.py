@@ -24,44 +24,34 @@ class Artifact(NamedTuple):
     log: str
 
 
-def _digest(result: _native.Result) -> str:
-    return result.part("sha256").hex()
-
-
-def _claim(
-    plan: Plan, verbose: bool, check: Callable[[str, Registrations], None], copies: list[bytes]
-) -> _native.Result:
-    recipes = Recipes(plan)
-    request = recipes.for_extension()
-    for digest in copies:
-        request.add_copy(digest)
-    if os.environ.get("KERNCACHE_RECORD"):
-        from kerncache._extension import manifest
-
-        request.set_manifest_entry(manifest.entry_for(plan), os.fsencode(files.root()))
-    claim = request.claim()
-    if isinstance(claim, _native.Result):
-        return claim
-    with contextlib.closing(claim) as lease:
-        from kerncache._extension.builder import Builder  # which a hit does without
-
-        return Builder(recipes, verbose).build(lease, check)
-
-
 def build(plan: Plan, verbose: bool, check: Callable[[str, Registrations], None]) -> Artifact:
     """Fetch the extension or build it. Needs no GPU.
 
     Before a new library is published, `check` gets its path and what it registers, and raises
     ImportError if it does not load.
     """
+    kept_digest, path = executables.latest(plan.file_name) or ("", "")
     try:
-        result = _claim(plan, verbose, check, executables.digests())
-        code, path = result.code(), None
-        if not code and not (path := executables.find(plan.file_name, _digest(result))):
-            result = _claim(plan, verbose, check, copies=[])
-            code = result.code()
+        recipes = Recipes(plan)
+        request = recipes.for_extension()
+        if kept_digest:
+            request.add_copy(bytes.fromhex(kept_digest))
+        if os.environ.get("KERNCACHE_RECORD"):
+            from kerncache._extension import manifest
+
+            request.set_manifest_entry(manifest.entry_for(plan), os.fsencode(files.root()))
+        claim = request.claim()
+        if isinstance(claim, _native.Lease):
+            with contextlib.closing(claim) as lease:
+                from kerncache._extension.builder import Builder  # which a hit does without
+
+                claim = Builder(recipes, verbose).build(lease, check)
     except BuildError as error:
         raise BuildError(f"Error building extension '{plan.name}': {error}") from None
-    path = path or executables.keep(plan.file_name, code, _digest(result))
-    facts, registrations = result.facts(), Registrations(*json.loads(result.part("registrations")))
+
+    digest = claim.part("sha256").hex()
+    if digest != kept_digest:
+        path = executables.keep(plan.file_name, claim.code(), digest)
+        executables.note_latest(plan.file_name, digest)
+    facts, registrations = claim.facts(), Registrations(*json.loads(claim.part("registrations")))
     return Artifact(path, registrations, facts["outcome"], facts["key"], facts["log"])

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from kerncache import _native
 from kerncache._extension import ninja, toolchain
 from kerncache._extension.plan import GENERATED, Compile, Plan, Unsupported
 
@@ -43,8 +44,8 @@ def _skip(*_arguments: object, **_options: object) -> None:
 
 
 def _ninja_text(pytorch: ModuleType, arguments: dict[str, Any]) -> str:
-    """It is written to memory, so that a hit needs no room on any disk."""
-    with open(os.memfd_create("build.ninja")) as file:
+    """It is written to memory, which is quicker than a scratch folder, and is never full."""
+    with open(_native.memory_file(b"build.ninja")) as file:
 
         def write_to_memory(path: str, **options: object) -> None:
             pytorch._write_ninja_file_to_build_library(

@@ -7,23 +7,16 @@ import hashlib
 import os
 from typing import BinaryIO
 
+from kerncache import _native
 from kerncache._extension import files
 
-_DIGEST_DIGITS = 64
+_POINTER = "digest"
 
 _memory_files: dict[str, str] = {}
 
 
 def _allows_execution(folder: str) -> bool:
     return not os.statvfs(folder).f_flag & os.ST_NOEXEC
-
-
-def digests() -> list[bytes]:
-    """Those of which there may be a copy."""
-    with contextlib.suppress(OSError, ValueError):
-        if _allows_execution(home := files.root()):
-            return [bytes.fromhex(name) for name in os.listdir(home) if len(name) == _DIGEST_DIGITS]
-    return []
 
 
 def _digest_of(file: BinaryIO) -> str:
@@ -33,30 +26,52 @@ def _digest_of(file: BinaryIO) -> str:
     return hasher.hexdigest()
 
 
-def _is_whole(path: str, digest: str, now_ns: int) -> bool:
-    """As with the daemon's memo, an unchanged stamp saves the hashing until a reboot."""
-    memo = f"{path}.whole"
-    with open(path, "rb", 0) as file, open("/proc/sys/kernel/random/boot_id", "rb", 0) as boot:
+def _stamp_of(file: BinaryIO) -> bytes | None:
+    """None where a reboot could go unnoticed."""
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb", 0) as boot:
         status = os.fstat(file.fileno())
         facts = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns, boot.read()
-        stamp = ascii(facts).encode()
-        if files.holds(memo, stamp):
+        return ascii(facts).encode()
+    return None
+
+
+def _is_whole(path: str, digest: str, now_ns: int) -> bool:
+    """As with the daemon's memo, an unchanged stamp saves the hashing."""
+    memo = f"{path}.whole"
+    with open(path, "rb", 0) as file:
+        stamp = _stamp_of(file)
+        if stamp and files.holds(memo, stamp):
             return True
         if _digest_of(file) != digest:
             return False
-    if status.st_ctime_ns < now_ns:  # else a change could still come within the same tick
+        is_settled = os.fstat(file.fileno()).st_ctime_ns < now_ns  # so any change will show
+    if stamp and is_settled:
         with contextlib.suppress(OSError):
             files.write(memo, stamp, 0o400)
     return True
 
 
-def find(name: str, digest: str) -> str | None:
-    """The path that `keep` gave, unless the file is gone or damaged."""
+def _pointer_folder(name: str) -> str:
+    return f"latest-{hashlib.sha256(os.fsencode(name)).hexdigest()}"
+
+
+def note_latest(name: str, digest: str) -> None:
     with contextlib.suppress(OSError):
-        folder = files.kept_folder(digest)
-        now_ns = os.stat(folder).st_mtime_ns  # by the clock of its file system
-        path = os.path.join(folder, name)
-        return path if _is_whole(path, digest, now_ns) else None
+        folder = files.kept_folder(_pointer_folder(name))
+        files.write(os.path.join(folder, _POINTER), digest.encode(), 0o400)
+
+
+def latest(name: str) -> tuple[str, str] | None:
+    """The digest that was last noted for this name, and its path, if that copy is whole."""
+    with contextlib.suppress(OSError, ValueError):
+        home = files.root()
+        with open(os.path.join(home, _pointer_folder(name), _POINTER), "rb", 0) as pointer:
+            digest = pointer.read().decode()
+        folder = os.path.join(home, digest)
+        if digest not in _memory_files and _allows_execution(folder):
+            os.utime(folder)  # marks it as used, and tells the time by its file system's clock
+            path = os.path.join(folder, name)
+            return (digest, path) if _is_whole(path, digest, os.stat(folder).st_mtime_ns) else None
     return None
 
 
@@ -66,7 +81,7 @@ def keep(name: str, content: bytes, digest: str) -> str:
         with contextlib.suppress(OSError):
             if _allows_execution(files.root()):
                 return os.path.join(files.keep(digest, {name: content}, 0o500), name)
-        with open(os.memfd_create(name), "wb") as file:
+        with open(_native.memory_file(os.fsencode(name)), "wb") as file:
             file.write(content)
             # A program cannot be run while it is open for writing.
             descriptor = os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)
