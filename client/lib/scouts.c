@@ -13,7 +13,7 @@
 #include "common/wire.h"
 
 enum {
-    MOST_SHARES = 8,
+    MOST_SHARES = 16,
     LEAST_SHARE = 250, /* fewer paths take hardly longer than waking a core for them */
     STRETCH_PATHS = 64,
     PULSE_NS = 100000000,
