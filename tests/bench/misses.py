@@ -4,8 +4,8 @@ Medians of rounds in which the two take turns, each on a kernel that neither has
 runs in a fresh process and is timed from loading its library, libkerncache or NVRTC, to holding
 the cubin. NVRTC's own cache is off, and the daemon has NVRTC loaded. "Includes seen before" follows
 one other kernel with the same #include lines. The autotuner's variants differ in a macro and are
-asked for all at once; linear is the cores times the rate of NVRTC called directly on one, and
-the same variants shared out among as many processes show what the machine can reach.
+asked for all at once; linear is `build.jobs` times the rate of NVRTC called directly on one core,
+and the same variants shared out among as many processes show what the machine can reach.
 """
 
 import ctypes
@@ -138,25 +138,35 @@ def with_new_argument(number):
     return TEMPLATE, (), (f"total<{32 + number}>",)
 
 
-def autotune(work, daemon, requests):
-    cores = min(len(os.sched_getaffinity(0)), VARIANTS)
+def autotune(loaded_daemon, cores):
+    work = f"{VARIANTS} variants from an autotuner"
+    requests = [(TUNED, (f"-DPAD={pad}",), ()) for pad in range(VARIANTS)]
     one_ms = statistics.mean(in_fresh_process(directly, *request) for request in requests[::8])
-    all_ms = in_fresh_process(through, daemon, *requests)
-    linear = f"linear over {cores} cores"
-    report(work, VARIANTS / all_ms * 1e3, linear, cores / one_ms * 1e3, "/s", at_least=0.85)
+
+    def beside_linear(jobs, **target):
+        rate = VARIANTS / in_fresh_process(through, loaded_daemon(jobs), *requests) * 1e3
+        report(work, rate, f"linear over {jobs} cores", jobs / one_ms * 1e3, "/s", **target)
+        return rate
+
+    for jobs in (cores // 4, cores // 2):
+        if jobs > 1:
+            beside_linear(jobs)
+    ours = beside_linear(cores, at_least=0.85)
+
     started = time.perf_counter()
     with get_context("fork").Pool(cores) as processes:
-        processes.starmap(directly, requests, chunksize=1)
+        crowded_ms = statistics.mean(processes.starmap(directly, requests, chunksize=1))
     rate = VARIANTS / (time.perf_counter() - started)
-    report(work, VARIANTS / all_ms * 1e3, f"{NVRTC} in {cores} processes", rate, "/s")
+    note = f"a direct compile takes {one_ms:.0f} ms alone, and {crowded_ms:.0f} ms among them"
+    report(work, ours, f"{NVRTC} in {cores} processes", rate, "/s", note=note)
 
 
 def main():
     cores = len(os.sched_getaffinity(0))
     with open_stage() as stage:
 
-        def loaded_daemon():
-            daemon = stage.daemon({"build.jobs": cores})
+        def loaded_daemon(jobs=cores):
+            daemon = stage.daemon({"build.jobs": jobs})
             in_fresh_process(through, daemon, (SMALL, (), ()))
             return daemon
 
@@ -170,8 +180,7 @@ def main():
         compare("miss on a new CUB kernel, includes seen before", daemon, 3, renamed(CUB), 0.25)
         compare("miss on a new template argument, CUB", daemon, 3, with_new_argument, 0.25)
 
-        variants = [(TUNED, (f"-DPAD={pad}",), ()) for pad in range(VARIANTS)]
-        autotune(f"{VARIANTS} variants from an autotuner", daemon, variants)
+        autotune(loaded_daemon, min(cores, VARIANTS))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Loading a `torch/extension.h` extension, beside PyTorch's own `load`.
 
 Each load is the first of a fresh process that has done its imports. Warm loads take turns, and give
-the median of 7, as does their floor: a `statx` of each header that `c++ -M` lists, on one core.
+the median of 11, as does a `statx` of each header that `c++ -M` lists, on one core.
 Cold loads of the two sides run at the same time, with the compilers and PyTorch's libraries already
 hashed; what that costs once has a row of its own. The second extension has another source and name,
 and is built once the first has left a precompiled header behind. The hook's cost is the median
@@ -22,7 +22,7 @@ from stage import drive, open_stage, settle
 
 PYTHON = os.environ.get("KERNCACHE_TEST_TORCH_NEW", sys.executable)
 SIDES = ("kerncache.torch", "torch.utils.cpp_extension")
-WARM_ROUNDS = 7
+WARM_ROUNDS = 11
 HAS_SPARE_CORES = os.cpu_count() >= 6
 COLD_ROUNDS = 3 if HAS_SPARE_CORES else 1
 
