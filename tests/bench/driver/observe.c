@@ -1,13 +1,16 @@
 /* What a hit asks of the file system, seen by having the linker wrap the library's calls. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "common/stamp.h"
 #include "common/wire.h"
 #include "tests/bench/driver/bench.h"
 
+/* A long trace is stamped on several threads. */
+static pthread_mutex_t paths_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kc_buffer *seen_paths;
-static _Atomic size_t file_calls; /* a long trace is stamped on several threads */
+static _Atomic size_t file_calls;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 __typeof__(statx) __real_statx, __wrap_statx;
@@ -31,8 +34,11 @@ int __wrap_open(const char *path, int flags, mode_t mode)
 
 void __wrap_kc_stamp_put(struct kc_buffer *fields, const struct kc_stamp *stamp, const char *path)
 {
-    if (seen_paths)
+    if (seen_paths) {
+        pthread_mutex_lock(&paths_lock);
         kc_put_text(seen_paths, KC_TAG_PATH, path);
+        pthread_mutex_unlock(&paths_lock);
+    }
     __real_kc_stamp_put(fields, stamp, path);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
