@@ -147,7 +147,9 @@ int kc_call_init(struct kc_call *call, const struct kc_request *request, const c
     kc_exchange_init(&call->exchange, request);
     call->exchange.folders = &call->folders;
 
-    int rc = 0;
+    int rc = kc_exchange_knock(&call->exchange);
+    if (rc < 0)
+        return rc;
     kc_put_number(&call->spec_fields, KC_TAG_KIND, request->kind);
     if (request->kind == KC_SPEC_NVRTC)
         rc = describe_source(call, expression);

@@ -43,7 +43,7 @@ static int on_idle(void *context)
     return kc_patience_check(&exchange->patience);
 }
 
-static int connect_to_daemon(struct kc_exchange *exchange)
+static int connect_to_daemon(struct kc_exchange *exchange, enum kc_dial_mode mode)
 {
     bool is_new = false;
     int rc = exchange->connection ? 0 : kc_pool_acquire(&exchange->connection, &is_new);
@@ -55,7 +55,16 @@ static int connect_to_daemon(struct kc_exchange *exchange)
     if (!is_new)
         return 0;
     kc_link_set_tick(link, KC_TICK_MS);
-    return kc_dial(link->fd, exchange->dial_mode, &exchange->patience);
+    return kc_dial(link->fd, mode, &exchange->patience);
+}
+
+int kc_exchange_knock(struct kc_exchange *exchange)
+{
+    int rc = connect_to_daemon(exchange, KC_DIAL_RUNNING);
+    exchange->finished = rc == 0;
+    if (rc < 0)
+        kc_pool_close(KC_TAKE(exchange->connection));
+    return rc == KC_ENOENT ? 0 : rc;
 }
 
 static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
@@ -84,7 +93,7 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
 {
     exchange->finished = false;
     for (unsigned lost = 0, retries = 0;;) {
-        int rc = connect_to_daemon(exchange);
+        int rc = connect_to_daemon(exchange, exchange->dial_mode);
         if (rc < 0)
             return rc;
         rc = kc_link_send(&exchange->connection->link, type, head, tail);

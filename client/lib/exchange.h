@@ -23,6 +23,9 @@ struct kc_exchange {
 void kc_exchange_init(struct kc_exchange *exchange, const struct kc_request *request);
 void kc_exchange_deinit(struct kc_exchange *exchange);
 
+/* Connects ahead if a daemon is running, so that it wakes up while the request is put together. */
+int kc_exchange_knock(struct kc_exchange *exchange);
+
 /*
  * Sends `head` and `tail` as one message. The answer is RESULT, LEASE, REPORT or ERROR, and is
  * valid until the exchange is run again or ends. After LEASE, running it again uses the same
