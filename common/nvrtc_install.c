@@ -12,6 +12,7 @@
 
 #define LIBRARY_NAME "libnvrtc.so"
 #define BUILTINS_NAME "libnvrtc-builtins.so."
+#define BOTH_NAMES "libnvrtc*.so.*" /* so that a folder is listed once */
 
 const char *const kc_nvrtc_variables[] = {"CUDA_HOME",   "CUDA_PATH",    "CUDA_ROOT",
                                           "VIRTUAL_ENV", "CONDA_PREFIX", NULL};
@@ -19,7 +20,7 @@ const char *const kc_nvrtc_variables[] = {"CUDA_HOME",   "CUDA_PATH",    "CUDA_R
 /* Below a toolkit, an environment, its site-packages, or the wheels' own folder. */
 static const char library_pattern[] =
     "/{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
-    "{.,nvidia,lib/python3*/*-packages/nvidia}/{cu[0-9][0-9],cuda_nvrtc}/lib}/" LIBRARY_NAME ".*";
+    "{.,nvidia,lib/python3*/*-packages/nvidia}/{cu[0-9][0-9],cuda_nvrtc}/lib}/" BOTH_NAMES;
 
 /* From the library's folder. Before CUDA 13, each wheel has a folder of its own. */
 static const char split_wheels_pattern[] = "/../../*/include";
@@ -104,22 +105,31 @@ static void find_header_folders(struct kc_nvrtc_install *install)
  * NVRTC opens libnvrtc-builtins.so.MAJOR.MINOR by name. Its own name may tell only the major
  * version, so take the latest of that; a worker checks the choice once the library is loaded.
  */
-static bool find_builtins(struct kc_nvrtc_install *install, const char *library)
+static bool choose_builtins(struct kc_nvrtc_install *install, const char *library,
+                            const glob_t *found)
 {
     const char *suffix = kc_text_after(kc_path_base(library), LIBRARY_NAME ".");
     unsigned major = suffix ? parse_version(suffix) / 1000 : 0;
-    GLOB(found);
-    find_paths(&found, folder_of(library), "/" BUILTINS_NAME "*.*");
-
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        unsigned version = parse_version(kc_path_base(found.gl_pathv[i]) + strlen(BUILTINS_NAME));
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        const char *path = found->gl_pathv[i];
+        const char *digits = kc_text_after(kc_path_base(path), BUILTINS_NAME);
+        if (!digits || !strchr(digits, '.') || !kc_span_equal(folder_of(path), folder_of(library)))
+            continue;
+        unsigned version = parse_version(digits);
         if (version > install->version && (major == 0 || version / 1000 == major)) {
             install->version = version;
             kc_buffer_truncate(&install->builtins, 0);
-            kc_buffer_append(&install->builtins, kc_span_text(found.gl_pathv[i]));
+            kc_buffer_append(&install->builtins, kc_span_text(path));
         }
     }
     return install->version > 0;
+}
+
+static bool find_builtins(struct kc_nvrtc_install *install, const char *library)
+{
+    GLOB(found);
+    find_paths(&found, folder_of(library), "/" BOTH_NAMES);
+    return choose_builtins(install, library, &found);
 }
 
 static int check_install(const struct kc_nvrtc_install *install)
@@ -129,8 +139,9 @@ static int check_install(const struct kc_nvrtc_install *install)
                : 0;
 }
 
-/* KC_ENOENT if the builtins are missing. */
-static int visit_library(const char *library, kc_nvrtc_visit_fn *visit, void *context)
+/* KC_ENOENT if the builtins are missing. They may be among the paths `found`. */
+static int visit_library(const char *library, const glob_t *found, kc_nvrtc_visit_fn *visit,
+                         void *context)
 {
     KC_CLEANUP(kc_nvrtc_install_deinit) struct kc_nvrtc_install install = {0};
     int rc = kc_path_absolute(&install.library, library);
@@ -139,7 +150,8 @@ static int visit_library(const char *library, kc_nvrtc_visit_fn *visit, void *co
 
     /* Links stay in the path, so that a swap is noticed, unless one leads out of the install. */
     char real[PATH_MAX];
-    if (!find_builtins(&install, install.library.data)) {
+    if (!choose_builtins(&install, install.library.data, found) &&
+        !find_builtins(&install, install.library.data)) {
         if (!realpath(library, real) || !find_builtins(&install, real))
             return kc_fail(KC_ENOENT, "there is no libnvrtc-builtins beside %s", library);
         kc_buffer_truncate(&install.library, 0);
@@ -165,20 +177,21 @@ static int visit_matches(const char *place, const char *pattern, kc_nvrtc_visit_
     if (stat(place, &status) < 0)
         return 0;
     if (!S_ISDIR(status.st_mode))
-        return visit_library(place, visit, context);
+        return visit_library(place, &(glob_t){0}, visit, context);
 
     GLOB(found);
     find_paths(&found, kc_span_text(place), pattern);
     struct stat seen[16];
     size_t seen_count = 0;
     for (size_t i = 0; i < found.gl_pathc && seen_count < KC_COUNT(seen); i++) {
-        bool skip = stat(found.gl_pathv[i], &status) < 0;
+        bool skip = !kc_text_after(kc_path_base(found.gl_pathv[i]), LIBRARY_NAME ".") ||
+                    stat(found.gl_pathv[i], &status) < 0;
         for (size_t j = 0; j < seen_count && !skip; j++)
             skip = is_same_file(&seen[j], &status);
         if (skip)
             continue;
         seen[seen_count++] = status;
-        int rc = visit_library(found.gl_pathv[i], visit, context);
+        int rc = visit_library(found.gl_pathv[i], &found, visit, context);
         if (rc < 0 && rc != KC_ENOENT)
             return rc;
     }
@@ -205,7 +218,7 @@ int kc_nvrtc_install_find(struct kc_nvrtc_install *out, const char *place)
 {
     struct kc_nvrtc_install newest = {0};
     /* A toolkit is spared the whole search, which would take longer than a hit. */
-    int rc = visit_matches(place, "/lib64/" LIBRARY_NAME ".*", keep_newest, &newest);
+    int rc = visit_matches(place, "/lib64/" BOTH_NAMES, keep_newest, &newest);
     if (rc == 0 && newest.version == 0)
         rc = kc_nvrtc_install_each(place, keep_newest, &newest);
     if (rc == 0 && newest.version == 0)
