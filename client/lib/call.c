@@ -146,6 +146,7 @@ int kc_call_init(struct kc_call *call, const struct kc_request *request, const c
     *call = (struct kc_call){.request = request, .folders.working = request->working_folder.data};
     kc_exchange_init(&call->exchange, request);
     call->exchange.folders = &call->folders;
+    call->exchange.nvrtc = &call->nvrtc;
 
     int rc = kc_exchange_knock(&call->exchange);
     if (rc < 0)

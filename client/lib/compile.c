@@ -120,11 +120,16 @@ static int compile_source(struct kc_call *call, struct kc_result **out)
 
 static int compile(const struct kc_request *request, const char *expression, struct kc_result **out)
 {
-    KC_CLEANUP(kc_call_deinit) struct kc_call call;
-    int rc = kc_call_init(&call, request, expression);
-    if (rc < 0)
-        return rc;
-    return request->verbatim ? ask_nvrtc(&call, false, out) : compile_source(&call, out);
+    for (;;) {
+        KC_CLEANUP(kc_call_deinit) struct kc_call call;
+        int rc = kc_call_init(&call, request, expression);
+        if (rc == 0 && call.options.needs_nvcc) /* which may be the one beside it */
+            rc = kc_own_nvrtc_confirm(&call.nvrtc);
+        if (rc == 0)
+            rc = request->verbatim ? ask_nvrtc(&call, false, out) : compile_source(&call, out);
+        if (call.nvrtc.state != KC_NVRTC_OUTDATED)
+            return rc;
+    }
 }
 
 int kc_compile_with_name(const struct kc_request *request, const char *expression,

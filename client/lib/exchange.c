@@ -97,6 +97,8 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
         if (rc < 0)
             return rc;
         rc = kc_link_send(&exchange->connection->link, type, head, tail);
+        if (exchange->nvrtc && kc_own_nvrtc_confirm(exchange->nvrtc) < 0)
+            return KC_ECANCELED;
         if (rc == 0 || rc == KC_EUNREACHABLE)
             rc = await_answer(exchange, answer);
 

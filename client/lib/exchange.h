@@ -3,6 +3,7 @@
 
 #include "client/lib/dial.h"
 #include "client/lib/notes.h"
+#include "client/lib/own_nvrtc.h"
 #include "client/lib/pool.h"
 
 struct kc_exchange {
@@ -15,6 +16,8 @@ struct kc_exchange {
     const struct kc_folders *folders;
     const struct kc_notes *notes; /* the files must still be as they were noted */
     struct kc_batch *batch;
+
+    struct kc_own_nvrtc *nvrtc; /* or NULL; confirmed while the daemon is at work */
 
     uint64_t silent_ms, ticked_ms, traffic_bytes;
 };

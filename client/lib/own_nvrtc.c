@@ -32,20 +32,16 @@ static int take_stamps(struct kc_own_nvrtc *nvrtc)
 
 static bool recall(struct kc_own_nvrtc *out, struct kc_span places)
 {
-    struct kc_own_nvrtc then;
     kc_process_lock();
     bool known = latest.found_ms &&
                  kc_clock_ms(CLOCK_MONOTONIC_COARSE) - latest.found_ms < FRESH_MS &&
                  kc_span_equal(places, kc_buffer_span(&latest.places)) &&
                  kc_nvrtc_install_copy(&out->install, &latest.found.install) == 0;
-    then = latest.found;
+    if (known)
+        *out = (struct kc_own_nvrtc){out->install, latest.found.library, latest.found.builtins,
+                                     KC_NVRTC_RECALLED};
     kc_process_unlock();
-    if (known && take_stamps(out) == 0 && kc_stamp_equal(&out->library, &then.library) &&
-        kc_stamp_equal(&out->builtins, &then.builtins))
-        return true;
-    kc_nvrtc_install_deinit(&out->install);
-    *out = (struct kc_own_nvrtc){0};
-    return false;
+    return known;
 }
 
 static void remember(const struct kc_own_nvrtc *nvrtc, struct kc_buffer *places)
@@ -98,9 +94,27 @@ int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named)
             break;
     if (rc == 0 || rc == KC_ENOENT)
         rc = take_stamps(out);
-    if (rc == 0)
+    /* A recalled stamp is sent as it was, and one that has yet to settle would cost a hashing. */
+    if (rc == 0 && (out->install.version == 0 || (out->library.settled && out->builtins.settled)))
         remember(out, &places);
     return rc;
+}
+
+int kc_own_nvrtc_confirm(struct kc_own_nvrtc *nvrtc)
+{
+    if (nvrtc->state == KC_NVRTC_CURRENT)
+        return 0;
+    struct kc_own_nvrtc now = *nvrtc;
+    if (take_stamps(&now) == 0 && kc_stamp_equal(&now.library, &nvrtc->library) &&
+        kc_stamp_equal(&now.builtins, &nvrtc->builtins)) {
+        nvrtc->state = KC_NVRTC_CURRENT;
+        return 0;
+    }
+    nvrtc->state = KC_NVRTC_OUTDATED;
+    kc_process_lock();
+    latest.found_ms = 0;
+    kc_process_unlock();
+    return kc_fail(KC_ECANCELED, "%s has changed", nvrtc->install.library.data);
 }
 
 void kc_own_nvrtc_put(const struct kc_own_nvrtc *nvrtc, struct kc_buffer *fields)

@@ -7,11 +7,19 @@
 /* Zeroed is none, which leaves the choice to the daemon. */
 struct kc_own_nvrtc {
     struct kc_nvrtc_install install;
-    struct kc_stamp library, builtins; /* as of now */
+    struct kc_stamp library, builtins;
+    enum {
+        KC_NVRTC_CURRENT,
+        KC_NVRTC_RECALLED, /* from an earlier search, and still to be confirmed */
+        KC_NVRTC_OUTDATED,
+    } state;
 };
 
 /* `named` may be empty. */
 int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named);
+
+/* KC_ECANCELED if its files have changed since the search, which the next find then repeats. */
+int kc_own_nvrtc_confirm(struct kc_own_nvrtc *nvrtc);
 
 /* Appends the fields by which a LOOKUP or PUBLISH names it. */
 void kc_own_nvrtc_put(const struct kc_own_nvrtc *nvrtc, struct kc_buffer *fields);

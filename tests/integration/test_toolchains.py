@@ -82,6 +82,22 @@ def test_a_compiler_that_is_replaced_under_the_daemon_is_noticed(use_daemon, lib
     assert served() == (seen[0][0], "hit")
 
 
+def test_a_swap_of_the_callers_nvrtc_shows_in_its_very_next_request(use_daemon, library, work):
+    def served():
+        result = library.compile(work / "k.cu", kernel(), nvrtc=work / "cuda")
+        return result.toolchain[:8], result.outcome
+
+    def point_at(major):
+        (work / "cuda").unlink(missing_ok=True)
+        (work / "cuda").symlink_to(wheel_environment(major))
+
+    use_daemon(only(*map(wheel_environment, (12, 13))))
+    for outcome in ("compiled", "hit"):
+        for major in (12, 13):
+            point_at(major)
+            assert [served(), served()] == [(f"nvrtc-{major}", o) for o in (outcome, "hit")]
+
+
 @pytest.mark.parametrize("variable", VARIABLES)
 def test_the_callers_environment_names_its_nvrtc(common_daemon, work, variable):
     source = write(work / "k.cu", "#include <cuda_fp16.h>\n" + kernel())
