@@ -78,13 +78,6 @@ class Kernel(_native.Launcher):
     def __repr__(self) -> str:
         return f"<kerncache.Kernel {self.name}>"
 
-    def _load(self, device: int) -> tuple[int, list[int] | None]:
-        module = _loaded_modules.get((self._code, device))
-        if module is None:
-            module = _native.load_module(device, self._code)
-            module = _loaded_modules.setdefault((self._code, device), module)
-        return _native.find_function(device, module, self.symbol)
-
     def _about(self, index: int) -> str:
         text = self._parameters[index].text
         return f"argument {index + 1} of {self.name}" + (f" ({text})" if text else "")
@@ -92,13 +85,18 @@ class Kernel(_native.Launcher):
     # The launcher calls the methods below.
 
     def _function(self, device: int) -> int:
-        return self._load(device)[0]
+        module = _loaded_modules.get((self._code, device))
+        if module is None:
+            module = _native.load_module(device, self._code)
+            module = _loaded_modules.setdefault((self._code, device), module)
+        return _native.find_function(device, module, self.symbol)
 
     def _layout(self, arguments: tuple[object, ...], device: int) -> list[tuple[str, int]]:
         for value in arguments:
             if device < 0 and (library := _arrays.library_of(value)):
                 device = library.device(value)
-        sizes = self._load(device if device >= 0 else _native.current_device())[1]
+        device = device if device >= 0 else _native.current_device()
+        sizes = _native.parameter_sizes(device, self._function(device))
         parameters = _signature.parameters_of(self.symbol, self._source)
 
         if sizes is None:

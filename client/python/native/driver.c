@@ -172,11 +172,18 @@ static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *arguments)
     return check(status, "load the code") < 0 ? NULL : PyLong_FromVoidPtr(handle);
 }
 
-static PyObject *parameter_sizes(void *function)
+static PyObject *parameter_sizes(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
+    int device;
+    PyObject *handle;
+    LEAVE_DEVICE bool pushed = false;
+    if (!PyArg_ParseTuple(arguments, "iO!", &device, &PyLong_Type, &handle) ||
+        enter_device(device, &pushed) < 0)
+        return NULL;
     if (!driver.cuFuncGetParamInfo)
         Py_RETURN_NONE;
 
+    void *function = PyLong_AsVoidPtr(handle);
     PyObject *sizes = PyList_New(0);
     size_t offset;
     size_t size;
@@ -202,13 +209,14 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (check(driver.cuModuleGetFunction(&function, PyLong_AsVoidPtr(handle), symbol),
               "find the kernel") < 0)
         return NULL;
-    return Py_BuildValue("NN", PyLong_FromVoidPtr(function), parameter_sizes(function));
+    return PyLong_FromVoidPtr(function);
 }
 
 static PyMethodDef functions[] = {
     {"current_device", current_device, METH_NOARGS, NULL},
     {"load_module", load_module, METH_VARARGS, NULL},
     {"find_function", find_function, METH_VARARGS, NULL},
+    {"parameter_sizes", parameter_sizes, METH_VARARGS, NULL},
     {0},
 };
 
