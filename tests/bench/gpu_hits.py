@@ -1,7 +1,7 @@
 """From source text to a launchable function on a GPU, beside CuPy's and cuda.core's disk caches.
 
 Each process has imported its package and made its CUDA context before the clock starts. The first
-hit is the median of 7 fresh processes; later hits are the median of 200 calls in each, with CuPy's
+hit is the median of 15 fresh processes; later hits are the median of 200 calls in each, with CuPy's
 memo in memory cleared between them. The floor loads a cubin that is already in memory.
 """
 
@@ -17,7 +17,7 @@ from harness import BUILD
 from rows import report
 from stage import SMALL, drive, open_stage
 
-PROCESSES = 7
+PROCESSES = 15
 
 
 def make_context():
