@@ -123,8 +123,10 @@ static int compile(const struct kc_request *request, const char *expression, str
     for (;;) {
         KC_CLEANUP(kc_call_deinit) struct kc_call call;
         int rc = kc_call_init(&call, request, expression);
-        if (rc == 0 && call.options.needs_nvcc) /* which may be the one beside it */
-            rc = kc_own_nvrtc_confirm(&call.nvrtc);
+        if (rc == 0 && call.options.needs_nvcc) {
+            kc_exchange_deinit(&call.exchange);     /* nvcc's recipe has its own */
+            rc = kc_own_nvrtc_confirm(&call.nvrtc); /* nvcc may be the one beside it */
+        }
         if (rc == 0)
             rc = request->verbatim ? ask_nvrtc(&call, false, out) : compile_source(&call, out);
         if (call.nvrtc.state != KC_NVRTC_OUTDATED)

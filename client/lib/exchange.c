@@ -61,10 +61,11 @@ static int connect_to_daemon(struct kc_exchange *exchange, enum kc_dial_mode mod
 int kc_exchange_knock(struct kc_exchange *exchange)
 {
     int rc = connect_to_daemon(exchange, KC_DIAL_RUNNING);
-    exchange->finished = rc == 0;
+    /* A new connection may hold a refusal, which must not be left for another request to read. */
+    exchange->finished = rc == 0 && exchange->connection->link.traffic_bytes > 0;
     if (rc < 0)
         kc_pool_close(KC_TAKE(exchange->connection));
-    return rc == KC_ENOENT ? 0 : rc;
+    return rc == KC_ECANCELED || rc == KC_ETIMEOUT ? rc : 0;
 }
 
 static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)

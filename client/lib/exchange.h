@@ -26,7 +26,10 @@ struct kc_exchange {
 void kc_exchange_init(struct kc_exchange *exchange, const struct kc_request *request);
 void kc_exchange_deinit(struct kc_exchange *exchange);
 
-/* Connects ahead if a daemon is running, so that it wakes up while the request is put together. */
+/*
+ * Connects ahead if a daemon is running, so that it wakes up while the request is put together.
+ * Fails only if the caller gives up: a fault of the request is to be told before one of the daemon.
+ */
 int kc_exchange_knock(struct kc_exchange *exchange);
 
 /*

@@ -18,7 +18,10 @@ struct kc_own_nvrtc {
 /* `named` may be empty. */
 int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named);
 
-/* KC_ECANCELED if its files have changed since the search, which the next find then repeats. */
+/*
+ * KC_ECANCELED if its files have changed since the search, which the next find then repeats. The
+ * answer to a lookup that named it must then go unread, though the daemon may count it as a hit.
+ */
 int kc_own_nvrtc_confirm(struct kc_own_nvrtc *nvrtc);
 
 /* Appends the fields by which a LOOKUP or PUBLISH names it. */

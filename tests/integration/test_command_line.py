@@ -92,3 +92,12 @@ def test_what_the_service_cannot_do_is_status_3(daemon, programs, work):
     assert f"{work}/none" in programs.run(*arguments, env=env, status=3).stderr
     assert not (work / "unused").exists()
     assert "No space left" in daemon.run(*arguments, "-o", "/dev/full", status=3).stderr
+
+
+def test_a_fault_of_the_request_is_told_before_one_of_the_daemon(programs, work):
+    source = write(work / "k.cu", kernel())
+    env = {"KERNCACHE_SOCKET": source / "socket"}
+    programs.run("compile", work / "missing.cu", "--arch", ARCH, env=env, status=1)
+    programs.run("compile", source, "--arch", "sm_80", "--", "-arch=sm_90", env=env, status=2)
+    refused = programs.run("compile", source, "--arch", ARCH, env=env, status=3)
+    assert "cannot reach the daemon" in refused.stderr

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 
 import pytest
 from harness import ALICE, BOB, needs_root, wait_until
@@ -76,6 +77,22 @@ def test_connections_are_charged_to_each_user(use_daemon, connect):
     assert daemon.stats(user=BOB)["connections"] == 1
     held[0].socket.close()
     wait_until(lambda: daemon.run("stats", user=ALICE, status=None).returncode == 0)
+
+
+def test_a_refusal_is_not_left_for_a_later_request(use_daemon, library, work, connect):
+    daemon = use_daemon({"server.max_connections_per_user": 1})
+    held = connect(daemon, ALICE)
+    assert held.ask(MSG.STATS)[0] == MSG.REPORT
+
+    def compile_after_a_fault():
+        with pytest.raises(Failure, match="No such file"):
+            library.compile(work / "missing.cu")
+        assert held.ask(MSG.STATS)[0] == MSG.REPORT  # by now the other connection is refused
+        held.socket.shutdown(socket.SHUT_WR)
+        assert held.socket.recv(1) == b""
+        return library.compile(work / "k.cu", kernel())
+
+    assert Forked(compile_after_a_fault, user=ALICE).result().code
 
 
 def test_queued_bytes_are_charged_to_each_user(use_daemon, library, work, connect):
