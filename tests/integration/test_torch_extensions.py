@@ -645,6 +645,25 @@ def test_a_damaged_local_copy_is_replaced(newest, module_daemon, damage):
     assert (newest.load(), module_daemon.stats()["hits"]) == ("1", hits + 1)
 
 
+def test_a_local_copy_that_goes_during_the_lookup_is_replaced(newest):
+    newest.write("module.cpp", MODULE + LARGE)
+    assert newest.load() == "1"
+    code = """
+import os
+from kerncache._extension import executables
+latest = executables.latest
+
+def latest_and_gone(name):
+    found = latest(name)
+    if found:
+        os.unlink(found[1])
+    return found
+
+executables.latest = latest_and_gone
+"""
+    assert newest.run(code + newest.code(CACHED)).wait() == "1"
+
+
 def on_own_tmp(project, options):
     """Code that gives its process a temporary folder on a file system with these options."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:

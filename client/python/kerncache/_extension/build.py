@@ -53,5 +53,7 @@ def build(plan: Plan, verbose: bool, check: Callable[[str, Registrations], None]
     if digest != kept_digest:
         path = executables.keep(plan.file_name, claim.code(), digest)
         executables.note_latest(plan.file_name, digest)
+    elif not os.path.exists(path):  # deleted during a wait for another's build
+        return build(plan, verbose, check)
     facts, registrations = claim.facts(), Registrations(*json.loads(claim.part("registrations")))
     return Artifact(path, registrations, facts["outcome"], facts["key"], facts["log"])

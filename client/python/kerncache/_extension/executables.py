@@ -65,8 +65,10 @@ def latest(name: str) -> tuple[str, str] | None:
     """The digest that was last noted for this name, and its path, if that copy is whole."""
     with contextlib.suppress(OSError, ValueError):
         home = files.root()
-        with open(os.path.join(home, _pointer_folder(name), _POINTER), "rb", 0) as pointer:
+        pointer_folder = os.path.join(home, _pointer_folder(name))
+        with open(os.path.join(pointer_folder, _POINTER), "rb", 0) as pointer:
             digest = pointer.read().decode()
+        os.utime(pointer_folder)
         folder = os.path.join(home, digest)
         if digest not in _memory_files and _allows_execution(folder):
             os.utime(folder)  # marks it as used, and tells the time by its file system's clock
