@@ -90,9 +90,10 @@ def test_a_refusal_is_not_left_for_a_later_request(use_daemon, library, work, co
         assert held.ask(MSG.STATS)[0] == MSG.REPORT  # by now the other connection is refused
         held.socket.shutdown(socket.SHUT_WR)
         assert held.socket.recv(1) == b""
-        return library.compile(work / "k.cu", kernel())
+        # Unlike a source's, a recipe's miss takes one connection, so the limit has no say.
+        return library.build("recipe", b"artifact")
 
-    assert Forked(compile_after_a_fault, user=ALICE).result().code
+    assert Forked(compile_after_a_fault, user=ALICE).result().outcome == "compiled"
 
 
 def test_queued_bytes_are_charged_to_each_user(use_daemon, library, work, connect):
