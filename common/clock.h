@@ -30,3 +30,8 @@ static inline uint64_t kc_wall_ms(void)
 {
     return kc_clock_ms(CLOCK_REALTIME);
 }
+
+static inline struct timespec kc_timespec_of_ms(uint64_t ms)
+{
+    return (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+}

@@ -18,7 +18,7 @@ static void *beat(void *argument)
     pthread_mutex_lock(&lease->lock);
     while (!lease->stopping) {
         uint64_t due_ms = kc_now_ms() + lease->interval_ms;
-        struct timespec due = {(time_t)(due_ms / 1000), (long)(due_ms % 1000) * 1000000};
+        struct timespec due = kc_timespec_of_ms(due_ms);
         /* So short a frame goes whole or not at all. */
         if (pthread_cond_timedwait(&lease->stopped, &lease->lock, &due) == ETIMEDOUT)
             send(lease->call->exchange.connection->link.fd, &heartbeat, sizeof(heartbeat),

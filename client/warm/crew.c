@@ -82,7 +82,7 @@ static void show_progress(struct crew *crew, size_t count)
 {
     while (crew->working > 0) {
         uint64_t due_ms = kc_wall_ms() + REDRAW_MS;
-        struct timespec due = {(time_t)(due_ms / 1000), (long)(due_ms % 1000) * 1000000};
+        struct timespec due = kc_timespec_of_ms(due_ms);
         if (pthread_cond_timedwait(&crew->finished, &crew->mutex, &due) != ETIMEDOUT)
             continue;
         struct kc_progress progress = crew->progress;
