@@ -61,9 +61,8 @@ static int stamp_in_turn(struct life *life, struct kc_span paths, struct kc_tall
         if (exchange->patience.request)
             kc_lease_note_in_parent(exchange->patience.request, kc_buffer_text(&real));
         struct kc_stamp stamp;
-        rc = kc_text_after(kc_buffer_text(&real), KC_FIXED_STANDARD "/")
-                 ? kc_header_stamp(&stamp, kc_buffer_text(&real))
-                 : kc_batch_stamp(exchange->batch, &stamper, &stamp, kc_buffer_text(&real));
+        if (!kc_stand_in_stamp(&stamp, kc_buffer_text(&real)))
+            rc = kc_batch_stamp(exchange->batch, &stamper, &stamp, kc_buffer_text(&real));
         if (rc == 0)
             rc = show_life(life);
         if (rc < 0)

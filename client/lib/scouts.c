@@ -16,7 +16,7 @@ enum {
     MOST_SHARES = 16,
     LEAST_SHARE = 250, /* fewer paths take hardly longer than waking a core for them */
     STRETCH_PATHS = 64,
-    PULSE_NS = 100000000,
+    PULSE_MS = 100,
 };
 
 struct stretch {
@@ -57,9 +57,9 @@ static bool stamp_path(struct kc_tally *tally, struct kc_stamper *stamper,
 {
     const char *path = kc_buffer_text(real);
     struct kc_stamp stamp;
-    int rc = kc_text_after(path, KC_FIXED_STANDARD "/") ? kc_header_stamp(&stamp, path)
-             : stamper                                  ? kc_stamper_stamp(stamper, &stamp, path)
-                                                        : kc_stamp_path(&stamp, path);
+    int rc = 0;
+    if (!kc_stand_in_stamp(&stamp, path))
+        rc = stamper ? kc_stamper_stamp(stamper, &stamp, path) : kc_stamp_path(&stamp, path);
     if (rc == 0)
         kc_tally_add(tally, &stamp, path);
     return rc == 0 && !real->failed;
@@ -109,8 +109,7 @@ static void *scout(void *survey)
 
 static bool join_soon(pthread_t thread)
 {
-    uint64_t until_ns = kc_clock_ns(CLOCK_REALTIME) + PULSE_NS;
-    struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
+    struct timespec until = kc_timespec_of_ms(kc_wall_ms() + PULSE_MS);
     return pthread_timedjoin_np(thread, NULL, &until) == 0;
 }
 

@@ -82,10 +82,15 @@ static bool find(const char *path, struct kc_stamp *stamp, struct kc_span *text)
     return true;
 }
 
-int kc_header_stamp(struct kc_stamp *out, const char *path)
+bool kc_stand_in_stamp(struct kc_stamp *out, const char *path)
 {
     struct kc_span text;
-    return find(path, out, &text) ? 0 : kc_stamp_path(out, path);
+    return find(path, out, &text);
+}
+
+int kc_header_stamp(struct kc_stamp *out, const char *path)
+{
+    return kc_stand_in_stamp(out, path) ? 0 : kc_stamp_path(out, path);
 }
 
 int kc_header_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context)
