@@ -26,8 +26,7 @@ PIECE_BYTES = 64 << 10
 
 def _is_own(path: str) -> bool:
     with contextlib.suppress(OSError):
-        if not os.path.lexists(path):
-            os.makedirs(path, mode=0o700, exist_ok=True)
+        os.makedirs(path, mode=0o700, exist_ok=True)
         status = os.lstat(path)
         private = status.st_uid == os.geteuid() and not status.st_mode & 0o077
         return stat.S_ISDIR(status.st_mode) and private
