@@ -633,7 +633,12 @@ def zero_keeping_mtime(path):
     edit_keeping_mtime(path, "\0" * path.stat().st_size)
 
 
-@pytest.mark.parametrize("damage", [zero_keeping_mtime, Path.unlink])
+def replace_with_less(path):
+    path.unlink()
+    path.write_text("damaged")
+
+
+@pytest.mark.parametrize("damage", [zero_keeping_mtime, replace_with_less, Path.unlink])
 def test_a_damaged_local_copy_is_replaced(newest, module_daemon, damage):
     newest.write("module.cpp", MODULE + LARGE)
     for _ in range(2):  # the second remembers that the copy is whole
