@@ -1,12 +1,12 @@
-kc_sources(sources lib)
+kc_sources(sources lib/*)
 
 # The command links all of the library, since it uses more than the public functions.
 add_library(kc_client STATIC ${sources})
 target_link_libraries(kc_client PUBLIC kc_common)
 target_compile_definitions(kc_client PRIVATE $<$<BOOL:${SKBUILD}>:KC_IN_WHEEL>)
 kc_sanitize(kc_client)
-file(GLOB_RECURSE stand_ins CONFIGURE_DEPENDS lib/standard/*)
-set_source_files_properties(lib/standard_headers.c PROPERTIES OBJECT_DEPENDS "${stand_ins}")
+file(GLOB_RECURSE stand_ins CONFIGURE_DEPENDS lib/files/standard/*)
+set_source_files_properties(lib/files/standard_headers.c PROPERTIES OBJECT_DEPENDS "${stand_ins}")
 
 add_library(kerncache SHARED $<TARGET_OBJECTS:kc_client>)
 target_link_libraries(kerncache PRIVATE kc_common)
@@ -16,17 +16,17 @@ set_target_properties(kerncache PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 
 kc_sanitize(kerncache)
 install(TARGETS kerncache EXPORT kerncache INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-kc_sources(sources cli manifest warm)
+kc_sources(sources cli cli/*)
 add_executable(kerncache-cli ${sources})
 target_link_libraries(kerncache-cli PUBLIC kc_client)
 kc_link_packages(kerncache-cli jansson)
 set_target_properties(kerncache-cli PROPERTIES OUTPUT_NAME kerncache)
 kc_sanitize(kerncache-cli)
 
-add_executable(kerncache-gpus gpus/main.c lib/driver.c)
+add_executable(kerncache-gpus helpers/gpus/main.c lib/gpu/driver.c)
 install(TARGETS kerncache-cli kerncache-gpus)
 target_link_libraries(kerncache-gpus PUBLIC kc_common_unsanitized)
 
-add_subdirectory(observe)
+add_subdirectory(helpers/observe)
 add_subdirectory(python)
 add_subdirectory(interposer)

@@ -1,4 +1,4 @@
-kc_sources(sources .)
+kc_sources(sources base cuda fs wire)
 
 add_library(kc_common STATIC ${sources})
 target_link_libraries(kc_common PUBLIC pthread ${CMAKE_DL_LIBS})

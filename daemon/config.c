@@ -5,9 +5,9 @@
 #include <pwd.h>
 #include <strings.h>
 
-#include "common/error.h"
-#include "common/span.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/span.h"
+#include "common/base/units.h"
 
 enum {
     LONGEST_LINE = 8192

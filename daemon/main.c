@@ -3,9 +3,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "common/descriptors.h"
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/descriptors.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/server/server.h"
 
 enum {

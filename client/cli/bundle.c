@@ -3,9 +3,9 @@
 
 #include "client/cli/cli.h"
 #include "client/cli/warm.h"
-#include "client/lib/exchange.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "client/lib/ipc/exchange.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define MOST_ATTEMPTS 5

@@ -3,10 +3,10 @@
 #include <pwd.h>
 
 #include "client/cli/usage.h"
-#include "client/lib/exchange.h"
-#include "common/error.h"
-#include "common/units.h"
-#include "common/utf8.h"
+#include "client/lib/ipc/exchange.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/base/utf8.h"
 
 int kc_cli_exit(int rc)
 {

@@ -4,7 +4,7 @@
 #include <getopt.h>
 #include <jansson.h>
 
-#include "common/wire.h"
+#include "common/wire/wire.h"
 
 enum kc_exit {
     KC_EXIT_DONE = 0,

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "client/cli/cli.h"
-#include "client/lib/result.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "client/lib/core/result.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 static const char *const outcomes[] = {[KC_OUTCOME_COMPILED] = "compiled",
                                        [KC_OUTCOME_HIT] = "hit",

@@ -1,7 +1,7 @@
 /* kerncache doctor. Only the user's Python can tell what it imports, so the checks run there. */
 #include "client/cli/cli.h"
 #include "client/cli/python.h"
-#include "common/paths.h"
+#include "common/fs/paths.h"
 
 int kc_cli_doctor(int argc, char **argv)
 {

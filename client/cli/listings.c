@@ -1,7 +1,7 @@
 /* kerncache ls, log and ps: a row for each thing. */
 #include "client/cli/cli.h"
-#include "common/clock.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
 
 struct listing {
     enum kc_message_type type;

@@ -1,6 +1,6 @@
 #include "client/cli/cli.h"
 #include "client/cli/usage.h"
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define COMPILE_ARGUMENTS                                                                          \
     "[--arch sm_90] [--name EXPR]... [--nvrtc LIB]\n"                                              \

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 
 /* Takes the package's folder, then the module. Nothing is imported from the working folder. */
 static const char run_module[] =

@@ -1,7 +1,7 @@
 /* The Python package that ships with this command. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* Appends its folder. */
 int kc_cli_find_python_package(struct kc_buffer *out);

@@ -7,10 +7,10 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "client/lib/record.h"
-#include "client/manifest/manifest.h"
-#include "common/clock.h"
-#include "common/error.h"
+#include "client/cli/manifest/manifest.h"
+#include "client/lib/core/record.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 
 /* Every rank may have a `run` of its own, so the looks at the shared file system grow rare. */
 #define FIRST_INTERVAL_S 1

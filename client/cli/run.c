@@ -5,8 +5,8 @@
 #include "client/cli/python.h"
 #include "client/cli/record.h"
 #include "client/interposer/nvrtc_api.h"
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126

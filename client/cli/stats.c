@@ -1,7 +1,7 @@
 #include "client/cli/cli.h"
 #include "client/cli/prometheus.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 static void print_count(const char *label, const json_t *stats, const char *key)
 {

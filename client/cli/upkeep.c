@@ -1,7 +1,7 @@
 /* kerncache gc, verify and stop. */
 #include "client/cli/cli.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 static int check_trouble(const json_t *report, int rc)
 {

@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 
 #include "client/cli/keep.h"
-#include "client/lib/record.h"
-#include "client/warm/report.h"
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/paths.h"
-#include "common/units.h"
+#include "client/cli/warm/report.h"
+#include "client/lib/core/record.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/fs/paths.h"
 
 #define MOST_JOBS 256
 
@@ -167,7 +167,7 @@ static int build(struct kc_tasks *tasks, struct kc_warming warming)
     int rc = kc_tasks_run(tasks, &warming);
 
     /* A store that is too small drops the first builds to make room for the last. */
-    return rc < 0 || kc_tally(tasks).built == 0 ? rc : check(tasks, warming);
+    return rc < 0 || kc_stat_reply(tasks).built == 0 ? rc : check(tasks, warming);
 }
 
 /* The job may run on any node, so an entry that the cluster tier lacks is not warm. */
@@ -216,7 +216,7 @@ int kc_cli_warm(int argc, char **argv)
     }
     if (rc < 0)
         return kc_cli_exit(rc);
-    struct kc_tally tally = kc_tally(&tasks);
+    struct kc_stat_reply tally = kc_stat_reply(&tasks);
     size_t cold = tally.missing + tally.failed + (invocation.check ? tally.uncached : 0);
     return cold > 0 ? KC_EXIT_FAILED : KC_EXIT_DONE;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /*
  * Appends a KEY field for each of a manifest's entries. It builds

@@ -5,7 +5,7 @@ target_link_libraries(kerncache-audit PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(kerncache-nvrtc MODULE hooks.c intercept.c)
 if(KC_SANITIZE)
-  kc_sources(library ../lib)
+  kc_sources(library ../lib/*)
   target_sources(kerncache-nvrtc PRIVATE ${library})
   target_link_libraries(kerncache-nvrtc PRIVATE kc_common_unsanitized)
 else()

@@ -12,7 +12,7 @@
 
 #include "client/interposer/exports.h"
 #include "client/interposer/nvrtc_api.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 #include "kerncache.h"
 
 /* A process may hold several NVRTCs. Any past these run uncached. */

@@ -6,8 +6,8 @@
 #include <pthread.h>
 
 #include "client/interposer/intercept.h"
-#include "common/map.h"
-#include "common/spec.h"
+#include "common/base/map.h"
+#include "common/cuda/spec.h"
 
 #define NVRTC_ERROR_COMPILATION 6
 

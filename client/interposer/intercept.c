@@ -1,10 +1,10 @@
 #include "client/interposer/intercept.h"
 
-#include "client/lib/exchange.h"
-#include "common/allowed_options.h"
-#include "common/arch.h"
-#include "common/error.h"
-#include "common/wire.h"
+#include "client/lib/ipc/exchange.h"
+#include "common/base/error.h"
+#include "common/cuda/allowed_options.h"
+#include "common/cuda/arch.h"
+#include "common/wire/wire.h"
 
 /* What NVRTC reads that can change its output. A worker has none of them. */
 static const char *const variables[] = {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/interposer/nvrtc_api.h"
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "kerncache.h"
 
 struct kc_intercept {

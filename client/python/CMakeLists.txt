@@ -13,7 +13,7 @@ endif()
 kc_sources(sources native)
 Python_add_library(kc_python MODULE ${sources})
 if(KC_SANITIZE) # Python cannot load a sanitized library
-  kc_sources(library ../lib)
+  kc_sources(library ../lib/*)
   target_sources(kc_python PRIVATE ${library})
   target_link_libraries(kc_python PRIVATE kc_common_unsanitized)
 else()

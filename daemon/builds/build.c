@@ -1,6 +1,6 @@
 /* A build by the daemon. It saw every input, so the entry serves everyone who has the same. */
-#include "common/clock.h"
-#include "common/error.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 #include "daemon/builds/precompile.h"
 #include "daemon/builds/steps.h"
 

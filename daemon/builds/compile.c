@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "common/error.h"
-#include "common/units.h"
-#include "common/worker_exit.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/wire/worker_exit.h"
 
 static void stop_worker(struct kc_compile *compile)
 {

@@ -1,7 +1,7 @@
 /* The daemon's end of one worker: it passes on the worker's wishes, and holds it to its limits. */
 #pragma once
 
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 #include "daemon/cache/trace.h"
 #include "daemon/toolchains/toolchain.h"
 

@@ -1,5 +1,5 @@
 /* The entry that a lookup builds. Others follow its trace as it grows. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/steps.h"
 #include "daemon/cache/transfer.h"
 

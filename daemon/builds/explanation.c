@@ -1,6 +1,6 @@
 /* Asking the history why a lookup missed: for EXPLAIN, and to record it with each build. */
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/builds/reasons.h"
 #include "daemon/builds/steps.h"
 

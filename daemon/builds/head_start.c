@@ -2,7 +2,7 @@
  * Starting a compile from a precompiled header. Its trace is matched like an entry's, and becomes
  * the start of the new one. Whatever goes wrong after that, a plain compile has the last word.
  */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/precompile.h"
 #include "daemon/builds/prelude.h"
 #include "daemon/builds/steps.h"

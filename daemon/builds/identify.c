@@ -1,5 +1,5 @@
 /* From a message to its request: the spec, and the compiler that is meant, by its content. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/steps.h"
 
 /* Part of every key. Raise it when a worker would build something else from the same spec. */

@@ -2,9 +2,9 @@
  * A build by the client. The lease only keeps others waiting: a PUBLISH stands by itself, so it is
  * also good after the lease was lost or the daemon has restarted.
  */
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 #include "daemon/builds/steps.h"
 
 #define HEARTBEATS_PER_TIMEOUT 5

@@ -2,10 +2,10 @@
 
 #include <assert.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/paths.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/fs/paths.h"
 #include "daemon/builds/steps.h"
 
 #define HEARTBEAT_MS KC_SECOND_MS

@@ -1,5 +1,5 @@
 /* No entry matches. The daemon builds one if it has the compiler, and else the client does. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/steps.h"
 
 /* The same NVRTC may lie elsewhere, or have been installed since the last survey. */

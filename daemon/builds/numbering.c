@@ -1,6 +1,6 @@
 #include "daemon/builds/numbering.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct file {
     struct identity {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/compile.h"
 #include "daemon/builds/prelude.h"
 #include "daemon/support/log.h"

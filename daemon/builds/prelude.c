@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
-#include "common/allowed_options.h"
-#include "common/paths.h"
-#include "common/source_text.h"
+#include "common/cuda/allowed_options.h"
+#include "common/cuda/source_text.h"
+#include "common/fs/paths.h"
 
 #define PRELUDE_NAME "__kerncache_prelude.cu"
 

@@ -1,7 +1,7 @@
 /* A source's prelude: the #include lines that it starts with. They can be compiled ahead. */
 #pragma once
 
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 
 /*
  * Appends a spec that has only the prelude for its source, and nothing else of the source's but its

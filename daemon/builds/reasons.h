@@ -1,7 +1,7 @@
 /* Putting into one line how a request differs from an earlier one. Any thread may call these. */
 #pragma once
 
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 #include "daemon/store/history.h"
 #include "daemon/support/causes.h"
 

@@ -1,5 +1,5 @@
 /* Finding the entry whose trace the client's files match, be it stored or still being built. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/builds/steps.h"
 
 /* Other users could start one build after another that never serves this lookup. */

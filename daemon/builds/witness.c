@@ -1,7 +1,7 @@
 #include "daemon/builds/witness.h"
 
-#include "common/checksum.h"
-#include "common/error.h"
+#include "common/base/checksum.h"
+#include "common/base/error.h"
 #include "daemon/cache/trace.h"
 
 void kc_witness_deinit(struct kc_witness *witness)

@@ -1,6 +1,6 @@
 #include "daemon/cache/catalog.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/cache/transfer.h"
 
 void kc_catalog_init(struct kc_catalog *catalog, uv_loop_t *loop, const struct kc_config *config,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/list.h"
+#include "common/base/list.h"
 #include "daemon/cache/receipt.h"
 #include "daemon/store/records.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/cache/memo.h"
 
-#include "common/list.h"
-#include "common/wire.h"
+#include "common/base/list.h"
+#include "common/wire/wire.h"
 
 /* Some 70,000 files of usual path length: several PyTorch installations. */
 #define MAX_TABLE_BYTES ((size_t)16 << 20)

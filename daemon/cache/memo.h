@@ -7,8 +7,8 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include "common/buffer.h"
-#include "common/map.h"
+#include "common/base/buffer.h"
+#include "common/base/map.h"
 #include "daemon/support/digest.h"
 
 struct kc_memo {

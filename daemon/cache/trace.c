@@ -1,6 +1,6 @@
 #include "daemon/cache/trace.h"
 
-#include "common/wire.h"
+#include "common/wire/wire.h"
 
 void kc_trace_append(struct kc_buffer *trace, const struct kc_probe *probe)
 {

@@ -1,7 +1,7 @@
 /* A trace: every path that a build asked for, in order, with what was there. It is PROBE fields. */
 #pragma once
 
-#include "common/stamp.h"
+#include "common/fs/stamp.h"
 #include "daemon/support/digest.h"
 
 /* Stored as it is, so it has no padding. */

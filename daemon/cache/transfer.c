@@ -1,8 +1,8 @@
 #include "daemon/cache/transfer.h"
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/packing.h"
 #include "daemon/support/errand.h"

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "common/error.h"
-#include "common/span.h"
+#include "common/base/error.h"
+#include "common/base/span.h"
 
 enum {
     DEFAULT_PORT = 6379,

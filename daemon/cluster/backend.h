@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/clock.h"
+#include "common/base/buffer.h"
+#include "common/base/clock.h"
 #include "daemon/cluster/site.h"
 
 #define KC_MAX_OBJECT_BYTES ((size_t)32 << 20)

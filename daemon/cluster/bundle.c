@@ -3,8 +3,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "common/error.h"
-#include "common/wire.h"
+#include "common/base/error.h"
+#include "common/wire/wire.h"
 #include "daemon/cache/trace.h"
 #include "daemon/store/packing.h"
 

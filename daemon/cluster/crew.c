@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 #include "daemon/cluster/connection.h"
 #include "daemon/support/log.h"
 

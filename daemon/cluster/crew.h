@@ -8,7 +8,7 @@
 
 #include <uv.h>
 
-#include "common/list.h"
+#include "common/base/list.h"
 #include "daemon/cluster/backend.h"
 
 struct kc_crew;

@@ -1,8 +1,8 @@
 #include "daemon/cluster/depot.h"
 
-#include "common/error.h"
-#include "common/units.h"
-#include "common/wire.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/wire/wire.h"
 #include "daemon/support/log.h"
 
 /* A server answers nobody else while it copies a value, so none is large. */

@@ -1,5 +1,5 @@
 /* Fetching the artifact of an entry whose trace has matched, and adding the entry to the store. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/cluster/depot.h"
 #include "daemon/cluster/tier.h"

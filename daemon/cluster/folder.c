@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 

@@ -1,8 +1,8 @@
 /* Keeping the folder within its size. Nodes that sweep at once choose the same files. */
 #include <fts.h>
 
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/cluster/folder.h"
 
 /* Drafts and leases as old as this were left by a node that died. */

@@ -1,6 +1,6 @@
 #include "daemon/cluster/inquiry.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cluster/visit.h"
 
 #define QUICKEST_POLL_MS 20

@@ -5,7 +5,7 @@
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Followed by the ciphertext. */
 struct seal {

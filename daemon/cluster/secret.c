@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/support/digest.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

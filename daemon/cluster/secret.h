@@ -1,7 +1,7 @@
 /* Files that hold a key or a password. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 #define KC_MIN_KEY_BYTES 32
 

@@ -3,8 +3,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "common/error.h"
-#include "common/paths.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
 #include "daemon/cluster/secret.h"
 
 #define OWN_KEY_NAME "key"

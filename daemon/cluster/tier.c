@@ -1,6 +1,6 @@
 #include "daemon/cluster/tier.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cluster/folder.h"
 #include "daemon/cluster/inquiry.h"
 #include "daemon/support/log.h"

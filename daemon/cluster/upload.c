@@ -1,5 +1,5 @@
 /* Sending an entry to the tier. No build waits for it. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cluster/depot.h"
 #include "daemon/cluster/folder.h"
 #include "daemon/cluster/tier.h"

@@ -3,7 +3,7 @@
  * is a string that expires. Keys expire a while after their last use, which a pin puts in the
  * future, so the policy volatile-ttl evicts the least recently used first and the pinned last.
  */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cluster/connection.h"
 
 #define OBJECT "kerncache:object:%s"

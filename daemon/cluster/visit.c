@@ -1,6 +1,6 @@
 #include "daemon/cluster/visit.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/store/packing.h"
 
 /* The latest card is usually the one, and an extension's is large: the rest can wait. */

@@ -1,7 +1,7 @@
 #include "daemon/server/commands.h"
 
-#include "common/clock.h"
-#include "common/error.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/server/exchange.h"
 #include "daemon/server/status.h"

@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "common/clock.h"
-#include "common/error.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 #include "daemon/server/commands.h"
 #include "daemon/server/exchange.h"
 #include "daemon/support/log.h"

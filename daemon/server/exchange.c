@@ -1,6 +1,6 @@
 #include "daemon/server/exchange.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 
 void kc_exchange_init(struct kc_exchange *exchange, const struct kc_exchange_type *type,

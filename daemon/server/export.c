@@ -1,5 +1,5 @@
 /* EXPORT: entries that the user holds, as a bundle in CHUNKs. The client answers each with MORE. */
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/cluster/bundle.h"
 #include "daemon/server/exchange.h"
 #include "daemon/support/errand.h"

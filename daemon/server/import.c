@@ -2,9 +2,9 @@
  * IMPORT: a bundle in CHUNKs, of which the last is empty. The daemon asks for each with MORE,
  * checks the whole, and adds it to the store in one transaction.
  */
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/cluster/bundle.h"
 #include "daemon/server/exchange.h"

@@ -1,6 +1,6 @@
 /* KEEP: makes sure that entries which the user holds will be there for a job, on any node. */
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 #include "daemon/cluster/depot.h"
 #include "daemon/server/exchange.h"
 #include "daemon/store/pins.h"

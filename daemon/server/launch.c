@@ -7,12 +7,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/mounts.h"
-#include "common/paths.h"
-#include "common/private_folder.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/fs/mounts.h"
+#include "common/fs/paths.h"
+#include "common/fs/private_folder.h"
+#include "common/wire/wire.h"
 #include "daemon/server/systemd.h"
 #include "daemon/support/log.h"
 

@@ -1,7 +1,7 @@
 /* How the daemon was started, and the places that it claims: its store's folder and its socket. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "daemon/config.h"
 
 struct kc_launch {

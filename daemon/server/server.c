@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/namespaces.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/namespaces.h"
 #include "daemon/builds/precompile.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/server/chores.h"

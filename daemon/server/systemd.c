@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 #define FIRST_PASSED_FD 3
 

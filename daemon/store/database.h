@@ -8,8 +8,8 @@
 
 #include <sqlite3.h>
 
-#include "common/buffer.h"
-#include "common/map.h"
+#include "common/base/buffer.h"
+#include "common/base/map.h"
 #include "daemon/support/blob.h"
 #include "daemon/support/digest.h"
 

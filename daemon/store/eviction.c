@@ -1,6 +1,6 @@
 #include "daemon/store/eviction.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 /* Bounds how long one round keeps readers waiting. */
 #define ROUND_HOLDS "2000"

@@ -1,6 +1,6 @@
 #include "daemon/store/history.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 /* One row for so much of store.max_size keeps the history to a few hundredths of the store. */
 #define STORE_BYTES_PER_ROW (128 << 10)

@@ -2,7 +2,7 @@
 
 #include <zstd.h>
 
-#include "common/protocol.h"
+#include "common/wire/protocol.h"
 
 KC_DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
 

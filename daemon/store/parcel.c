@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/wire/wire.h"
 
 struct kc_parcel kc_parcel_ref(const struct kc_parcel *parcel)
 {

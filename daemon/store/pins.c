@@ -1,8 +1,8 @@
 #include "daemon/store/pins.h"
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 /* Of one user, or of KC_EVERYONE. An entry that several have pinned counts once. */
 static uint64_t pinned_bytes(struct kc_db *db, int64_t uid)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/packing.h"
 #include "daemon/support/log.h"
 

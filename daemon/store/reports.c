@@ -1,6 +1,6 @@
 #include "daemon/store/reports.h"
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/records.h"
 

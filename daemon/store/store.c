@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct kc_store {
     struct kc_db *db;

@@ -3,7 +3,7 @@
 
 #include <uv.h>
 
-#include "common/list.h"
+#include "common/base/list.h"
 #include "daemon/store/database.h"
 
 struct kc_store;

@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-#include "common/cleanup.h"
-#include "common/span.h"
+#include "common/base/cleanup.h"
+#include "common/base/span.h"
 
 struct kc_blob {
     atomic_uint references;

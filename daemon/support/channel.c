@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "common/descriptors.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/descriptors.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 enum {
     READ_BYTES = 256 << 10,

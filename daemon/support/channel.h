@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-#include "common/wire.h"
+#include "common/wire/wire.h"
 #include "daemon/support/blob.h"
 #include "daemon/support/user.h"
 

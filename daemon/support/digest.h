@@ -4,7 +4,7 @@
 #include <openssl/sha.h>
 #include <stdint.h>
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 struct kc_digest {
     uint8_t bytes[SHA256_DIGEST_LENGTH];

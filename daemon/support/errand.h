@@ -3,7 +3,7 @@
 
 #include <uv.h>
 
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 struct kc_errand;
 

@@ -1,6 +1,6 @@
 #include "daemon/support/json.h"
 
-#include "common/utf8.h"
+#include "common/base/utf8.h"
 
 json_t *kc_json_text(const char *text)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 enum {
     LONGEST_MESSAGE = 2048

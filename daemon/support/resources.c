@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <uv.h>
 
-#include "common/buffer.h"
-#include "common/paths.h"
+#include "common/base/buffer.h"
+#include "common/fs/paths.h"
 
 enum {
     LONGEST_FILE = 64 << 10

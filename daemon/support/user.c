@@ -1,7 +1,7 @@
 #include "daemon/support/user.h"
 
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 
 struct shared_charge {
     const void *object;

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "common/list.h"
-#include "common/map.h"
+#include "common/base/list.h"
+#include "common/base/map.h"
 #include "daemon/config.h"
 #include "daemon/support/causes.h"
 

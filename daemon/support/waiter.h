@@ -1,7 +1,7 @@
 /* Waiting for an event on the loop. To stop waiting, remove the link. */
 #pragma once
 
-#include "common/list.h"
+#include "common/base/list.h"
 
 struct kc_waiter {
     struct kc_list link;

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/wire.h"
+#include "common/wire/wire.h"
 
 static int hash_chunk(void *context, struct kc_span chunk)
 {

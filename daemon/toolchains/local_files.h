@@ -1,7 +1,7 @@
 /* Looking at the daemon's own files, which are those of its toolchains. Not for the loop. */
 #pragma once
 
-#include "common/stamp.h"
+#include "common/fs/stamp.h"
 #include "daemon/cache/memo.h"
 
 struct kc_local_file {

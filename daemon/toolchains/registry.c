@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <glob.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/paths.h"
-#include "common/worker_exit.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+#include "common/wire/worker_exit.h"
 
 enum {
     MOST_TOOLCHAINS = 64,

@@ -1,7 +1,7 @@
 /* The daemon's toolchains: finding them, noticing when they change, and choosing one. */
 #pragma once
 
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 #include "daemon/support/errand.h"
 #include "daemon/toolchains/toolchain.h"
 #include "daemon/toolchains/watch.h"

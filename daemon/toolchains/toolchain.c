@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "common/error.h"
-#include "common/nvrtc_archs.h"
-#include "common/worker_exit.h"
+#include "common/base/error.h"
+#include "common/cuda/nvrtc_archs.h"
+#include "common/wire/worker_exit.h"
 #include "daemon/support/log.h"
 
 #define LOAD_TIMEOUT_MS (2 * KC_MINUTE_MS)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/clock.h"
-#include "common/nvrtc_install.h"
+#include "common/base/clock.h"
+#include "common/cuda/nvrtc_install.h"
 #include "daemon/support/channel.h"
 #include "daemon/support/waiter.h"
 #include "daemon/toolchains/local_files.h"

@@ -1,6 +1,6 @@
 #include "daemon/toolchains/toolkit.h"
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Several times what a whole toolkit has. Sources can name absent files without end. */
 #define MOST_HEADERS 20000

@@ -7,9 +7,9 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
-#include "common/buffer.h"
-#include "common/mounts.h"
-#include "common/paths.h"
+#include "common/base/buffer.h"
+#include "common/fs/mounts.h"
+#include "common/fs/paths.h"
 
 #define REPLACED (IN_MOVE_SELF | IN_DELETE_SELF | IN_ATTRIB)
 #define WRITTEN (IN_MODIFY | IN_CLOSE_WRITE)

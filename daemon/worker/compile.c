@@ -3,13 +3,13 @@
 
 #include <stdio.h>
 
-#include "common/allowed_options.h"
-#include "common/error.h"
-#include "common/link.h"
-#include "common/paths.h"
-#include "common/source_text.h"
-#include "common/spec.h"
-#include "common/worker_exit.h"
+#include "common/base/error.h"
+#include "common/cuda/allowed_options.h"
+#include "common/cuda/source_text.h"
+#include "common/cuda/spec.h"
+#include "common/fs/paths.h"
+#include "common/wire/link.h"
+#include "common/wire/worker_exit.h"
 #include "daemon/worker/files.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/toolkit.h"

@@ -6,9 +6,9 @@
 #include <stdio_ext.h>
 #include <sys/stat.h>
 
-#include "common/map.h"
-#include "common/paths.h"
-#include "common/wire.h"
+#include "common/base/map.h"
+#include "common/fs/paths.h"
+#include "common/wire/wire.h"
 #include "daemon/worker/libc.h"
 
 #define FIXED_WORKING_FOLDER KC_FIXED_ROOT "work"

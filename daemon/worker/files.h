@@ -6,8 +6,8 @@
 
 #include <stdio.h>
 
-#include "common/buffer.h"
-#include "common/stamp.h"
+#include "common/base/buffer.h"
+#include "common/fs/stamp.h"
 
 struct kc_served_file {
     enum kc_file_state state;

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/order.h"
 #include "daemon/worker/pages.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/link.h"
+#include "common/wire/link.h"
 #include "daemon/worker/nvrtc.h"
 
 /*

@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/worker_exit.h"
+#include "common/wire/worker_exit.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's own names for its allocator */
 extern void *__libc_malloc(size_t size);

@@ -10,11 +10,11 @@
 #include <sys/prctl.h>
 #include <time.h>
 
-#include "common/descriptors.h"
-#include "common/error.h"
-#include "common/link.h"
-#include "common/units.h"
-#include "common/worker_exit.h"
+#include "common/base/descriptors.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/wire/link.h"
+#include "common/wire/worker_exit.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/forker.h"
 #include "daemon/worker/pages.h"

@@ -3,10 +3,10 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "common/error.h"
-#include "common/paths.h"
-#include "common/stamp.h"
-#include "common/wire.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+#include "common/fs/stamp.h"
+#include "common/wire/wire.h"
 #include "daemon/worker/files.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* NVRTC, opened at run time. The few declarations here spare the build a CUDA toolkit. */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 enum {
     KC_NVRTC_OUT_OF_MEMORY = 1,

@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "common/descriptors.h"
-#include "common/wire.h"
+#include "common/base/descriptors.h"
+#include "common/wire/wire.h"
 
 bool kc_order_receive(struct kc_order *out, int fd)
 {

@@ -1,7 +1,7 @@
 /* A FORK message with its descriptors, on a socket that keeps messages apart. */
 #pragma once
 
-#include "common/span.h"
+#include "common/base/span.h"
 
 struct kc_order {
     char frame[256];

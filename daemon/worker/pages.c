@@ -4,7 +4,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* As far as glibc would raise its thresholds by itself. */
 #define MOST_MMAP_THRESHOLD (32 << 20)

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "common/error.h"
-#include "common/protocol.h"
+#include "common/base/error.h"
+#include "common/wire/protocol.h"
 #include "daemon/worker/files.h"
 
 /* What such a header forgets differs between versions, so test_precompiled.py vouches for each. */

@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Nothing here takes a path, makes a descriptor or names another process. */
 static const int allowed_calls[] = {

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* Compiles the system call filter. Done once, before any worker is forked. */
 int kc_sandbox_prepare(struct kc_buffer *filter);

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "common/protocol.h"
+#include "common/wire/protocol.h"
 
 #define STDINT KC_FIXED_STANDARD "/stdint.h"
 

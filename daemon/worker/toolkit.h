@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /*
  * On Linux, and so with nvcc, int64_t is long, which shows in a kernel's name and in overloads. A

@@ -22,7 +22,7 @@ if not importlib.util.find_spec("torch") or not os.path.exists("/dev/nvidiactl")
 sys.path.insert(0, str(BUILD / "python"))
 
 import torch
-from kerncache._kernels import layer_norm, multi_tensor
+from kerncache._compat.kernels import layer_norm, multi_tensor
 
 EPS = 1e-5
 WIDTHS = 768, 1024, 2048, 4096, 8192, 12288, 16384

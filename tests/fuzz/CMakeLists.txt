@@ -20,9 +20,9 @@ foreach(file IN LISTS targets)
 endforeach()
 
 # Below, name what a target needs besides common/ and the daemon's library.
-target_sources(fuzz_diagnosis PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/diagnosis.c)
-target_sources(fuzz_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvcc_options.c
-                                         ${PROJECT_SOURCE_DIR}/client/lib/nvcc_option_table.c)
+target_sources(fuzz_diagnosis PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/diagnosis.c)
+target_sources(fuzz_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
+                                         ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
 foreach(name journal json merge places schema)
-  target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/manifest/${name}.c)
+  target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/manifest/${name}.c)
 endforeach()

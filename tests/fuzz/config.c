@@ -1,7 +1,7 @@
 /* The configuration file, --set, and the sizes and times in them. */
 #include "daemon/config.h"
-#include "common/error.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_bounds(const struct kc_config *config)

@@ -1,5 +1,5 @@
 /* The ELF reader, which also sees artifacts that clients hand in. */
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

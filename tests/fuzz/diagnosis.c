@@ -1,5 +1,5 @@
 /* A log quotes the source, so it can hold any bytes. */
-#include "client/lib/diagnosis.h"
+#include "client/lib/nvrtc/diagnosis.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,9 +1,9 @@
 /* A manifest or a slip of its journal, and what is done with one that passes. */
-#include "client/manifest/journal.h"
-#include "client/manifest/merge.h"
-#include "client/manifest/places.h"
-#include "client/manifest/schema.h"
-#include "common/error.h"
+#include "client/cli/manifest/journal.h"
+#include "client/cli/manifest/merge.h"
+#include "client/cli/manifest/places.h"
+#include "client/cli/manifest/schema.h"
+#include "common/base/error.h"
 #include "tests/fuzz/fuzz.h"
 
 static void exercise(json_t *manifest)

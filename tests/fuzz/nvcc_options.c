@@ -1,5 +1,5 @@
 /* Any command line is translated or refused. The input's NULs part its words. */
-#include "client/lib/nvcc_options.h"
+#include "client/lib/nvrtc/nvcc_options.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* Paths that a source makes the daemon resolve, paths that users type, and /proc/self/cgroup. */
-#include "common/paths.h"
+#include "common/fs/paths.h"
 #include "daemon/support/resources.h"
 #include "daemon/toolchains/local_files.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* The check of a source's encoding. */
-#include "common/source_text.h"
+#include "common/cuda/source_text.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* A request's spec, with the architectures and options in it. */
-#include "common/spec.h"
-#include "common/allowed_options.h"
+#include "common/cuda/spec.h"
+#include "common/cuda/allowed_options.h"
 #include "tests/fuzz/fuzz.h"
 
 static void parse_spec(struct kc_span fields)

@@ -1,9 +1,9 @@
 /* The two frame decoders, which must agree, and all that reads fields out of a frame. */
 #include <sys/socket.h>
 
-#include "common/link.h"
-#include "common/nvrtc_archs.h"
-#include "common/stamp.h"
+#include "common/cuda/nvrtc_archs.h"
+#include "common/fs/stamp.h"
+#include "common/wire/link.h"
 #include "daemon/support/channel.h"
 #include "kerncache.h"
 #include "tests/fuzz/fuzz.h"

@@ -6,7 +6,7 @@ pytest.importorskip("torch", reason="needs a GPU and PyTorch")
 
 import torch
 from accuracy import assert_as_close
-from kerncache._kernels import multi_tensor as ours
+from kerncache._compat.kernels import multi_tensor as ours
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),

@@ -6,7 +6,7 @@ pytest.importorskip("torch", reason="needs a GPU and PyTorch")
 
 import torch
 from accuracy import assert_as_close
-from kerncache._kernels import layer_norm as ours
+from kerncache._compat.kernels import layer_norm as ours
 from torch.nn import functional
 
 pytestmark = [

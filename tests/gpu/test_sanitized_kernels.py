@@ -20,7 +20,7 @@ KERNELS = "forward|backward|sum_partials|adam|scale|axpby|square_chunks|sum_chun
 
 ONE_ROW_TOO_MANY = """
 import torch
-from kerncache._kernels import layer_norm, norm
+from kerncache._compat.kernels import layer_norm, norm
 norm._matrix = lambda x, shape: (len(x) + 1, 1024)
 layer_norm.forward(torch.ones(4, 1024, device="cuda"), [1024], 1e-5)
 torch.cuda.synchronize()

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from .library import ERROR_NAMES, encoded
 from .programs import ARCH, ROOT, TIMEOUT_S
 
-_HEADER = (ROOT / "common/protocol.h").read_text()
+_HEADER = (ROOT / "common/wire/protocol.h").read_text()
 MSG, TAG = (
     SimpleNamespace(**{n: int(v) for n, v in re.findall(rf"KC_{kind}_(\w+) = (\d+)", _HEADER)})
     for kind in ("MSG", "TAG")

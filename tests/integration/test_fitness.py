@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from kerncache import _fitness
-from kerncache._fitness import Machine, fatbin, machine
-from kerncache._fitness.machine import Gpu
+from kerncache import _binary
+from kerncache._binary import Machine, fatbin, machine
+from kerncache._binary.machine import Gpu
 
 NO_GPU = Machine()
 
@@ -26,7 +26,7 @@ def library(path, source, *flags):
 
 def verdict(path):
     """The faults as text, having checked that the real linker comes to the same answer."""
-    found = _fitness.faults(str(path), NO_GPU)
+    found = _binary.faults(str(path), NO_GPU)
     load = [sys.executable, "-S", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", path]
     assert (subprocess.run(load, capture_output=True, check=False).returncode == 0) == (not found)
     return "; ".join(fault.text for fault in found)
@@ -84,7 +84,7 @@ def test_nothing_is_run(tmp_path):
         __attribute__((constructor)) static void start(void) {{ fopen("{mark}", "w"); }}"""
     needed = library(tmp_path / "libneeded.so", source)
     path = library(tmp_path / "a.so", source, "-Wl,--no-as-needed", needed)
-    assert _fitness.faults(str(path), NO_GPU) == []
+    assert _binary.faults(str(path), NO_GPU) == []
     assert not mark.exists()
 
 
@@ -157,15 +157,15 @@ def test_damage_anywhere_gives_a_verdict_and_no_exception(tmp_path, objects):
         for at in chance.sample(tables, 6):
             bad[at] = chance.choice([0, 1, 0x7F, 0xFF, chance.randrange(256)])
         (tmp_path / "bad.so").write_bytes(bad)
-        kinds |= {fault.kind for fault in _fitness.faults(str(tmp_path / "bad.so"), gpu(80))}
+        kinds |= {fault.kind for fault in _binary.faults(str(tmp_path / "bad.so"), gpu(80))}
     assert kinds >= {"file", "symbol", "gpu"}
 
 
 def test_architectures_of_objects_and_libraries(objects, tmp_path):
-    assert _fitness.architectures((objects / "sm_90a.o").read_bytes()) == {"sm_90a", "compute_90a"}
+    assert _binary.architectures((objects / "sm_90a.o").read_bytes()) == {"sm_90a", "compute_90a"}
     both = cuda_library(objects, "sm_86", "ptx_80")
-    assert _fitness.architectures(both.read_bytes()) == {"sm_86", "compute_80"}
-    assert _fitness.architectures(library(tmp_path / "a.so", "int x;").read_bytes()) == set()
+    assert _binary.architectures(both.read_bytes()) == {"sm_86", "compute_80"}
+    assert _binary.architectures(library(tmp_path / "a.so", "int x;").read_bytes()) == set()
 
 
 @pytest.mark.parametrize(
@@ -181,19 +181,19 @@ def test_architectures_of_objects_and_libraries(objects, tmp_path):
 )
 def test_which_gpus_a_library_runs_on(objects, names, runs_on):
     path = str(cuda_library(objects, *names))
-    fit = {arch for arch in (75, 80, 86, 90, 120) if not _fitness.faults(path, gpu(arch))}
+    fit = {arch for arch in (75, 80, 86, 90, 120) if not _binary.faults(path, gpu(arch))}
     assert fit == runs_on
 
 
 def test_every_gpu_of_the_machine_must_be_served(objects):
-    (fault,) = _fitness.faults(str(cuda_library(objects, "sm_80")), gpu(80, 90))
+    (fault,) = _binary.faults(str(cuda_library(objects, "sm_80")), gpu(80, 90))
     assert fault == ("gpu", "holds code for sm_80, but the GPU is sm_90")
 
 
 def test_ptx_needs_a_driver_as_new_as_its_compiler(objects):
     path = str(cuda_library(objects, "ptx_80"))
-    assert [fault.kind for fault in _fitness.faults(path, gpu(90, cuda=(11, 4)))] == ["driver"]
-    assert _fitness.faults(path, gpu(90, cuda=(99, 0))) == []
+    assert [fault.kind for fault in _binary.faults(path, gpu(90, cuda=(11, 4)))] == ["driver"]
+    assert _binary.faults(path, gpu(90, cuda=(99, 0))) == []
     needs = {(7, 8): (11, 8), (8, 5): (12, 5), (8, 7): (12, 8), (9, 0): (13, 0)}
     assert {isa: fatbin.Image(True, 80, "", isa).driver_needed for isa in needs} == needs
 

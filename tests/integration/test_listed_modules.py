@@ -57,7 +57,7 @@ def test_a_module_written_in_python_is_left_alone(python, site):
 
 def test_the_hook_watches_every_provided_module(python):
     python(
-        "import _kerncache_hook as hook; from kerncache._frameworks.provided import MODULES\n"
+        "import _kerncache_hook as hook; from kerncache._compat.provided import MODULES\n"
         "assert all({n, n.rpartition('.')[0] + '.'} & hook.FINDERS.keys() for n in MODULES)"
     )
 
@@ -187,7 +187,7 @@ print(Answer("answer").load().__doc__)
 def test_a_list_of_architectures_gains_the_gpu_unless_it_says_native(python):
     code = """
 import os
-from kerncache._frameworks.repairs import load_with_repairs
+from kerncache._compat.repairs import load_with_repairs
 
 for listed in ("8.0", "8.0 9.0a", "native"):
     os.environ["TORCH_CUDA_ARCH_LIST"] = listed

@@ -6,8 +6,9 @@ import tempfile
 
 import pytest
 from harness import wait_until, write
-from kerncache._extension import build, files
-from kerncache._extension.plan import OBJECTS, OUTPUT, Compile, Plan
+from kerncache._cache import files
+from kerncache._torch import build
+from kerncache._torch.plan import OBJECTS, OUTPUT, Compile, Plan
 
 pytestmark = pytest.mark.slow
 
@@ -48,7 +49,7 @@ def site(daemon, work, monkeypatch):
     files._choose_root.cache_clear()
     made = Site(daemon, work)
     # No further header is built, to outlive the test.
-    monkeypatch.setattr("kerncache._extension.precompiled.Header.build_later", lambda _: None)
+    monkeypatch.setattr("kerncache._torch.precompiled.Header.build_later", lambda _: None)
     yield made
     files._choose_root.cache_clear()
 

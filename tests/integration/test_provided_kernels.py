@@ -10,7 +10,7 @@ NVRTCS = {"KERNCACHE_TEST_NVRTC11": "sm_70", "KERNCACHE_TEST_NVRTC13": "sm_90"}
 
 BUILD_ALL = """
 import sys, kerncache
-from kerncache._kernels import _FOLDER, multi_tensor, norm
+from kerncache._compat.kernels import _FOLDER, multi_tensor, norm
 from torch import bfloat16, float16, float32, float64
 
 def build(source, macros):

@@ -4,7 +4,7 @@ import pytest
 from harness import write
 from harness.manual import read_page
 from kerncache import Error
-from kerncache._frameworks import recipe
+from kerncache._compat import recipe
 
 CLEAN = "[recipe]\nsources = a.cpp 'mes noyaux é/*.cu'\ncxx_flags = -O3 -DSHARE=50%\n"
 

@@ -599,11 +599,11 @@ def test_cuda_code_is_built_for_the_architectures_asked_for(newest):
     newest.write("kernel.cu", "__global__ void kernel(const char **out) { *out = __FILE__; }\n")
     newest.options["sources"].append("kernel.cu")
     prelude = (
-        f"import {PLAIN} as plain\nplain.CUDA_HOME = {home!r}\nfrom kerncache import _fitness\n"
+        f"import {PLAIN} as plain\nplain.CUDA_HOME = {home!r}\nfrom kerncache import _binary\n"
     )
     then = """
 code = open(module.__file__, "rb").read()
-print(*_fitness.architectures(code), b"/kerncache/source/kernel.cu" in code)
+print(*_binary.architectures(code), b"/kerncache/source/kernel.cu" in code)
 """
     for arch in ("8.0", "9.0"):
         newest.environment["TORCH_CUDA_ARCH_LIST"] = arch
@@ -655,7 +655,7 @@ def test_a_local_copy_that_goes_during_the_lookup_is_replaced(newest):
     assert newest.load() == "1"
     code = """
 import os
-from kerncache._extension import executables
+from kerncache._cache import executables
 latest = executables.latest
 
 def latest_and_gone(name):
@@ -709,7 +709,7 @@ def test_what_was_loaded_from_memory_is_the_same_once_there_is_room_again(newest
     then = """
 os.unlink("../tmp/filler")
 if os.fork() == 0:
-    sys.modules["kerncache._extension.executables"]._memory_files.clear()  # as in a new process
+    sys.modules["kerncache._cache.executables"]._memory_files.clear()  # as in a new process
     os._exit(reload().__file__.startswith("/proc/"))
 print(os.wait()[1], module.__file__[:6], reload() is module)
 """

@@ -17,9 +17,9 @@ foreach(file IN LISTS tests)
 endforeach()
 
 # Below, name what a test needs besides common/ and the daemon's library.
-target_sources(test_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvcc_options.c
-                                         ${PROJECT_SOURCE_DIR}/client/lib/nvcc_option_table.c)
-target_link_libraries(test_scouts PRIVATE kc_client)
-target_sources(test_stamper PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/stamper.c)
+target_sources(test_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
+                                         ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
+target_link_libraries(test_parallel_stat PRIVATE kc_client)
+target_sources(test_stamper PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/files/stamper.c)
 target_sources(test_sandbox PRIVATE ${PROJECT_SOURCE_DIR}/daemon/worker/sandbox.c)
 kc_link_packages(test_sandbox libseccomp)

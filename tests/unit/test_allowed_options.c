@@ -1,4 +1,4 @@
-#include "common/allowed_options.h"
+#include "common/cuda/allowed_options.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(usual_options_pass)

@@ -1,6 +1,6 @@
 #include <elf.h>
 
-#include "common/arch.h"
+#include "common/cuda/arch.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(every_spelling_gives_one_name)

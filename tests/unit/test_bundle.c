@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "common/wire/wire.h"
 #include "daemon/cluster/bundle.h"
 #include "daemon/store/packing.h"
 #include "tests/unit/helpers/parcels.h"

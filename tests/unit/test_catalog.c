@@ -1,5 +1,5 @@
 /* The catalog with its transfers and the store's thread, on a real loop and a real database. */
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/store/eviction.h"
 #include "tests/unit/helpers/samples.h"

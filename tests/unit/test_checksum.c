@@ -1,4 +1,4 @@
-#include "common/checksum.h"
+#include "common/base/checksum.h"
 #include "tests/unit/helpers/unit.h"
 
 static uint64_t sum_of(struct kc_span first, struct kc_span second)

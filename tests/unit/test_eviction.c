@@ -1,4 +1,4 @@
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/eviction.h"
 #include "tests/unit/helpers/samples.h"
 #include "tests/unit/helpers/unit.h"

@@ -1,7 +1,7 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include "common/link.h"
+#include "common/wire/link.h"
 #include "tests/unit/helpers/unit.h"
 
 #define LINK(name) KC_CLEANUP(kc_link_deinit) struct kc_link name = {0}

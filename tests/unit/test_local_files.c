@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "common/wire/wire.h"
 #include "daemon/toolchains/local_files.h"
 #include "tests/unit/helpers/unit.h"
 

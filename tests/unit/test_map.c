@@ -1,4 +1,4 @@
-#include "common/map.h"
+#include "common/base/map.h"
 #include "tests/unit/helpers/unit.h"
 
 enum {

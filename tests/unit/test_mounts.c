@@ -3,8 +3,8 @@
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 
-#include "common/mounts.h"
-#include "common/stamp.h"
+#include "common/fs/mounts.h"
+#include "common/fs/stamp.h"
 #include "daemon/toolchains/watch.h"
 #include "tests/unit/helpers/unit.h"
 

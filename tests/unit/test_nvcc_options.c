@@ -1,6 +1,6 @@
-#include "client/lib/nvcc_option_table.h"
-#include "client/lib/nvcc_options.h"
-#include "common/allowed_options.h"
+#include "client/lib/nvrtc/nvcc_option_table.h"
+#include "client/lib/nvrtc/nvcc_options.h"
+#include "common/cuda/allowed_options.h"
 #include "tests/unit/helpers/unit.h"
 
 #define TRANSLATION(name) KC_CLEANUP(kc_translation_deinit) struct kc_translation name = {0}

@@ -1,5 +1,5 @@
-#include "common/nvrtc_install.h"
-#include "common/wire.h"
+#include "common/cuda/nvrtc_install.h"
+#include "common/wire/wire.h"
 #include "tests/unit/helpers/unit.h"
 
 #define INSTALL(name) KC_CLEANUP(kc_nvrtc_install_deinit) struct kc_nvrtc_install name = {0}

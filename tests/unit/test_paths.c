@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "common/paths.h"
+#include "common/fs/paths.h"
 #include "tests/unit/helpers/unit.h"
 
 static void assert_absolute(const char *path, const char *expected)

@@ -1,4 +1,4 @@
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/parcel.h"
 #include "daemon/store/pins.h"

@@ -1,4 +1,4 @@
-#include "common/spec.h"
+#include "common/cuda/spec.h"
 #include "tests/unit/helpers/unit.h"
 
 static struct kc_buffer least_spec(void)

@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/stamp.h"
-#include "common/wire.h"
+#include "common/fs/stamp.h"
+#include "common/wire/wire.h"
 #include "tests/unit/helpers/unit.h"
 
 #define OLD_FILE "/bin/sh"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "client/lib/stamper.h"
+#include "client/lib/files/stamper.h"
 #include "tests/unit/helpers/unit.h"
 
 static int lowest_free_fd(void)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/eviction.h"
 #include "tests/unit/helpers/samples.h"
 #include "tests/unit/helpers/unit.h"

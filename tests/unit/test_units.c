@@ -1,4 +1,4 @@
-#include "common/units.h"
+#include "common/base/units.h"
 #include "tests/unit/helpers/unit.h"
 
 static uint64_t parsed(int (*parse)(uint64_t *, const char *), const char *text)

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "common/paths.h"
+#include "common/fs/paths.h"
 #include "daemon/toolchains/watch.h"
 #include "tests/unit/helpers/unit.h"
 

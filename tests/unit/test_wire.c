@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "common/wire/wire.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(the_format_is_fixed)

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
-from kerncache._extension.pytorch import stand_ins
+from kerncache._torch.pytorch import stand_ins
 
 __all__ = ["load", "load_inline"]
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "kerncache.h"
 
 typedef void mode_fn(char **arguments);

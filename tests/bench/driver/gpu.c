@@ -1,7 +1,7 @@
 /* load NAME FILE: from source to CUfunction, in a process that has its context. */
 #include <dlfcn.h>
 
-#include "client/lib/driver.h"
+#include "client/lib/gpu/driver.h"
 #include "tests/bench/driver/bench.h"
 
 #define ROUNDS 200

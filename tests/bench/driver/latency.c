@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "client/lib/stamper.h"
-#include "common/wire.h"
+#include "client/lib/files/stamper.h"
+#include "common/wire/wire.h"
 #include "tests/bench/driver/bench.h"
 
 #define BATCH 50

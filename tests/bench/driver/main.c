@@ -1,7 +1,7 @@
 #include <time.h>
 
-#include "common/protocol.h"
-#include "common/stamp.h"
+#include "common/fs/stamp.h"
+#include "common/wire/protocol.h"
 #include "tests/bench/driver/bench.h"
 
 double now_us(void)

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "common/stamp.h"
-#include "common/wire.h"
+#include "common/fs/stamp.h"
+#include "common/wire/wire.h"
 #include "tests/bench/driver/bench.h"
 
 /* A long trace is stamped on several threads. */

@@ -1,6 +1,6 @@
 #include "tests/unit/helpers/parcels.h"
 
-#include "common/wire.h"
+#include "common/wire/wire.h"
 #include "daemon/cache/trace.h"
 #include "daemon/store/packing.h"
 #include "tests/unit/helpers/unit.h"

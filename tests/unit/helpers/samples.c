@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/packing.h"
 #include "tests/unit/helpers/unit.h"

@@ -4,7 +4,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "common/paths.h"
+#include "common/fs/paths.h"
 
 static char folder[64];
 

@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "common/buffer.h"
-#include "common/error.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
 
 #define KC_TEST(name) static void name(void **state __attribute__((unused)))
 

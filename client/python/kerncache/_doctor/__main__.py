@@ -8,11 +8,11 @@ import json
 import sys
 from collections.abc import Iterator
 
-from kerncache import _fitness
+from kerncache import _binary
 from kerncache._doctor import Finding, extensions, system
 
 
-def _pytorch(machine: _fitness.Machine) -> Iterator[Finding]:
+def _pytorch(machine: _binary.Machine) -> Iterator[Finding]:
     if importlib.util.find_spec("torch"):
         yield from importlib.import_module("kerncache._doctor.pytorch").findings(machine)
     else:
@@ -20,7 +20,7 @@ def _pytorch(machine: _fitness.Machine) -> Iterator[Finding]:
 
 
 def _examine(command: str, target: str | None) -> Iterator[Finding]:
-    machine = _fitness.this_machine()
+    machine = _binary.this_machine()
     if target is None:
         yield from system.gpus(machine)
         yield from system.service(machine, command)

@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 
-from kerncache import _fitness
+from kerncache import _binary
+from kerncache._binary.elf import open_elf
+from kerncache._compat import provided, recipe
 from kerncache._doctor import Finding
 from kerncache._errors import Error
-from kerncache._fitness.elf import open_elf
-from kerncache._frameworks import provided, recipe
 from kerncache._startup._kerncache_hook import recipe_files
 
 # Those that a framework imports with no way out if they are absent.
@@ -51,7 +51,7 @@ def everything() -> Iterator[Finding]:
     for package in ("colossalai", "deepspeed"):  # also where they run from a checkout
         modules.update(_inside(package))
     names = [*provided.MODULES, *recipe_files()]
-    modules.update({name: path for name in names if (path := _binary(name))})
+    modules.update({name: path for name in names if (path := _binary_path(name))})
     for name, path in sorted(modules.items()):
         yield _judge(name, path)
     required = [name for package, name in _REQUIRED.items() if _locate(package)]
@@ -65,13 +65,13 @@ def one(target: str) -> Iterator[Finding]:
     if "/" in target or target.endswith(".so") or os.path.isfile(target):
         name = next((n for n, p in _known_files() if p == os.path.realpath(target)), "")
         yield _judge(name, target)._replace(topic=name or os.path.basename(target))
-    elif path := _binary(target):
+    elif path := _binary_path(target):
         yield _judge(target, path)
     elif target in provided.MODULES or target in recipe_files():
         yield _absent(target)
     elif _locate(target):
         family = [name for name, entry in provided.MODULES.items() if entry.framework == target]
-        modules = {**dict(_inside(target)), **{n: p for n in family if (p := _binary(n))}}
+        modules = {**dict(_inside(target)), **{n: p for n in family if (p := _binary_path(n))}}
         yield Finding(target, "ok", f"is installed, with {len(modules)} prebuilt modules")
         yield from (_judge(name, path) for name, path in sorted(modules.items()))
         if target in _REQUIRED and not _locate(_REQUIRED[target]):
@@ -88,10 +88,10 @@ def hook_is_on() -> bool:
 
 
 def _judge(name: str, path: str) -> Finding:
-    faults = _fitness.faults(path, _fitness.this_machine())
+    faults = _binary.faults(path, _binary.this_machine())
     reason = ", and ".join(fault.text for fault in faults) or _deepspeed_refusal(name)
     if not reason:
-        code = ", ".join(sorted(_fitness.architectures(Path(path).read_bytes())))
+        code = ", ".join(sorted(_binary.architectures(Path(path).read_bytes())))
         return Finding(name, "ok", f"{path} is fit" + (f", with code for {code}" if code else ""))
     if name in provided.MODULES or name in recipe_files() or name.startswith(_REBUILT):
         return _replaced(name, f"{path} {reason}")
@@ -150,7 +150,7 @@ def _locate(name: str) -> ModuleSpec | None:
     return spec
 
 
-def _binary(name: str) -> str | None:
+def _binary_path(name: str) -> str | None:
     spec = _locate(name)
     return spec.origin if spec and str(spec.origin).endswith(".so") else None
 
@@ -180,8 +180,8 @@ def _torch_extensions() -> Iterator[tuple[str, str]]:
     for name, path, distribution in _installed_binaries():
         try:
             with open_elf(path) as elf:
-                wanted = _fitness.needs_torch(elf)
-        except _fitness.BadFile:
+                wanted = _binary.needs_torch(elf)
+        except _binary.BadFile:
             wanted = True
         if wanted and distribution != "torch":
             yield name, path
@@ -189,7 +189,9 @@ def _torch_extensions() -> Iterator[tuple[str, str]]:
 
 def _known_files() -> Iterator[tuple[str, str]]:
     listed = [
-        (name, path) for name in [*provided.MODULES, *recipe_files()] if (path := _binary(name))
+        (name, path)
+        for name in [*provided.MODULES, *recipe_files()]
+        if (path := _binary_path(name))
     ]
     for name, path in [*listed, *_inside("colossalai"), *_inside("deepspeed")]:
         yield name, os.path.realpath(path)

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import torch
 from torch.utils import cpp_extension
 
+from kerncache._binary import Machine
+from kerncache._binary.fatbin import Image
+from kerncache._compat import host
 from kerncache._doctor import Finding
-from kerncache._fitness import Machine
-from kerncache._fitness.fatbin import Image
-from kerncache._frameworks import host
 
 _REINSTALL = "pip install --force-reinstall torch  # in a build for {}: see pytorch.org/get-started"
 

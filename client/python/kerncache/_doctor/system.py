@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import kerncache
+from kerncache._binary import Machine
 from kerncache._doctor import Finding
 from kerncache._doctor.extensions import hook_is_on
-from kerncache._fitness import Machine
 
 _SOME_ARCH = 80
 

@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 
 # `function(module)` is called once the module has run.
 AFTER_IMPORT = {
-    "cupy.cuda.compiler": "kerncache._interposed.cupy:install",
-    "torch.cuda._utils": "kerncache._interposed.compile_kernel:install",
-    "torch.utils.cpp_extension": "kerncache._extension.pytorch:install",
+    "cupy.cuda.compiler": "kerncache._nvrtc.cupy:install",
+    "torch.cuda._utils": "kerncache._nvrtc.compile_kernel:install",
+    "torch.utils.cpp_extension": "kerncache._torch.pytorch:install",
     # Both frameworks reach their builders through links, and so under several names.
-    "deepspeed.ops.op_builder.builder": "kerncache._frameworks.deepspeed:install",
-    "op_builder.builder": "kerncache._frameworks.deepspeed:install",
-    "colossalai.kernel.op_builder.builder": "kerncache._frameworks.colossalai:install",
-    "colossalai.kernel.extensions.cuda_extension": "kerncache._frameworks.colossalai:install",
+    "deepspeed.ops.op_builder.builder": "kerncache._compat.deepspeed:install",
+    "op_builder.builder": "kerncache._compat.deepspeed:install",
+    "colossalai.kernel.op_builder.builder": "kerncache._compat.colossalai:install",
+    "colossalai.kernel.extensions.cuda_extension": "kerncache._compat.colossalai:install",
 }
 
 # `function(name, path, target)` gives the module's spec, or None for the ordinary search, which it
 # may also run itself. A key that ends in "." stands for the modules of that package.
-_JUDGE = "kerncache._frameworks.finder:find_spec"
+_JUDGE = "kerncache._compat.finder:find_spec"
 FINDERS = {
     "amp_C": _JUDGE,
     "colossal_layer_norm_cuda": _JUDGE,

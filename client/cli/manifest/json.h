@@ -1,0 +1,15 @@
+/* A JSON string holds UTF-8, and sources and paths are any bytes. This is the way between them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/base/buffer.h"
+
+/* A string or, for bytes that no string can hold, {"hex": "..."}. NULL without memory. */
+json_t *kc_json_from_word(struct kc_span bytes);
+
+/* A word or, for several lines, a list of words, which reads and compares better. */
+json_t *kc_json_from_text(struct kc_span bytes);
+
+/* Appends the bytes of a word or a text. False if the value is neither. */
+bool kc_json_get_bytes(struct kc_buffer *out, const json_t *value);

@@ -1,0 +1,117 @@
+#include "client/cli/manifest/places.h"
+
+#include <ctype.h>
+
+#include "client/cli/manifest/json.h"
+#include "common/base/error.h"
+#include "common/wire/protocol.h"
+
+#define FIXED_FOLDER KC_FIXED_ROOT "manifest"
+
+enum role {
+    OTHER,
+    PATH,
+    WORDS
+};
+
+/* Appends what becomes of `word`. */
+typedef void move_fn(struct kc_buffer *out, const char *word, enum role role, const char *folder);
+
+static bool is_one_of(const char *key, const char *const *keys)
+{
+    while (*keys && strcmp(*keys, key) != 0)
+        keys++;
+    return *keys != NULL;
+}
+
+static enum role role_of(const json_t *object, const char *key, enum role outer)
+{
+    static const char *const paths[] = {"file", "folder", "nvrtc", "nvcc", "python", NULL};
+    static const char *const words[] = {"options", "environment", "plan", NULL};
+    if (outer == WORDS)
+        return strcmp(key, "generated") == 0 ? OTHER : WORDS;
+    if (strcmp(key, "file") == 0 && json_is_true(json_object_get(object, "verbatim")))
+        return WORDS; /* the compiler sees whether it is relative */
+    return is_one_of(key, paths) ? PATH : is_one_of(key, words) ? WORDS : OTHER;
+}
+
+static bool is_in_name(char c)
+{
+    return isalnum((unsigned char)c) || (unsigned char)c > 127 || (c && strchr("._-", c));
+}
+
+/* Leaves /src2 and /mnt/src alone where the folder is /src, but not -I/src. */
+static void replace_folder(struct kc_buffer *out, const char *word, const char *old,
+                           const char *new)
+{
+    const char *rest = word;
+    for (const char *found; (found = strstr(rest, old)); rest = found + strlen(old)) {
+        const char *before = found;
+        while (before > word && is_in_name(before[-1]))
+            before--;
+        bool is_whole = !is_in_name(found[strlen(old)]) && (before == word || before[-1] != '/');
+        kc_buffer_append(out, KC_SPAN(rest, (size_t)(found - rest)));
+        kc_buffer_append(out, kc_span_text(is_whole ? new : old));
+    }
+    kc_buffer_append(out, kc_span_text(rest));
+}
+
+static void detach(struct kc_buffer *out, const char *word, enum role role, const char *folder)
+{
+    const char *rest = kc_text_after(word, folder);
+    if (role == WORDS && folder[0])
+        replace_folder(out, word, folder, FIXED_FOLDER);
+    else if (role == PATH && rest && rest[0] == '/' && rest[1] != '/' && rest[1] && folder[0])
+        kc_buffer_append(out, kc_span_text(rest + 1));
+    else
+        kc_buffer_append(out, kc_span_text(role == PATH && rest && !rest[0] ? "." : word));
+}
+
+static void attach(struct kc_buffer *out, const char *word, enum role role, const char *folder)
+{
+    if (role == WORDS)
+        replace_folder(out, word, FIXED_FOLDER, folder);
+    else if (word[0] == '/')
+        kc_buffer_append(out, kc_span_text(word));
+    else if (strcmp(word, ".") == 0)
+        kc_buffer_append(out, kc_span_text(folder[0] ? folder : "/"));
+    else
+        kc_buffer_printf(out, "%s/%s", folder, word);
+}
+
+/* Returns a reference to what takes the place of `value`, or NULL without memory. */
+// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth.
+static json_t *walk(json_t *value, enum role role, move_fn *move, const char *folder)
+{
+    KC_BUFFER(word);
+    if (role != OTHER && !json_is_array(value) && kc_json_get_bytes(&word, value)) {
+        KC_BUFFER(moved);
+        move(&moved, kc_buffer_text(&word), role, folder);
+        return word.failed || moved.failed ? NULL : kc_json_from_word(kc_buffer_span(&moved));
+    }
+
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_array_set_new(value, i, walk(json_array_get(value, i), role, move, folder)) < 0)
+            return NULL;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        enum role inner = role_of(value, json_object_iter_key(at), role);
+        json_t *member = json_object_iter_value(at);
+        if (role == WORDS && inner == OTHER)
+            continue;
+        if (json_object_iter_set_new(value, at, walk(member, inner, move, folder)) < 0)
+            return NULL;
+    }
+    return json_incref(value);
+}
+
+int kc_places_detach(json_t *entry, const char *folder)
+{
+    json_auto_t *same = walk(entry, OTHER, detach, folder);
+    return same ? 0 : kc_fail_memory();
+}
+
+int kc_places_attach(json_t *entry, const char *folder)
+{
+    json_auto_t *same = walk(entry, OTHER, attach, folder);
+    return same ? 0 : kc_fail_memory();
+}

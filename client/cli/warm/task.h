@@ -1,0 +1,45 @@
+/* One entry of a manifest for one architecture, and what came of it. */
+#pragma once
+
+#include "client/cli/manifest/schema.h"
+#include "client/lib/files/batch.h"
+
+struct kc_task {
+    enum kc_section section;
+    json_t *entry;          /* its "arch", if it has one, is a string */
+    struct kc_buffer place; /* where it was named, as in "job.json: kernels[3]"; may be empty */
+    struct kc_buffer label; /* as in "scale.cu for sm_90" */
+
+    int rc; /* KC_ENOENT if it is missing */
+    struct kc_buffer problem;
+    bool was_built;
+    char key[65];
+};
+
+static inline bool kc_task_may_fail(const struct kc_task *task)
+{
+    return json_is_true(json_object_get(task->entry, "may_fail"));
+}
+
+/* It has failed as it did in the job, which then called NVRTC itself. */
+static inline bool kc_task_is_uncached(const struct kc_task *task)
+{
+    return (task->rc == KC_EBUILD || task->rc == KC_EINVAL) && kc_task_may_fail(task);
+}
+
+static inline bool kc_task_has_failed(const struct kc_task *task)
+{
+    return task->rc < 0 && task->rc != KC_ENOENT && !kc_task_is_uncached(task);
+}
+
+/* How tasks are done. */
+struct kc_warming {
+    struct kc_batch *check; /* if not NULL, nothing is built */
+    const char *nvrtc;      /* in place of the entries' own, or NULL */
+    unsigned jobs;
+    unsigned jobs_per_extension;
+};
+
+/* Each fills in `key` and `was_built`. They may run on several threads. */
+typedef int kc_task_fn(struct kc_task *task, const struct kc_warming *warming);
+kc_task_fn kc_task_warm_kernel, kc_task_warm_extension, kc_task_find_recipe;

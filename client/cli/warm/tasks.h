@@ -1,0 +1,21 @@
+/* The work of one `kerncache warm`. */
+#pragma once
+
+#include "client/cli/warm/task.h"
+
+/* Zeroed is empty. */
+struct kc_tasks {
+    struct kc_task *items;
+    size_t count;
+    size_t capacity;
+    json_t *seen; /* the entries, as keys */
+};
+
+void kc_tasks_deinit(struct kc_tasks *tasks);
+
+/* `archs` is a list of strings. Unless it is empty, it takes the place of what an entry says. */
+int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t *archs);
+int kc_tasks_add_kernel(struct kc_tasks *tasks, json_t *entry, const json_t *archs);
+
+/* Does those that have not failed yet. It fails only if the daemon is of no use for any. */
+int kc_tasks_run(struct kc_tasks *tasks, const struct kc_warming *warming);

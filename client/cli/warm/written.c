@@ -1,0 +1,164 @@
+#include "client/cli/warm/written.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "client/cli/manifest/json.h"
+#include "common/base/error.h"
+#include "common/base/map.h"
+#include "common/fs/stamp.h"
+#include "common/wire/protocol.h"
+
+struct made {
+    struct made *earlier;
+    const json_t *text; /* NULL for a folder */
+    struct kc_stamp stamp;
+    size_t users;
+    char path[];
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static struct kc_map by_path;
+static struct made *latest;
+
+static struct made *find(const json_t *file)
+{
+    KC_BUFFER(path);
+    kc_json_get_bytes(&path, json_object_get(file, "file"));
+    return kc_map_get(&by_path, kc_buffer_span(&path));
+}
+
+static int remember(const char *path, const json_t *text)
+{
+    struct made *made = calloc(1, sizeof(*made) + strlen(path) + 1);
+    if (!made)
+        return kc_fail_memory();
+    memcpy(made->path, path, strlen(path) + 1);
+    made->text = text;
+    kc_stamp_path(&made->stamp, path);
+    made->earlier = latest;
+    latest = made;
+    return kc_map_put(&by_path, kc_span_text(made->path), made);
+}
+
+/* The job may have started meanwhile, and written the file for itself. */
+static void take_away(const struct made *made)
+{
+    struct kc_stamp now;
+    if (!made->text)
+        rmdir(made->path);
+    else if (kc_stamp_path(&now, made->path) == 0 && kc_stamp_equal(&now, &made->stamp))
+        unlink(made->path);
+}
+
+static int make_folders(char *path)
+{
+    int rc = 0;
+    for (char *slash = path; rc == 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        if (mkdir(path, 0700) == 0)
+            rc = remember(path, NULL);
+    }
+    return rc;
+}
+
+static int compare(const char *path, struct kc_span text)
+{
+    KC_BUFFER(present);
+    struct kc_stamp stamp;
+    int rc = kc_stamp_load(&stamp, path, &present, KC_MAX_HEADER_BYTES);
+    if (rc == 0 && !kc_span_equal(kc_buffer_span(&present), text))
+        return kc_fail(KC_EINVAL, "%s is not as the job wrote it; move it away, or record anew",
+                       path);
+    return rc;
+}
+
+static int put_back(const json_t *file)
+{
+    const json_t *value = json_object_get(file, "text");
+    struct made *made = find(file);
+    if (made && json_equal(made->text, value))
+        return 0;
+    if (made)
+        take_away(made);
+
+    KC_BUFFER(path);
+    KC_BUFFER(text);
+    kc_json_get_bytes(&path, json_object_get(file, "file"));
+    kc_json_get_bytes(&text, value);
+    int rc = path.failed || text.failed ? kc_fail_memory() : make_folders(path.data);
+    if (rc < 0)
+        return rc;
+    FILE *stream = fopen(path.data, "wxe");
+    if (!stream && errno == EEXIST)
+        return compare(path.data, kc_buffer_span(&text));
+    if (!stream)
+        return kc_fail(KC_EINVAL, "cannot put back %s, which the job wrote: %m", path.data);
+
+    bool is_whole = fwrite(kc_buffer_text(&text), 1, text.size, stream) == text.size;
+    if (fclose(stream) != 0 || !is_whole) {
+        kc_error_set("cannot put back %s, which the job wrote: %m", path.data);
+        unlink(path.data);
+        return KC_EIO;
+    }
+    return remember(path.data, value);
+}
+
+static bool is_in_the_way(const json_t *files)
+{
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        const struct made *made = find(file);
+        if (made && made->users && !json_equal(made->text, json_object_get(file, "text")))
+            return true;
+    }
+    return false;
+}
+
+static void count_users(const json_t *files, int change)
+{
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        struct made *made = find(json_array_get(files, i));
+        if (made)
+            made->users += change;
+    }
+}
+
+int kc_written_acquire(const json_t *files)
+{
+    pthread_mutex_lock(&mutex);
+    while (is_in_the_way(files))
+        pthread_cond_wait(&released, &mutex);
+    int rc = 0;
+    for (size_t i = 0; i < json_array_size(files) && rc == 0; i++)
+        rc = put_back(json_array_get(files, i));
+    if (rc == 0)
+        count_users(files, 1);
+    pthread_mutex_unlock(&mutex);
+    return rc;
+}
+
+void kc_written_release(const json_t *files)
+{
+    pthread_mutex_lock(&mutex);
+    count_users(files, -1);
+    pthread_cond_broadcast(&released);
+    pthread_mutex_unlock(&mutex);
+}
+
+void kc_written_remove_all(void)
+{
+    pthread_mutex_lock(&mutex);
+    kc_map_deinit(&by_path);
+    while (latest) {
+        struct made *made = latest;
+        latest = made->earlier;
+        take_away(made);
+        free(made);
+    }
+    pthread_mutex_unlock(&mutex);
+}

@@ -1,0 +1,237 @@
+#include "client/lib/core/lease.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "client/lib/base/process.h"
+#include "client/lib/core/record.h"
+#include "client/lib/core/result.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+
+static void *beat(void *argument)
+{
+    struct kc_lease *lease = argument;
+    struct kc_frame_header heartbeat = kc_frame_header(KC_MSG_HEARTBEAT, 0);
+    pthread_mutex_lock(&lease->lock);
+    while (!lease->stopping) {
+        uint64_t due_ms = kc_now_ms() + lease->interval_ms;
+        struct timespec due = kc_timespec_of_ms(due_ms);
+        /* So short a frame goes whole or not at all. */
+        if (pthread_cond_timedwait(&lease->stopped, &lease->lock, &due) == ETIMEDOUT)
+            send(lease->call->exchange.connection->link.fd, &heartbeat, sizeof(heartbeat),
+                 MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    pthread_mutex_unlock(&lease->lock);
+    return NULL;
+}
+
+static int start_heartbeat(struct kc_lease *lease)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&lease->stopped, &attributes);
+    pthread_mutex_init(&lease->lock, NULL);
+
+    int rc = kc_process_start_thread(&lease->thread, beat, lease);
+    if (rc == 0)
+        lease->pid = getpid();
+    return rc;
+}
+
+static void stop_heartbeat(struct kc_lease *lease)
+{
+    if (lease->pid != getpid())
+        return;
+    pthread_mutex_lock(&lease->lock);
+    lease->stopping = true;
+    pthread_cond_signal(&lease->stopped);
+    pthread_mutex_unlock(&lease->lock);
+    pthread_join(lease->thread, NULL);
+    lease->pid = 0;
+}
+
+int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span terms)
+{
+    KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = malloc(sizeof(*lease));
+    if (!lease)
+        return kc_fail_memory();
+    *lease =
+        (struct kc_lease){.call = call,
+                          .notes_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .started_ms = kc_now_ms(),
+                          .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U)};
+    int rc = start_heartbeat(lease);
+    if (rc == 0)
+        *out = KC_TAKE(lease);
+    return rc;
+}
+
+static void free_call(struct kc_call *call)
+{
+    kc_call_deinit(call);
+    free(call);
+}
+KC_DEFINE_CLEANUP(struct kc_call *, free_call)
+
+void kc_lease_free(struct kc_lease *lease)
+{
+    if (!lease)
+        return;
+    stop_heartbeat(lease);
+    if (lease->owns_call)
+        free_call(lease->call);
+    kc_notes_deinit(&lease->notes);
+    kc_buffer_deinit(&lease->artifact);
+    free(lease);
+}
+
+static int claim(const struct kc_request *request, struct kc_result **result,
+                 struct kc_lease **lease)
+{
+    KC_CLEANUP(free_callp) struct kc_call *call = malloc(sizeof(*call));
+    struct kc_message answer = {0};
+    int rc = call ? kc_call_init(call, request, NULL) : kc_fail_memory();
+    if (rc < 0 || (rc = kc_call_look_up(call, &answer)) < 0)
+        return rc;
+
+    if (answer.type == KC_MSG_RESULT) {
+        rc = kc_result_new(result, call, answer.body, answer.body);
+        if (rc == 0)
+            *lease = NULL;
+    } else if ((rc = kc_lease_new(lease, call, answer.body)) == 0) {
+        (*lease)->owns_call = true;
+        call = NULL;
+        *result = NULL;
+    }
+    return rc;
+}
+
+int kc_claim(const struct kc_request *request, struct kc_result **result, struct kc_lease **lease)
+{
+    if (request->kind != KC_SPEC_RECIPE)
+        return kc_fail(KC_EINVAL, "only a recipe can be claimed; a source is for kc_compile()");
+    struct kc_recording recording;
+    kc_recording_begin(&recording, request, NULL);
+    int rc = claim(request, result, lease);
+    kc_recording_end(&recording, rc == 0 ? *result : NULL);
+    return rc;
+}
+
+int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc)
+{
+    for (; rc < 0 && lease; lease = lease->call->request->parent) {
+        pthread_mutex_lock(&lease->notes_lock);
+        if (!lease->uncacheable[0])
+            snprintf(lease->uncacheable, sizeof(lease->uncacheable), "%s", kc_error_message());
+        pthread_mutex_unlock(&lease->notes_lock);
+    }
+    return rc;
+}
+
+void kc_lease_note_in_parent(const struct kc_request *request, const char *real_path)
+{
+    const struct kc_buffer *kept = &request->kept_from_parent;
+    if (request->parent && !(kept->size > 0 && kc_text_after(real_path, kept->data)))
+        kc_lease_note(request->parent, real_path);
+}
+
+int kc_lease_note_fixed(struct kc_lease *lease, const char *fixed_path, const char *real_path)
+{
+    kc_lease_note_in_parent(lease->call->request, real_path);
+    pthread_mutex_lock(&lease->notes_lock);
+    int rc = kc_notes_add(&lease->notes, fixed_path, real_path);
+    pthread_mutex_unlock(&lease->notes_lock);
+    return kc_lease_mark_uncacheable(lease, rc);
+}
+
+int kc_lease_note(struct kc_lease *lease, const char *path)
+{
+    KC_BUFFER(real);
+    KC_BUFFER(fixed);
+    int rc = kc_path_absolute(&real, path);
+    kc_folders_to_fixed(&lease->call->folders, &fixed, kc_buffer_text(&real));
+    if (rc == 0)
+        rc = kc_buffer_check(&fixed);
+    return rc < 0 ? kc_lease_mark_uncacheable(lease, rc)
+                  : kc_lease_note_fixed(lease, fixed.data, real.data);
+}
+
+int kc_lease_add_part(struct kc_lease *lease, const char *name, const void *bytes, size_t size)
+{
+    if (size > KC_MAX_ARTIFACT_BYTES - KC_MIN(lease->artifact.size, KC_MAX_ARTIFACT_BYTES))
+        return kc_fail(KC_ELIMIT, "the artifact is past the limit of %zu MiB",
+                       KC_MAX_ARTIFACT_BYTES >> 20);
+    kc_put_text(&lease->artifact, KC_TAG_PART_NAME, name);
+    kc_put(&lease->artifact, KC_TAG_PART, KC_SPAN(size > 0 ? bytes : "", size));
+    return kc_buffer_check(&lease->artifact);
+}
+
+/* `outcome` holds ARTIFACT, or CODE and TEXT. Gives the fields of RESULT, or none. */
+static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *outcome)
+{
+    struct kc_exchange *exchange = &lease->call->exchange;
+    stop_heartbeat(lease);
+    KC_BUFFER(head);
+    kc_buffer_append(&head, kc_buffer_span(&lease->call->message));
+    kc_put_number(&head, KC_TAG_COST_MS, kc_now_ms() - lease->started_ms);
+    kc_buffer_append(&head, kc_buffer_span(&lease->notes.paths));
+
+    /* The result is at hand, so neither the caller's timeout nor a lost daemon may cost it. */
+    kc_deadline_init(&exchange->deadline, NULL);
+    exchange->connect_mode = KC_CONNECT_ANY;
+    exchange->notes = &lease->notes;
+    struct kc_message answer = {0};
+    kc_error_set("%s", lease->uncacheable);
+    bool cached = !lease->uncacheable[0] && !lease->handed_in && !head.failed && !outcome->failed &&
+                  kc_exchange_run(exchange, KC_MSG_PUBLISH, kc_buffer_span(&head),
+                                  kc_buffer_span(outcome), &answer) == 0 &&
+                  answer.type == KC_MSG_RESULT;
+    if (answer.type == KC_MSG_ERROR)
+        kc_get_error(answer.body);
+    lease->handed_in = true;
+    if (!cached)
+        kc_exchange_deinit(exchange); /* so that a waiter takes over now */
+    return cached ? answer.body : KC_SPAN("", 0);
+}
+
+int kc_lease_hand_in(struct kc_lease *lease, struct kc_result **out)
+{
+    int rc = kc_buffer_check(&lease->artifact);
+    if (rc < 0)
+        return rc;
+    KC_BUFFER(outcome);
+    kc_put(&outcome, KC_TAG_ARTIFACT, kc_buffer_span(&lease->artifact));
+    struct kc_span head = publish(lease, &outcome);
+    kc_buffer_deinit(&outcome);
+    return out ? kc_result_new(out, lease->call, head, kc_buffer_span(&lease->artifact)) : 0;
+}
+
+void kc_lease_hand_in_failure(struct kc_lease *lease, int rc, const char *text)
+{
+    KC_BUFFER(outcome);
+    kc_put_error(&outcome, rc, text);
+    publish(lease, &outcome);
+}
+
+int kc_lease_publish(struct kc_lease *lease, const char *log, struct kc_result **out)
+{
+    KC_BUFFER(fixed);
+    kc_folders_fix_text(&lease->call->folders, &fixed, log ? log : "");
+    kc_put(&lease->artifact, KC_TAG_LOG, kc_buffer_span(&fixed));
+    struct kc_recording recording;
+    kc_recording_begin(&recording, lease->call->request, NULL);
+    int rc = kc_lease_hand_in(lease, out);
+    kc_recording_end(&recording, rc == 0 && out ? *out : NULL);
+    return rc;
+}
+
+void kc_lease_fail(struct kc_lease *lease, const char *log)
+{
+    KC_BUFFER(fixed);
+    kc_folders_fix_text(&lease->call->folders, &fixed, log ? log : "");
+    kc_lease_hand_in_failure(lease, KC_EBUILD, kc_buffer_text(&fixed));
+}

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "client/lib/files/batch.h"
+#include "client/lib/files/folders.h"
+#include "common/cuda/spec.h"
+
+struct kc_request {
+    enum kc_spec_kind kind;
+    bool verbatim;         /* a program's own call of NVRTC: nothing is translated or added */
+    struct kc_buffer path; /* absolute; for a recipe or a verbatim call, its name */
+    struct kc_buffer source;
+    bool source_is_on_disk;
+    struct kc_buffer options;     /* OPTION fields, as they were given */
+    struct kc_buffer expressions; /* EXPRESSION fields */
+    struct kc_buffer headers;     /* HEADER_NAME and HEADER_TEXT fields */
+    struct kc_arch arch;          /* zeroed for the default */
+    struct kc_buffer nvrtc;
+    enum kc_output output;
+    struct kc_folders folders;         /* of a recipe */
+    struct kc_buffer copies;           /* COPY fields */
+    struct kc_lease *parent;           /* or NULL */
+    struct kc_buffer kept_from_parent; /* a folder, with a final slash */
+
+    uint64_t timeout_ms;
+    kc_wait_fn *on_wait;
+    void *wait_context;
+    bool background; /* behind interactive builds */
+    bool explain; /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
+
+    struct kc_buffer manifest_entry;     /* of an extension, in JSON */
+    struct kc_buffer kept_from_manifest; /* a folder, with a final slash */
+
+    /* For asking on behalf of a job that ran elsewhere. */
+    struct kc_buffer working_folder;   /* empty for this process's */
+    bool daemon_chooses;               /* the NVRTC, whatever the environment has */
+    unsigned driver;                   /* the version that it then chooses for, or 0 */
+    struct kc_buffer nvcc;             /* empty for this process's */
+    struct kc_buffer nvcc_environment; /* TEXT fields */
+    struct kc_batch *batch;            /* or NULL */
+};
+
+int kc_request_new_verbatim(struct kc_request **out, const char *name, const void *source,
+                            size_t size);
+
+/* As kc_path_absolute(), from the request's working folder. */
+int kc_request_resolve(const struct kc_request *request, struct kc_buffer *out, const char *path);
+
+KC_DEFINE_CLEANUP(struct kc_request *, kc_request_free)

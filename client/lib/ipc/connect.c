@@ -1,0 +1,176 @@
+#include "client/lib/ipc/connect.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "client/lib/base/process.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/namespaces.h"
+#include "common/fs/paths.h"
+#include "common/fs/private_folder.h"
+
+#define RESTART_MS (3 * KC_SECOND_MS) /* for a daemon whose socket is there, but dead */
+#define RETURN_MS (40 * KC_SECOND_MS) /* for one that went away, and may be draining */
+#define START_MS (70 * KC_SECOND_MS)
+#define POLL_MS 5
+
+static bool is_service_user(uid_t uid)
+{
+    char strings[4096];
+    struct passwd account, *found;
+    return getpwnam_r(KC_SERVICE_USER, &account, strings, sizeof(strings), &found) == 0 && found &&
+           account.pw_uid == uid;
+}
+
+/* The daemon is sent the user's sources, and what it answers is run. */
+static int check_peer(int fd, const char *path, bool is_private)
+{
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return kc_fail(KC_EUNREACHABLE, "cannot tell who listens on %s: %m", path);
+    if (peer.uid == geteuid() || peer.uid == 0 || is_service_user(peer.uid) ||
+        (!is_private && peer.uid == kc_unmapped_uid()))
+        return 0;
+    return kc_fail(KC_EDENIED,
+                   "the daemon on %s runs as user %u, who is not you, root or " KC_SERVICE_USER
+                   ", so it is not trusted",
+                   path, peer.uid);
+}
+
+static int unreachable(const char *path)
+{
+    return kc_fail(KC_EUNREACHABLE, "cannot reach the daemon on %s: %m", path);
+}
+
+static bool is_nobody_there(void)
+{
+    return errno == ENOENT || errno == ECONNREFUSED;
+}
+
+static int absent(const char *path)
+{
+    return kc_fail(KC_ENOENT, "no daemon runs on %s", path);
+}
+
+/* A full backlog means that a daemon is there. */
+static int connect_patiently(int fd, const char *path, uint64_t dead_ms, uint64_t missing_ms,
+                             struct kc_deadline *deadline)
+{
+    for (uint64_t since_ms = kc_now_ms(); kc_socket_connect(fd, path) < 0;) {
+        uint64_t limit_ms = errno == EAGAIN || errno == EINTR ? RETURN_MS
+                            : errno == ECONNREFUSED           ? dead_ms
+                            : errno == ENOENT                 ? missing_ms
+                                                              : 0;
+        if (kc_now_ms() - since_ms >= limit_ms)
+            return unreachable(path);
+        kc_deadline_set_status(deadline, "waiting for the daemon");
+        int rc = kc_deadline_check(deadline);
+        if (rc < 0)
+            return rc;
+        poll(NULL, 0, POLL_MS);
+    }
+    return 0;
+}
+
+/* All that it gets of the environment is where the user's own files are. */
+static int spawn_daemon(const char *folder, int output_fd)
+{
+    static const char *const kept[] = {"HOME=", "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="};
+    char *environment[KC_COUNT(kept) + 1] = {0};
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry && count < KC_COUNT(kept); entry++)
+        for (size_t i = 0; i < KC_COUNT(kept); i++)
+            if (kc_text_after(*entry, kept[i]))
+                environment[count++] = *entry;
+
+    pid_t pid;
+    char *arguments[] = {"kerncached", "--detach", "--dir", (char *)folder, NULL};
+    int rc = kc_process_spawn(&pid, arguments, environment, output_fd, true);
+    if (rc == 0)
+        kc_process_reap(pid);
+    return rc;
+}
+
+/*
+ * Any number of processes may do this at once: the daemons agree among themselves, by a lock, on
+ * which stays. KC_ENOENT if it ended without a word, as when it was killed or found another.
+ */
+static int start_daemon(int fd, const char *folder, const char *path, struct kc_deadline *deadline,
+                        uint64_t deadline_ms)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return kc_fail(KC_EUNREACHABLE, "cannot start kerncached: %m");
+    KC_CLEANUP(kc_closep) int output_fd = fds[0];
+    int rc = spawn_daemon(folder, fds[1]);
+    close(fds[1]);
+
+    char said[1024];
+    size_t size = 0;
+    for (bool ended = false; rc == 0; rc = kc_deadline_check(deadline)) {
+        if (kc_socket_connect(fd, path) == 0)
+            return 0;
+        if (ended && size > 0)
+            return kc_fail(KC_EUNREACHABLE, "cannot start a private daemon: %.*s", (int)size - 1,
+                           said);
+        if (kc_now_ms() > deadline_ms)
+            return unreachable(path);
+        if (ended)
+            return KC_ENOENT;
+        if (poll(&(struct pollfd){output_fd, POLLIN, 0}, 1, 4 * POLL_MS) > 0) {
+            ssize_t count = read(output_fd, said + size, sizeof(said) - size);
+            ended = count <= 0;
+            size += ended ? 0 : (size_t)count;
+        }
+    }
+    return rc;
+}
+
+static int connect_private(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline)
+{
+    KC_BUFFER(folder);
+    KC_BUFFER(path);
+    int rc = kc_private_folder(&folder);
+    kc_buffer_printf(&path, "%s/" KC_SOCKET_NAME, kc_buffer_text(&folder));
+    if (rc < 0 || (rc = kc_buffer_check(&path)) < 0)
+        return rc;
+
+    rc = connect_patiently(fd, path.data, 0, 0, deadline);
+    if (rc == KC_EUNREACHABLE && is_nobody_there()) {
+        if (mode == KC_CONNECT_RUNNING)
+            return absent(path.data);
+        kc_deadline_set_status(deadline, "starting the daemon");
+        uint64_t deadline_ms = kc_now_ms() + START_MS;
+        rc = KC_ENOENT;
+        for (int attempts = 10; rc == KC_ENOENT && attempts > 0; attempts--)
+            rc = start_daemon(fd, folder.data, path.data, deadline, deadline_ms);
+        if (rc == KC_ENOENT)
+            rc = kc_fail(KC_EUNREACHABLE, "the private daemon ends as soon as it starts; see %s",
+                         folder.data);
+    }
+    return rc < 0 ? rc : check_peer(fd, path.data, true);
+}
+
+int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline)
+{
+    const char *named = secure_getenv("KERNCACHE_SOCKET"), *folder = secure_getenv("KERNCACHE_DIR");
+    if (named && *named) {
+        uint64_t missing_ms = mode == KC_CONNECT_AGAIN ? RETURN_MS : 0;
+        int rc = connect_patiently(fd, named, mode == KC_CONNECT_ANY ? RESTART_MS : missing_ms,
+                                   missing_ms, deadline);
+        if (rc == KC_EUNREACHABLE && mode == KC_CONNECT_RUNNING && is_nobody_there())
+            return absent(named);
+        return rc < 0 ? rc : check_peer(fd, named, false);
+    }
+    if (!folder || !*folder) {
+        int rc = connect_patiently(fd, KC_SYSTEM_SOCKET, mode == KC_CONNECT_AGAIN ? RESTART_MS : 0,
+                                   0, deadline);
+        if (rc != KC_EUNREACHABLE)
+            return rc < 0 ? rc : check_peer(fd, KC_SYSTEM_SOCKET, false);
+    }
+    return connect_private(fd, mode, deadline);
+}

@@ -1,0 +1,201 @@
+#include "client/lib/nvrtc/own_worker.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "client/lib/base/process.h"
+#include "client/lib/core/lease.h"
+#include "client/lib/files/standard_headers.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/cuda/nvrtc_archs.h"
+#include "common/wire/worker_exit.h"
+
+/* By the kernel for want of memory, or by an operator: it says nothing about the source. */
+#define MOST_KILLS 3
+
+struct worker {
+    struct kc_lease *lease;
+    struct kc_link link;
+    pid_t pid;
+    bool killed;
+    uint64_t memory_bytes, timeout_ms;
+    struct kc_buffer served; /* stamps: a file's number is its place here */
+};
+
+static void worker_deinit(struct worker *worker)
+{
+    if (worker->pid > 0) {
+        kill(worker->pid, SIGKILL);
+        kc_process_reap(worker->pid);
+    }
+    kc_link_deinit(&worker->link);
+    kc_buffer_deinit(&worker->served);
+    kc_lease_free(worker->lease);
+}
+
+static int on_idle(void *context)
+{
+    struct worker *worker = context;
+    if (kc_now_ms() - worker->lease->started_ms > worker->timeout_ms)
+        return kc_fail(KC_ETIMEOUT, "the compile was stopped after %s (build.timeout)",
+                       kc_format_ms(worker->timeout_ms).text);
+    return kc_deadline_check(&worker->lease->call->exchange.deadline);
+}
+
+static int spawn(struct worker *worker, const struct kc_nvrtc_install *install)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return kc_fail(KC_EIO, "cannot make a socket for a worker: %m");
+    KC_CLEANUP(kc_closep) int theirs = fds[1];
+    worker->link = (struct kc_link){.fd = fds[0], .idle = on_idle, .context = worker};
+    kc_link_set_tick(&worker->link, KC_TICK_MS);
+
+    char memory[24];
+    snprintf(memory, sizeof(memory), "%llu", (unsigned long long)worker->memory_bytes);
+    char *arguments[] = {KC_WORKER_PROGRAM, install->library.data, install->builtins.data, memory,
+                         NULL};
+    return kc_process_spawn(&worker->pid, arguments, (char *[]){NULL}, theirs, false);
+}
+
+static int receive(struct worker *worker, struct kc_message *out)
+{
+    int rc = kc_link_receive(&worker->link, out);
+    if (rc == KC_EUNREACHABLE) {
+        int status = kc_process_reap(worker->pid);
+        worker->killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+        rc = kc_worker_exit_error(status, worker->memory_bytes);
+        worker->pid = 0;
+    }
+    return rc == 0 && out->type == KC_MSG_ERROR ? kc_get_error(out->body) : rc;
+}
+
+static int tell(struct worker *worker, enum kc_message_type type, const struct kc_buffer *fields)
+{
+    int rc = kc_link_send_fields(&worker->link, type, fields);
+    return rc == KC_EUNREACHABLE ? 0 : rc; /* the next receive finds the cause */
+}
+
+/* The entry is filed under the NVRTC that the lookup named, so that must be the one that ran. */
+static int start(struct worker *worker)
+{
+    struct kc_lease *lease = worker->lease;
+    const struct kc_call *call = lease->call;
+    const struct kc_nvrtc_install *install = &call->nvrtc.install;
+    struct kc_message ready;
+    int rc = kc_lease_note_fixed(lease, KC_FIXED_LIBRARY, install->library.data);
+    if (rc == 0)
+        rc = kc_lease_note_fixed(lease, KC_FIXED_BUILTINS, install->builtins.data);
+    kc_buffer_truncate(&lease->notes.paths, 0); /* they are in the request, not the trace */
+    if (rc == 0)
+        rc = spawn(worker, install);
+    if (rc == 0)
+        rc = receive(worker, &ready);
+    if (rc == 0)
+        rc = kc_nvrtc_check_arch(ready.body, call->spec.arch.number);
+    if (rc < 0)
+        return rc;
+
+    const struct kc_stamp *named[] = {&call->nvrtc.library, &call->nvrtc.builtins};
+    for (size_t i = 0; i < KC_COUNT(named); i++) {
+        struct kc_stamp loaded;
+        if (kc_stamp_get(&loaded, NULL, kc_field_seek(&ready.body, KC_TAG_FILE)) < 0 ||
+            !kc_stamp_equal(&loaded, named[i]))
+            kc_lease_mark_uncacheable(lease,
+                                      kc_fail(KC_ECANCELED, "NVRTC changed while it was loaded"));
+    }
+    KC_BUFFER(order);
+    kc_put(&order, KC_TAG_SPEC, call->spec.fields);
+    kc_put_number(&order, KC_TAG_FOLDER_COUNT,
+                  kc_fields_count(kc_buffer_span(&install->folders), KC_TAG_FOLDER));
+    return tell(worker, KC_MSG_COMPILE, &order);
+}
+
+static uint64_t number_of(struct worker *worker, const struct kc_stamp *stamp)
+{
+    const struct kc_stamp *served = (const struct kc_stamp *)worker->served.data;
+    size_t count = worker->served.size / sizeof(*served);
+    for (size_t i = 0; i < count; i++)
+        if (served[i].inode == stamp->inode && served[i].device == stamp->device)
+            return i;
+    kc_buffer_append(&worker->served, KC_SPAN_OF(*stamp));
+    return count;
+}
+
+static int serve_header(struct worker *worker, const char *path)
+{
+    KC_BUFFER(real);
+    KC_BUFFER(text);
+    struct kc_stamp stamp;
+    kc_folders_to_real(&worker->lease->call->folders, &real, path);
+    int rc = real.failed ? kc_fail_memory() : kc_lease_note_fixed(worker->lease, path, real.data);
+    if (rc == 0)
+        rc = kc_header_load(&stamp, real.data, &text);
+    if (rc != 0)
+        return rc;
+
+    KC_BUFFER(header);
+    kc_put_number(&header, KC_TAG_STATE, stamp.state);
+    if (stamp.state == KC_FILE_REGULAR)
+        kc_put_number(&header, KC_TAG_NUMBER, number_of(worker, &stamp));
+    kc_put(&header, KC_TAG_TEXT, kc_buffer_span(&text));
+    return worker->served.failed ? kc_fail_memory() : tell(worker, KC_MSG_HEADER, &header);
+}
+
+static int compile(struct worker *worker)
+{
+    struct kc_message message;
+    int rc = start(worker);
+    while (rc == 0 && (rc = receive(worker, &message)) == 0) {
+        if (message.type != KC_MSG_READ) {
+            kc_buffer_append(&worker->lease->artifact, message.body);
+            return 0;
+        }
+        rc = serve_header(worker, kc_get_text(message.body, KC_TAG_PATH));
+        if (rc == 0)
+            rc = on_idle(worker);
+    }
+    return rc;
+}
+
+static int compile_despite_kills(struct worker *worker)
+{
+    for (unsigned kills = 1;; kills++) {
+        int rc = compile(worker);
+        if (!worker->killed || kills == MOST_KILLS)
+            return rc;
+        worker->killed = false;
+        kc_link_deinit(&worker->link);
+        kc_buffer_deinit(&worker->served);
+        kc_notes_deinit(&worker->lease->notes);
+    }
+}
+
+int kc_own_worker_build(struct kc_call *call, struct kc_span terms, struct kc_result **out)
+{
+    if (call->nvrtc.install.version == 0)
+        return kc_fail(KC_EPROTOCOL, "the daemon gave a lease to a caller without an NVRTC");
+    KC_CLEANUP(worker_deinit)
+    struct worker worker = {.link.fd = -1,
+                            .memory_bytes = kc_get_number(terms, KC_TAG_MEMORY_BYTES),
+                            .timeout_ms = kc_get_number(terms, KC_TAG_TIMEOUT_MS)};
+    kc_deadline_set_status(&call->exchange.deadline, "building");
+    int rc = kc_lease_new(&worker.lease, call, terms);
+    if (rc == 0)
+        rc = compile_despite_kills(&worker);
+    if (rc == 0)
+        return kc_lease_hand_in(worker.lease, out);
+
+    if (rc == KC_EBUILD || rc == KC_EINVAL) {
+        KC_CLEANUP(kc_freep) char *log = strdup(kc_error_message());
+        if (log) {
+            kc_lease_hand_in_failure(worker.lease, rc, log);
+            kc_error_set("%s", log);
+        }
+    }
+    return kc_call_fail(call, rc);
+}

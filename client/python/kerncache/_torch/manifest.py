@@ -1,0 +1,88 @@
+"""An extension as an entry of a manifest. docs/warming.md has the format."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from kerncache._errors import Error
+from kerncache._torch import toolchain
+from kerncache._torch.plan import Plan
+
+_NOT_FOR_JSON = re.compile("[\0\udc80-\udcff]")
+_ARCH = re.compile(r"\b(?:sm|compute)_(\d+[af]?)\b")
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _encoded(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_encoded, value))
+    if isinstance(value, str) and _NOT_FOR_JSON.search(value):
+        return {"hex": os.fsencode(value).hex()}
+    return value
+
+
+def decode_word(members: dict[str, Any]) -> object:
+    """An `object_hook` for reading an entry."""
+    return os.fsdecode(bytes.fromhex(members["hex"])) if list(members) == ["hex"] else members
+
+
+@functools.cache
+def _digest(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return ""
+
+
+def _compilers(plan: Plan) -> list[dict[str, str]]:
+    names = {plan.link[0], *(step.command[0] for step in plan.compiles)}
+    names |= {toolchain.host_compiler(s.command, s.cuda, plan.environment) for s in plan.compiles}
+    paths = {shutil.which(name, path=plan.environment["PATH"]) for name in names}
+    return [{"file": path, "sha256": _digest(path)} for path in sorted(filter(None, paths))]
+
+
+def _architecture(plan: Plan) -> dict[str, object]:
+    """One that stands alone can be exchanged for another, by `warm --arch`."""
+    words = [word for step in plan.compiles if step.cuda for word in step.command]
+    found = {number for word in words if "/" not in word for number in _ARCH.findall(word)}
+    if len(found) != 1:
+        return {}
+    number = found.pop()
+    cuda = sys.modules["torch"].cuda
+    is_listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "native") not in ("", "native")
+    # Where PyTorch has asked the GPU, it has started CUDA, which recording must not do.
+    gpu = "{}{}".format(*cuda.get_device_capability()) if cuda.is_initialized() else None
+    return {"arch": f"sm_{number}", "follows_gpu": not is_listed and gpu == number}
+
+
+def entry_for(plan: Plan) -> str:
+    lines = {name: text.split("\n") for name, text in plan.generated.items()}
+    entry = {
+        "name": plan.name,
+        **_architecture(plan),
+        "python": sys.executable,
+        "compilers": _compilers(plan),
+        "plan": {**plan.to_json(), "generated": lines},
+    }
+    return json.dumps(_encoded(entry))
+
+
+def plan_of(entry: dict[str, Any]) -> Plan:
+    """Raises Error unless this machine has the job's compilers, as the job would miss."""
+    for compiler in entry.get("compilers", []):
+        path = compiler["file"]
+        if _digest(path) != compiler["sha256"]:
+            state = "is not the one that the job used" if _digest(path) else "is gone"
+            raise Error(f"{path} {state}; warm where the job's compiler is, or record anew")
+    lines = entry["plan"].get("generated", {})
+    texts = {n: text if isinstance(text, str) else "\n".join(text) for n, text in lines.items()}
+    return Plan.from_json({**entry["plan"], "generated": texts})

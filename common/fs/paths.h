@@ -1,0 +1,28 @@
+/* Paths, folders and socket addresses. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/base/buffer.h"
+
+/* Appends `path`, behind the working directory if it is relative, less any "./" and final "/". */
+int kc_path_absolute(struct kc_buffer *out, const char *path);
+
+/* How many bytes of `path` name its folder, without the slash. 0 if there is no slash. */
+size_t kc_path_folder_size(const char *path);
+
+/* What follows the last slash. */
+const char *kc_path_base(const char *path);
+
+/* As mkdir -p. */
+int kc_path_make_folders(const char *path, mode_t mode);
+
+/* The folder of the program or library that holds this code. */
+const char *kc_path_own_folder(void);
+
+/* Appends the path of one of kerncache's programs, which lie beside this code or in ../bin. */
+int kc_path_find_program(struct kc_buffer *out, const char *name);
+
+/* These take a path of any length, and return as connect() and bind() do. */
+int kc_socket_connect(int fd, const char *path);
+int kc_socket_bind(int fd, const char *path);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "common/buffer.h"
-
-/* Appends text for JSON, which takes only UTF-8: every other byte becomes U+FFFD. */
-void kc_utf8_mend(struct kc_buffer *out, const char *text);
