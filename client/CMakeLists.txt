@@ -8,6 +8,20 @@ kc_sanitize(kc_client)
 file(GLOB_RECURSE stand_ins CONFIGURE_DEPENDS lib/files/standard/*)
 set_source_files_properties(lib/files/standard_headers.c PROPERTIES OBJECT_DEPENDS "${stand_ins}")
 
+# Programs such as Python cannot load a sanitized library.
+if(KC_SANITIZE)
+  add_library(kc_client_unsanitized STATIC ${sources})
+  target_link_libraries(kc_client_unsanitized PUBLIC kc_common_unsanitized)
+else()
+  add_library(kc_client_unsanitized ALIAS kc_client)
+endif()
+
+# Gives a module its own copy of the library, which is never mistaken for one that a program links.
+function(kc_embed_client target)
+  target_link_libraries(${target} PRIVATE kc_client_unsanitized)
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete,-Bsymbolic,--exclude-libs,ALL)
+endfunction()
+
 add_library(kerncache SHARED $<TARGET_OBJECTS:kc_client>)
 target_link_libraries(kerncache PRIVATE kc_common)
 # It registers fork handlers and thread destructors, which must not outlive its code.

@@ -12,17 +12,9 @@ endif()
 
 kc_sources(sources native)
 Python_add_library(kc_python MODULE ${sources})
-if(KC_SANITIZE) # Python cannot load a sanitized library
-  kc_sources(library ../lib/*)
-  target_sources(kc_python PRIVATE ${library})
-  target_link_libraries(kc_python PRIVATE kc_common_unsanitized)
-else()
-  target_link_libraries(kc_python PRIVATE kerncache)
-endif()
-file(RELATIVE_PATH to_library ${CMAKE_INSTALL_PREFIX}/${destination} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(
-  kc_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
-                       INSTALL_RPATH $ORIGIN/${to_library})
+kc_embed_client(kc_python)
+set_target_properties(kc_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
+                                           LIBRARY_OUTPUT_DIRECTORY ${package})
 install(TARGETS kc_python DESTINATION ${destination})
 install(DIRECTORY kerncache/ DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
 

@@ -84,8 +84,8 @@ const char *kc_path_own_folder(void)
 
 int kc_path_find_program(struct kc_buffer *out, const char *name)
 {
-    /* The last serves a library in a folder such as /usr/lib/x86_64-linux-gnu. */
-    static const char *const steps[] = {"", "/../bin", "/../../bin"};
+    /* From bin itself, a wheel's package, lib, and a folder such as lib/x86_64-linux-gnu. */
+    static const char *const steps[] = {"", "/bin", "/../bin", "/../../bin"};
     size_t start = out->size;
     for (size_t i = 0; i < KC_COUNT(steps); i++) {
         kc_buffer_printf(out, "%s%s/%s", own_folder, steps[i], name);

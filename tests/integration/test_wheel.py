@@ -98,7 +98,7 @@ def test_the_wheel(work, repository, installation):
     (package,) = installation.folder.glob("lib/*/site-packages/kerncache")
     binaries = [*package.glob("bin/*"), *package.rglob("*.so*")]
     needed = set(re.findall(r"NEEDED.*\[(.+?)[.-]", run("readelf", "-d", *binaries).stdout))
-    assert needed <= {"ld", "libc", "libm", "libkerncache"}
+    assert needed <= {"ld", "libc", "libm"}
 
     # Its hook serves a Python that has PyTorch, but no kerncache.
     if python := os.environ.get("KERNCACHE_TEST_TORCH_OLD"):

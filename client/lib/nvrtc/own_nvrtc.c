@@ -63,7 +63,9 @@ static void put_site_packages(struct kc_buffer *places)
 {
     KC_BUFFER(folder);
     kc_buffer_printf(&folder, "%s", kc_path_own_folder());
-    for (int depth = 0; depth < 2; depth++) /* kerncache/bin or kerncache/lib */
+    /* This code lies in the package's folder, or in its bin or lib. */
+    bool in_package = strcmp(kc_path_base(kc_buffer_text(&folder)), "kerncache") == 0;
+    for (int depth = in_package ? 1 : 2; depth > 0; depth--)
         kc_buffer_truncate(&folder, kc_path_folder_size(kc_buffer_text(&folder)));
     kc_put(places, KC_TAG_PATH, kc_buffer_span(&folder));
 }
