@@ -123,7 +123,7 @@ int kc_calls_trap(void)
 static bool go_blind(void)
 {
     if (errno != ESRCH && errno != EFAULT)
-        kc_report_send(KC_OBSERVE_BLIND, "the arguments of a system call could not be read");
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "the arguments of a system call could not be read");
     return false;
 }
 
@@ -169,7 +169,8 @@ static bool read_path(pid_t thread, int folder, uint64_t address, char out[2 * P
             snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, folder);
         size = readlink(link, out, PATH_MAX - 1);
         if (size <= 0 || out[0] != '/') {
-            kc_report_send(KC_OBSERVE_BLIND, "the folder of a relative path could not be found");
+            kc_report_send(KC_OBSERVE_UNCACHEABLE,
+                           "the folder of a relative path could not be found");
             return false;
         }
         out[size++] = '/';
@@ -191,7 +192,7 @@ static void report_connect(pid_t thread, uint64_t address)
 {
     sa_family_t family;
     if (read_memory(thread, address, &family, sizeof(family)) && family != AF_UNIX)
-        kc_report_send(KC_OBSERVE_BLIND, "it used the network");
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it used the network");
 }
 
 static void report_path(pid_t thread, const struct call *call, const uint64_t arguments[3])
@@ -229,9 +230,9 @@ void kc_calls_report(pid_t thread)
 
     const uint64_t arguments[] = ARGUMENTS(registers);
     if (index >= FOREIGN_CALL)
-        kc_report_send(KC_OBSERVE_BLIND, "it ran a 32-bit program");
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
     else if (calls[index].effect == ESCAPES)
-        kc_report_send(KC_OBSERVE_BLIND, "it changed its view of the file system");
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
     else if (calls[index].effect == CONNECTS)
         report_connect(thread, arguments[1]);
     else

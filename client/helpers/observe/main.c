@@ -6,9 +6,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "client/helpers/observe/calls.h"
@@ -17,28 +18,13 @@
 #include "common/base/descriptors.h"
 
 #define EXIT_CANNOT_RUN 127 /* as a shell has it */
-#define MAX_LOG_BYTES (4 << 20)
 
-static void send_log(void)
-{
-    char piece[PATH_MAX];
-    ssize_t size;
-    for (off_t sent = 0; (size = pread(STDERR_FILENO, piece, sizeof(piece) - 1, sent)) > 0;) {
-        if (sent >= MAX_LOG_BYTES) {
-            kc_report_send(KC_OBSERVE_LOG, "\n(the rest is left out)\n");
-            return;
-        }
-        piece[size] = '\0';
-        kc_report_send(KC_OBSERVE_LOG, piece);
-        sent += size;
-    }
-}
+static struct kc_observe_setup setup;
 
 static _Noreturn void finish(int wait_status)
 {
     char text[16];
     snprintf(text, sizeof(text), "%d", wait_status);
-    send_log();
     kc_report_send(KC_OBSERVE_ENDED, text);
     _exit(EXIT_SUCCESS);
 }
@@ -49,25 +35,69 @@ static _Noreturn void give_up(const char *what, const char *subject)
     finish(W_EXITCODE(EXIT_CANNOT_RUN, 0));
 }
 
+/* Takes one of the library's first packets, with `count` descriptors. */
+static void receive_setup(int *fds, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&setup, sizeof(setup)},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    if (recvmsg(STDIN_FILENO, &message, MSG_CMSG_CLOEXEC) != sizeof(setup))
+        _exit(EXIT_FAILURE);
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (!rights || rights->cmsg_len != CMSG_LEN(count * sizeof(int)))
+        _exit(EXIT_FAILURE);
+    memcpy(fds, CMSG_DATA(rights), count * sizeof(int));
+}
+
+/* Takes the command's output streams as this process's own. Returns its standard input. */
+static int set_up_streams(void)
+{
+    int fds[2];
+    receive_setup(fds, 2);
+    if (dup2(fds[0], STDOUT_FILENO) < 0 || dup2(fds[1], STDERR_FILENO) < 0)
+        _exit(EXIT_FAILURE);
+    if (!setup.inherits)
+        kc_close_inherited();
+    if (!setup.has_input)
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+    receive_setup(fds, 1);
+    return fds[0];
+}
+
+/*
+ * A terminal lets only its foreground process group read, and sends Ctrl-C there. The observer
+ * stays outside, to tell how the command ended.
+ */
+static void join_callers_group(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&setup.ignored_signals, number) == 1)
+            signal(number, SIG_IGN);
+    setpgid(0, setup.process_group);
+}
+
 /* Waits to hear whether it is traced: without a tracer, the filter would fail every file call. */
-static _Noreturn void become_command(int go_ahead, char **command)
+static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     char traced;
     if (read(go_ahead, &traced, 1) != 1)
         _exit(EXIT_CANNOT_RUN);
-    if (!traced)
-        kc_report_send(KC_OBSERVE_BLIND, "ptrace is not permitted here");
-    else if (kc_calls_trap() < 0)
-        kc_report_send(KC_OBSERVE_BLIND, "seccomp filters are not permitted here");
-    if (dup2(nothing, STDIN_FILENO) == STDIN_FILENO)
+    if (setup.inherits)
+        join_callers_group();
+    if (setup.traces && !traced)
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
+    else if (traced && kc_calls_trap() < 0)
+        kc_report_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
+    if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO)
         execvp(command[0], command);
     fprintf(stderr, "cannot run %s: %m\n", command[0]);
     _exit(EXIT_CANNOT_RUN);
 }
 
-static pid_t start_command(char **command)
+static pid_t start_command(int input_fd, char **command)
 {
     int go_ahead[2];
     pid_t child = pipe2(go_ahead, O_CLOEXEC) < 0 ? -1 : fork();
@@ -75,12 +105,12 @@ static pid_t start_command(char **command)
         give_up("start", command[0]);
     if (child == 0) {
         close(go_ahead[1]);
-        become_command(go_ahead[0], command);
+        become_command(go_ahead[0], input_fd, command);
     }
 
     long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
-    char traced = (char)(ptrace(PTRACE_SEIZE, child, NULL, options) == 0);
+    char traced = (char)(setup.traces && ptrace(PTRACE_SEIZE, child, NULL, options) == 0);
     if (write(go_ahead[1], &traced, 1) != 1)
         give_up("start", command[0]);
     return child;
@@ -116,11 +146,7 @@ int main(int argc, char **argv)
         return 2;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    kc_close_inherited();
-    int log = memfd_create("log", MFD_CLOEXEC);
-    if (log < 0 || fcntl(log, F_SETFL, O_APPEND) < 0 || dup2(log, STDOUT_FILENO) < 0 ||
-        dup2(log, STDERR_FILENO) < 0)
-        return EXIT_FAILURE;
+    int input_fd = set_up_streams();
 
     char folder[PATH_MAX + 1];
     snprintf(folder, sizeof(folder), "%s/", argv[1]);
@@ -130,5 +156,5 @@ int main(int argc, char **argv)
         give_up("set", "TMPDIR");
     kc_report_init(argv[2]);
     kc_report_links_along(folder);
-    finish(follow(start_command(argv + 3)));
+    finish(follow(start_command(input_fd, argv + setup.command_index)));
 }

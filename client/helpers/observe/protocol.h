@@ -1,18 +1,32 @@
 /*
- * Between the library and `kerncache-observe FOLDER SCRATCH COMMAND...`, whose standard input is a
- * packet socket. The two ship together, so this is no lasting format. A packet is one of these
- * letters, then a text.
+ * Between the library and `kerncache-observe FOLDER SCRATCH [OUTPUT]... COMMAND...`, whose standard
+ * input is a packet socket. The two ship together, so this is no lasting format.
  */
 #pragma once
 
 #include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
 
 #define KC_OBSERVE_PROGRAM "kerncache-observe"
 #define KC_OBSERVE_PACKET_BYTES (2 * PATH_MAX + 2)
 
+/* The library's first packet, which carries the command's standard output and standard error. */
+struct kc_observe_setup {
+    int command_index; /* of COMMAND among the arguments */
+    bool traces;
+    bool lists_writes;
+    bool inherits;       /* as in struct kc_program */
+    bool has_input;      /* the packet comes once more, and carries the standard input */
+    pid_t process_group; /* for a command that inherits */
+    sigset_t ignored_signals;
+};
+
+/* The observer's packets: one of these letters, then a text. */
 enum kc_observe_packet {
-    KC_OBSERVE_PATH = 'P',  /* the command is held until any packet comes back */
-    KC_OBSERVE_BLIND = 'B', /* why the paths are not all that the command depends on */
-    KC_OBSERVE_LOG = 'L',   /* the next piece of what it printed */
-    KC_OBSERVE_ENDED = 'E', /* its wait status, in decimal */
+    KC_OBSERVE_INPUT = 'I',       /* a path; the command is held until any packet comes back */
+    KC_OBSERVE_UNCACHEABLE = 'U', /* why the paths are not all that the command depends on */
+    KC_OBSERVE_WRITTEN = 'W',     /* a file that it left made, changed or removed */
+    KC_OBSERVE_EXECUTED = 'X',    /* a program or a script */
+    KC_OBSERVE_ENDED = 'E',       /* its wait status, in decimal */
 };

@@ -29,11 +29,11 @@ void kc_report_send(enum kc_observe_packet kind, const char *text)
     char packet[KC_OBSERVE_PACKET_BYTES];
     int size = snprintf(packet, sizeof(packet), "%c%s", kind, text);
     if (size >= (int)sizeof(packet))
-        size = snprintf(packet, sizeof(packet), "%ca path is too long", KC_OBSERVE_BLIND);
+        size = snprintf(packet, sizeof(packet), "%ca path is too long", KC_OBSERVE_UNCACHEABLE);
 
     /* Without the library nobody wants the result, and exiting kills the command. */
     if (send(STDIN_FILENO, packet, size, MSG_NOSIGNAL) < 0 ||
-        (packet[0] == KC_OBSERVE_PATH && recv(STDIN_FILENO, packet, 1, 0) <= 0))
+        (packet[0] == KC_OBSERVE_INPUT && recv(STDIN_FILENO, packet, 1, 0) <= 0))
         _exit(EXIT_FAILURE);
 }
 
@@ -79,7 +79,7 @@ static bool add(struct kc_map *set, const char *path)
 static void report_with_aliases(const char *path, uint64_t applied)
 {
     if (add(&settled_paths, path))
-        kc_report_send(KC_OBSERVE_PATH, path);
+        kc_report_send(KC_OBSERVE_INPUT, path);
 
     for (size_t i = 0; i < alias_count; i++) {
         const char *rest = within(path, aliases[i].target);
@@ -125,7 +125,7 @@ void kc_report_link(const char *path)
     }
     free(link);
     free(target);
-    kc_report_send(KC_OBSERVE_BLIND, "it resolved too many links to folders");
+    kc_report_send(KC_OBSERVE_UNCACHEABLE, "it resolved too many links to folders");
 }
 
 void kc_report_links_along(const char *path)

@@ -1,0 +1,243 @@
+#include "client/lib/command/observe.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "client/helpers/observe/protocol.h"
+#include "client/lib/base/process.h"
+#include "client/lib/core/lease.h"
+#include "common/base/descriptors.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+
+/* A pipe, since a program that opens /dev/stderr would truncate a file. */
+struct stream {
+    int fd;
+    struct kc_buffer *bytes;
+};
+
+struct observer {
+    const struct kc_program *program;
+    struct kc_lease *lease;
+    pid_t pid;
+    int fd;
+    struct stream output, errors;
+    bool cut_short; /* a stream went past the limit */
+    bool ended;
+    struct kc_observation observation;
+};
+
+void kc_observation_deinit(struct kc_observation *observation)
+{
+    kc_buffer_deinit(&observation->output);
+    kc_buffer_deinit(&observation->errors);
+    kc_buffer_deinit(&observation->written);
+    kc_buffer_deinit(&observation->programs);
+}
+
+static void observer_deinit(struct observer *observer)
+{
+    /* Its process group goes, and with the observer every process that it traces. */
+    if (observer->pid > 0 && !observer->ended)
+        kill(-observer->pid, SIGKILL);
+    kc_closep(&observer->fd);
+    kc_closep(&observer->output.fd);
+    kc_closep(&observer->errors.fd);
+    if (observer->pid > 0)
+        kc_process_reap(observer->pid);
+    kc_observation_deinit(&observer->observation);
+}
+
+static void add_words(struct kc_buffer *words, const char *const *list)
+{
+    for (; list && *list; list++)
+        kc_buffer_append(words, KC_SPAN_OF(*list));
+}
+
+static int spawn(struct observer *observer, struct kc_observe_setup *setup)
+{
+    const struct kc_program *program = observer->program;
+    KC_BUFFER(folder);
+    KC_BUFFER(scratch);
+    int rc = kc_path_absolute(&folder, program->folder);
+    if (rc < 0 || (rc = kc_path_absolute(&scratch, program->scratch)) < 0)
+        return rc;
+
+    KC_BUFFER(words);
+    add_words(&words, (const char *[]){KC_OBSERVE_PROGRAM, folder.data, scratch.data, NULL});
+    add_words(&words, program->outputs);
+    setup->command_index = (int)(words.size / sizeof(char *));
+    add_words(&words, program->argv);
+    kc_buffer_append(&words, KC_SPAN_OF((char *){NULL}));
+    if (words.failed)
+        return kc_fail_memory();
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return kc_fail(KC_EIO, "cannot make a socket: %m");
+    observer->fd = ends[0];
+    rc = kc_process_spawn(&observer->pid, (char **)words.data, (char **)program->envp, ends[1],
+                          false);
+    close(ends[1]);
+    return rc;
+}
+
+static int open_stream(struct stream *stream, struct kc_buffer *bytes, int *writing_fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return kc_fail(KC_EIO, "cannot make a pipe: %m");
+    *stream = (struct stream){ends[0], bytes};
+    *writing_fd = ends[1];
+    fcntl(stream->fd, F_SETFL, O_NONBLOCK);
+    return 0;
+}
+
+/* nohup and a shell's `&` ignore these on behalf of a whole process group. */
+static void find_ignored_signals(sigset_t *out)
+{
+    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT};
+    struct sigaction action;
+    for (size_t i = 0; i < KC_COUNT(signals); i++)
+        if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(out, signals[i]);
+}
+
+static int start(struct observer *observer)
+{
+    const struct kc_program *program = observer->program;
+    struct kc_observe_setup setup = {
+        .traces = observer->lease != NULL,
+        .lists_writes = !program->log_only,
+        .inherits = program->inherits,
+        .has_input = program->inherits && fcntl(STDIN_FILENO, F_GETFD) == 0,
+        .process_group = getpgrp(),
+    };
+    if (program->inherits)
+        find_ignored_signals(&setup.ignored_signals);
+
+    KC_CLEANUP(kc_closep) int output_fd = -1;
+    KC_CLEANUP(kc_closep) int errors_fd = -1;
+    int rc = open_stream(&observer->errors, &observer->observation.errors, &errors_fd);
+    if (rc == 0 && !program->log_only)
+        rc = open_stream(&observer->output, &observer->observation.output, &output_fd);
+    if (rc < 0 || (rc = spawn(observer, &setup)) < 0)
+        return rc;
+
+    struct iovec packet = {&setup, sizeof(setup)};
+    bool sent = kc_send_fds(observer->fd, &packet, 1, program->log_only ? errors_fd : output_fd,
+                            errors_fd) &&
+                (!setup.has_input || kc_send_fds(observer->fd, &packet, 1, STDIN_FILENO, -1));
+    /* An observer that has died already is reported as one that dies later. */
+    return sent || errno == EPIPE ? 0 : kc_fail(KC_EIO, "cannot start %s: %m", program->argv[0]);
+}
+
+/* Returns how many bytes it took from the pipe. */
+static size_t read_stream(struct observer *observer, struct stream *stream)
+{
+    char chunk[16 << 10];
+    ssize_t size = stream->fd < 0 ? -1 : read(stream->fd, chunk, sizeof(chunk));
+    if (size == 0)
+        kc_closep(&stream->fd);
+    if (size <= 0)
+        return 0;
+
+    size_t kept = KC_MIN((size_t)size, KC_MAX_STREAM_BYTES - stream->bytes->size);
+    kc_buffer_append(stream->bytes, KC_SPAN(chunk, kept));
+    observer->cut_short |= kept < (size_t)size;
+    return (size_t)size;
+}
+
+/* Takes no more than the pipe holds, as a process that was left behind may write for ever. */
+static void drain_stream(struct observer *observer, struct stream *stream)
+{
+    ssize_t left = stream->fd < 0 ? 0 : fcntl(stream->fd, F_GETPIPE_SZ);
+    for (size_t size; left > 0 && (size = read_stream(observer, stream)) > 0;)
+        left -= (ssize_t)size;
+}
+
+static int receive_packet(struct observer *observer)
+{
+    const char *name = observer->program->argv[0];
+    char packet[KC_OBSERVE_PACKET_BYTES + 1];
+    ssize_t size = recv(observer->fd, packet, sizeof(packet) - 1, MSG_DONTWAIT);
+    if (size <= 0) {
+        observer->ended = true;
+        return kc_fail(KC_ECRASH, KC_OBSERVE_PROGRAM " died while it ran %s", name);
+    }
+
+    packet[size] = '\0';
+    const char *text = packet + 1;
+    switch ((enum kc_observe_packet)packet[0]) {
+    case KC_OBSERVE_INPUT:
+        kc_lease_note(observer->lease, text); /* whose failure costs only the caching */
+        send(observer->fd, "", 1, MSG_NOSIGNAL);
+        break;
+    case KC_OBSERVE_UNCACHEABLE:
+        kc_lease_mark_uncacheable(observer->lease,
+                                  kc_fail(KC_EDENIED, "%s could not be observed: %s", name, text));
+        break;
+    case KC_OBSERVE_WRITTEN:
+        kc_put_text(&observer->observation.written, KC_TAG_PATH, text);
+        break;
+    case KC_OBSERVE_EXECUTED:
+        kc_put_text(&observer->observation.programs, KC_TAG_PATH, text);
+        break;
+    case KC_OBSERVE_ENDED:
+        observer->observation.wait_status = atoi(text);
+        observer->ended = true;
+        break;
+    }
+    return 0;
+}
+
+static int wait_one_tick(struct observer *observer)
+{
+    struct pollfd fds[] = {{observer->fd, POLLIN, 0},
+                           {observer->output.fd, POLLIN, 0},
+                           {observer->errors.fd, POLLIN, 0}};
+    if (poll(fds, KC_COUNT(fds), KC_TICK_MS) < 0)
+        return errno == EINTR ? 0 : kc_fail(KC_EIO, "cannot wait for a command: %m");
+    if (fds[1].revents)
+        read_stream(observer, &observer->output);
+    if (fds[2].revents)
+        read_stream(observer, &observer->errors);
+    return fds[0].revents ? receive_packet(observer) : 0;
+}
+
+static int finish(struct observer *observer)
+{
+    struct kc_observation *observation = &observer->observation;
+    drain_stream(observer, &observer->output);
+    drain_stream(observer, &observer->errors);
+    if (observer->cut_short)
+        kc_buffer_printf(&observation->errors, "\n(the rest is left out)\n");
+    if (observer->cut_short && !observer->program->log_only)
+        kc_lease_mark_uncacheable(observer->lease,
+                                  kc_fail(KC_ELIMIT, "what %s printed is past the limit of %zu MiB",
+                                          observer->program->argv[0], KC_MAX_STREAM_BYTES >> 20));
+
+    bool failed = observation->output.failed || observation->errors.failed ||
+                  observation->written.failed || observation->programs.failed;
+    return failed ? kc_fail_memory() : 0;
+}
+
+int kc_observe(struct kc_observation *out, const struct kc_program *program, struct kc_lease *lease,
+               struct kc_deadline *deadline)
+{
+    KC_CLEANUP(observer_deinit)
+    struct observer observer = {
+        .program = program, .lease = lease, .fd = -1, .output.fd = -1, .errors.fd = -1};
+    int rc = start(&observer);
+    while (rc == 0 && !observer.ended && (rc = kc_deadline_check(deadline)) == 0)
+        rc = wait_one_tick(&observer);
+    if (rc < 0 || (rc = finish(&observer)) < 0)
+        return rc;
+
+    *out = observer.observation;
+    observer.observation = (struct kc_observation){0};
+    return 0;
+}

@@ -1,0 +1,60 @@
+/* Runs a program under kerncache-observe, to learn what it reads, writes and prints. */
+#pragma once
+
+#include "client/lib/base/deadline.h"
+#include "common/base/buffer.h"
+
+/* Of each stream. Past it, `errors` says that the rest is left out, and nothing is cached. */
+#define KC_MAX_STREAM_BYTES ((size_t)4 << 20)
+
+struct kc_program {
+    const char *const *argv;
+    const char *const *envp; /* all of its environment; TMPDIR is added */
+    const char *folder;      /* its working folder */
+    const char *scratch;     /* its TMPDIR; nothing under it is traced or reported */
+
+    /*
+     * The files that it is meant to make, absolute or relative to `folder`; NULL-terminated, or
+     * NULL. It may stat or remove one before it makes it anew, and not depend on what was there.
+     */
+    const char *const *outputs;
+
+    /*
+     * It runs as this process's own child would: in its process group, with its standard input and
+     * its other inheritable descriptors, make's jobserver among them. If it reads any but the
+     * jobserver, nothing is cached. Otherwise it has /dev/null and a process group of its own.
+     */
+    bool inherits;
+
+    /*
+     * For kc_lease_run(): both streams go to `errors` in the order written, that log is cached even
+     * if it is cut short, and `written` stays empty.
+     */
+    bool log_only;
+};
+
+/* Zeroed is empty. `written` and `programs` stay so if the program was not observed. */
+struct kc_observation {
+    int wait_status;
+    struct kc_buffer output, errors; /* standard output and standard error, byte for byte */
+
+    /*
+     * PATH fields: the files outside `scratch` that it left made, changed or removed, by their real
+     * paths. A file that it only appended to is a log of the run, and is not among them.
+     */
+    struct kc_buffer written;
+
+    /* PATH fields: the real path of each program and script that it executed, once. */
+    struct kc_buffer programs;
+};
+
+void kc_observation_deinit(struct kc_observation *observation);
+
+/*
+ * Runs a program to its end, and notes in the lease every path that it asks for. A failing program
+ * is no error: see `wait_status`. One that cannot be observed still runs, and marks the lease
+ * uncacheable. With a NULL lease it runs unobserved. Several threads may call this at once, on one
+ * lease too, each with a deadline of its own.
+ */
+int kc_observe(struct kc_observation *out, const struct kc_program *program, struct kc_lease *lease,
+               struct kc_deadline *deadline);
