@@ -1,5 +1,5 @@
-kc_sources(sources builds cache cluster server store support toolchains)
-add_library(kc_daemon STATIC config.c ${sources})
+kc_sources(sources base users store cache bundle remote nvrtc lookup server)
+add_library(kc_daemon STATIC ${sources})
 target_link_libraries(kc_daemon PUBLIC kc_common)
 kc_link_packages(kc_daemon libuv sqlite3 libzstd hiredis libssl libcrypto jansson inih)
 kc_sanitize(kc_daemon)

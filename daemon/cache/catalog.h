@@ -1,11 +1,11 @@
 /* The entries that are in memory, by request: those in use, and the most recently used. */
 #pragma once
 
+#include "daemon/base/config.h"
+#include "daemon/base/waiter.h"
 #include "daemon/cache/entry.h"
-#include "daemon/config.h"
-#include "daemon/store/parcel.h"
+#include "daemon/store/packed_entry.h"
 #include "daemon/store/store.h"
-#include "daemon/support/waiter.h"
 
 /* All the entries of one request. They differ in their traces or owners. */
 struct kc_family {

@@ -9,7 +9,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/map.h"
-#include "daemon/support/digest.h"
+#include "daemon/base/digest.h"
 
 struct kc_memo {
     pthread_mutex_t lock;

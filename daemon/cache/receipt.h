@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "daemon/support/blob.h"
+#include "daemon/base/blob.h"
 
 struct kc_receipt {
     struct kc_receipt *next;

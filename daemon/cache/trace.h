@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/fs/stamp.h"
-#include "daemon/support/digest.h"
+#include "daemon/base/digest.h"
 
 /* Stored as it is, so it has no padding. */
 struct kc_finding {

@@ -3,9 +3,9 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "daemon/base/work.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/packing.h"
-#include "daemon/support/errand.h"
 
 enum {
     USES_PER_JOB = 500,

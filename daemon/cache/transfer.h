@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cache/catalog.h"
-#include "daemon/support/user.h"
+#include "daemon/users/user.h"
 
 /* Sets `loaded`. */
 void kc_transfer_load_family(struct kc_family *family);

@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "daemon/cache/transfer.h"
-#include "daemon/server/exchange.h"
+#include "daemon/server/rpc.h"
 #include "daemon/server/status.h"
 #include "daemon/store/reports.h"
 

@@ -5,9 +5,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "daemon/base/log.h"
 #include "daemon/server/commands.h"
-#include "daemon/server/exchange.h"
-#include "daemon/support/log.h"
+#include "daemon/server/rpc.h"
 
 static void end_exchange(struct kc_connection *connection)
 {

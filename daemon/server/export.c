@@ -1,8 +1,8 @@
 /* EXPORT: entries that the user holds, as a bundle in CHUNKs. The client answers each with MORE. */
 #include "common/base/error.h"
-#include "daemon/cluster/bundle.h"
-#include "daemon/server/exchange.h"
-#include "daemon/support/errand.h"
+#include "daemon/base/work.h"
+#include "daemon/bundle/bundle.h"
+#include "daemon/server/rpc.h"
 
 #define CHUNK_BYTES ((size_t)4 << 20)
 #define CHUNK_ENTRIES 256

@@ -5,12 +5,12 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "daemon/base/work.h"
+#include "daemon/bundle/bundle.h"
 #include "daemon/cache/transfer.h"
-#include "daemon/cluster/bundle.h"
-#include "daemon/server/exchange.h"
+#include "daemon/server/rpc.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/pins.h"
-#include "daemon/support/errand.h"
 
 /* One errand checks so much, so that a large bundle does not keep a thread from others. */
 #define ERRAND_BYTES (UINT64_C(16) << 20)

@@ -1,10 +1,10 @@
 /* KEEP: makes sure that entries which the user holds will be there for a job, on any node. */
 #include "common/base/error.h"
 #include "common/base/units.h"
-#include "daemon/cluster/depot.h"
-#include "daemon/server/exchange.h"
+#include "daemon/base/json.h"
+#include "daemon/remote/objects.h"
+#include "daemon/server/rpc.h"
 #include "daemon/store/pins.h"
-#include "daemon/support/json.h"
 
 /* Enough to hide the round trips, and few enough not to hold up other users' lookups. */
 #define ENTRIES_AT_ONCE 4

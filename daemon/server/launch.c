@@ -13,8 +13,8 @@
 #include "common/fs/paths.h"
 #include "common/fs/private_folder.h"
 #include "common/wire/wire.h"
+#include "daemon/base/log.h"
 #include "daemon/server/systemd.h"
-#include "daemon/support/log.h"
 
 #define SYSTEM_FOLDER "/var/cache/kerncache"
 #define SYSTEM_CONFIG "/etc/kerncache/" KC_CONFIG_NAME

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 
 struct kc_launch {
     struct kc_buffer config_path; /* empty for the default, which may be missing */

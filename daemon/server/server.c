@@ -7,13 +7,13 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/namespaces.h"
-#include "daemon/builds/precompile.h"
+#include "daemon/base/log.h"
+#include "daemon/base/resources.h"
 #include "daemon/cache/transfer.h"
-#include "daemon/server/chores.h"
+#include "daemon/nvrtc/precompile.h"
 #include "daemon/server/connection.h"
+#include "daemon/server/maintenance.h"
 #include "daemon/server/systemd.h"
-#include "daemon/support/log.h"
-#include "daemon/support/resources.h"
 
 #define FAST_TICK_MS 100
 #define SLOW_TICK_MS KC_SECOND_MS

@@ -1,7 +1,7 @@
 /* The running daemon: its parts, its clock, and its end. */
 #pragma once
 
-#include "daemon/builds/lookup.h"
+#include "daemon/lookup/lookup.h"
 #include "daemon/server/launch.h"
 
 struct kc_server {

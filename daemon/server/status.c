@@ -1,6 +1,6 @@
 #include "daemon/server/status.h"
 
-#include "daemon/support/json.h"
+#include "daemon/base/json.h"
 
 static bool may_see(const struct kc_user *viewer, uid_t uid)
 {

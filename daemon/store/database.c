@@ -5,8 +5,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "daemon/base/log.h"
 #include "daemon/store/schema.h"
-#include "daemon/support/log.h"
 
 #define REOPEN_INTERVAL_MS (5 * KC_SECOND_MS)
 

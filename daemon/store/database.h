@@ -10,8 +10,8 @@
 
 #include "common/base/buffer.h"
 #include "common/base/map.h"
-#include "daemon/support/blob.h"
-#include "daemon/support/digest.h"
+#include "daemon/base/blob.h"
+#include "daemon/base/digest.h"
 
 #define KC_STORE_FILE "store.db"
 #define KC_STORE_VERSION 1

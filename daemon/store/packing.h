@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "daemon/support/blob.h"
+#include "daemon/base/blob.h"
 
 struct kc_blob *kc_pack(struct kc_span bytes);
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "daemon/base/log.h"
 #include "daemon/store/packing.h"
-#include "daemon/support/log.h"
 
 #define MAX_MEMO_BYTES (UINT64_C(8) << 20)
 

@@ -1,8 +1,8 @@
 /* The store's part of the commands. Each call is short, so that lookups get their turn between. */
 #pragma once
 
+#include "daemon/base/json.h"
 #include "daemon/store/database.h"
-#include "daemon/support/json.h"
 
 struct kc_report_query {
     int64_t uid; /* whose holds, or KC_EVERYONE */

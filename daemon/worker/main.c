@@ -16,9 +16,9 @@
 #include "common/wire/link.h"
 #include "common/wire/worker_exit.h"
 #include "daemon/worker/compile.h"
-#include "daemon/worker/forker.h"
 #include "daemon/worker/pages.h"
 #include "daemon/worker/sandbox.h"
+#include "daemon/worker/zygote.h"
 
 /* NVRTC reads variables of its own, and a fresh build is one without them. */
 static void fix_environment(void)

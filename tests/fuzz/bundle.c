@@ -1,8 +1,8 @@
 /* A bundle, which any user may import, and a card of the cluster tier. */
 #include <zstd.h>
 
-#include "daemon/cluster/bundle.h"
-#include "daemon/cluster/depot.h"
+#include "daemon/bundle/bundle.h"
+#include "daemon/remote/objects.h"
 #include "daemon/store/packing.h"
 #include "tests/fuzz/fuzz.h"
 

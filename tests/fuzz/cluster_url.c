@@ -1,5 +1,5 @@
 /* The value of cluster.url. */
-#include "daemon/cluster/address.h"
+#include "daemon/remote/address.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* The configuration file, --set, and the sizes and times in them. */
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "tests/fuzz/fuzz.h"

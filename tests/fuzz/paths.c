@@ -1,7 +1,7 @@
 /* Paths that a source makes the daemon resolve, paths that users type, and /proc/self/cgroup. */
 #include "common/fs/paths.h"
-#include "daemon/support/resources.h"
-#include "daemon/toolchains/local_files.h"
+#include "daemon/base/resources.h"
+#include "daemon/nvrtc/local_files.h"
 #include "tests/fuzz/fuzz.h"
 
 static void resolve_in_toolkit(const char *path)

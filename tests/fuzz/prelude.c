@@ -1,5 +1,5 @@
 /* Finding the #include lines that a source starts with. */
-#include "daemon/builds/prelude.h"
+#include "daemon/nvrtc/prelude.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool take_prelude(struct kc_buffer *out, struct kc_span source)

@@ -4,7 +4,7 @@
 #include "common/cuda/nvrtc_archs.h"
 #include "common/fs/stamp.h"
 #include "common/wire/link.h"
-#include "daemon/support/channel.h"
+#include "daemon/users/channel.h"
 #include "kerncache.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -40,7 +40,7 @@ def example_settings():
 
 
 def test_the_example_configuration_shows_every_setting_with_its_default():
-    table = (ROOT / "daemon/config.c").read_text()
+    table = (ROOT / "daemon/base/config.c").read_text()
     defaults = dict(re.findall(r'\{"(\w+\.\w+)",\s*\w+,\s*FIELD\(\w+\),\s*"([^"]*)"', table))
     assert defaults["store.max_size"] == "10G"
     assert dict(example_settings()) == defaults

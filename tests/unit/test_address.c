@@ -1,4 +1,4 @@
-#include "daemon/cluster/address.h"
+#include "daemon/remote/address.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(a_server_is_named_as_other_clients_name_it)

@@ -1,7 +1,7 @@
 #include "common/wire/wire.h"
-#include "daemon/cluster/bundle.h"
+#include "daemon/bundle/bundle.h"
 #include "daemon/store/packing.h"
-#include "tests/unit/helpers/parcels.h"
+#include "tests/unit/helpers/packed_entries.h"
 #include "tests/unit/helpers/unit.h"
 
 static void write_bundle(struct kc_buffer *out, const struct kc_parcel *parcels, size_t count)

@@ -1,6 +1,6 @@
 #include <sys/socket.h>
 
-#include "daemon/support/channel.h"
+#include "daemon/users/channel.h"
 #include "tests/unit/helpers/unit.h"
 
 static const struct kc_config config = {.max_queued_per_user = 4 << 20};

@@ -1,4 +1,4 @@
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 #include "tests/unit/helpers/unit.h"
 
 static struct kc_config config;

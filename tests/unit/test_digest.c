@@ -1,4 +1,4 @@
-#include "daemon/support/digest.h"
+#include "daemon/base/digest.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(it_is_sha_256)

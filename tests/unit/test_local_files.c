@@ -1,5 +1,5 @@
 #include "common/wire/wire.h"
-#include "daemon/toolchains/local_files.h"
+#include "daemon/nvrtc/local_files.h"
 #include "tests/unit/helpers/unit.h"
 
 static void assert_resolves(const char *fixed_path, const char *expected)

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "daemon/support/log.h"
+#include "daemon/base/log.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(users_text_cannot_forge_a_line)

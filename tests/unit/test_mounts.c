@@ -5,7 +5,7 @@
 
 #include "common/fs/mounts.h"
 #include "common/fs/stamp.h"
-#include "daemon/toolchains/watch.h"
+#include "daemon/nvrtc/watch.h"
 #include "tests/unit/helpers/unit.h"
 
 int statfs(const char *path, struct statfs *status)

@@ -1,6 +1,6 @@
 #include "common/base/clock.h"
 #include "daemon/store/eviction.h"
-#include "daemon/store/parcel.h"
+#include "daemon/store/packed_entry.h"
 #include "daemon/store/pins.h"
 #include "tests/unit/helpers/samples.h"
 #include "tests/unit/helpers/unit.h"

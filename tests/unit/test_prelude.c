@@ -1,4 +1,4 @@
-#include "daemon/builds/prelude.h"
+#include "daemon/nvrtc/prelude.h"
 #include "tests/unit/helpers/unit.h"
 
 /* `expected` is NULL if there should be none. */

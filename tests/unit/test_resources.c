@@ -1,4 +1,4 @@
-#include "daemon/support/resources.h"
+#include "daemon/base/resources.h"
 #include "tests/unit/helpers/unit.h"
 
 static void assert_cut_to(const char *membership, uint64_t cores, uint64_t memory_bytes)

@@ -1,4 +1,4 @@
-#include "daemon/builds/scheduler.h"
+#include "daemon/users/scheduler.h"
 #include "tests/unit/helpers/unit.h"
 
 static struct kc_scheduler scheduler;

@@ -1,4 +1,4 @@
-#include "daemon/support/user.h"
+#include "daemon/users/user.h"
 #include "tests/unit/helpers/unit.h"
 
 static const struct kc_config config = {

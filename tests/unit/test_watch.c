@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "common/fs/paths.h"
-#include "daemon/toolchains/watch.h"
+#include "daemon/nvrtc/watch.h"
 #include "tests/unit/helpers/unit.h"
 
 /* Whether a shell command moves the generation of a watch on `path`. */

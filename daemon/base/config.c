@@ -1,0 +1,236 @@
+#include "daemon/base/config.h"
+
+#include <ctype.h>
+#include <ini.h>
+#include <pwd.h>
+#include <strings.h>
+
+#include "common/base/error.h"
+#include "common/base/span.h"
+#include "common/base/units.h"
+
+enum {
+    LONGEST_LINE = 8192
+};
+
+static int parse_bytes(void *out, const char *text)
+{
+    return kc_parse_bytes(out, text);
+}
+
+static int parse_ms(void *out, const char *text)
+{
+    return kc_parse_ms(out, text);
+}
+
+static int parse_count(void *out, const char *text)
+{
+    return kc_parse_count(out, text);
+}
+
+static int parse_switch(void *out, const char *text)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < KC_COUNT(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *(bool *)out = i % 2;
+            return 0;
+        }
+    }
+    return kc_fail(KC_EINVAL, "'%s' is neither yes nor no", text);
+}
+
+static int parse_text(void *out, const char *text)
+{
+    if (snprintf(out, PATH_MAX, "%s", text) >= PATH_MAX)
+        return kc_fail(KC_EINVAL, "the value is longer than %d bytes", PATH_MAX - 1);
+    return 0;
+}
+
+static int parse_user(uid_t *out, const char *name)
+{
+    uint64_t number;
+    char strings[4096];
+    struct passwd account, *found;
+    if (kc_parse_count(&number, name) == 0 && number < UINT32_MAX)
+        *out = (uid_t)number;
+    else if (getpwnam_r(name, &account, strings, sizeof(strings), &found) == 0 && found)
+        *out = account.pw_uid;
+    else
+        return kc_fail(KC_EINVAL, "there is no user '%s'", name);
+    return 0;
+}
+
+static int parse_users(void *out, const char *text)
+{
+    struct kc_uids users = {0};
+    KC_CLEANUP(kc_freep) char *names = strdup(text);
+    if (!names)
+        return kc_fail_memory();
+    for (char *rest = names, *name; (name = strsep(&rest, ", \t"));) {
+        if (!*name)
+            continue;
+        if (users.count == KC_COUNT(users.uids))
+            return kc_fail(KC_EINVAL, "more than %zu users are listed", KC_COUNT(users.uids));
+        int rc = parse_user(&users.uids[users.count++], name);
+        if (rc < 0)
+            return rc;
+    }
+    *(struct kc_uids *)out = users;
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct kc_config, name)
+
+static const struct setting {
+    const char *key;
+    int (*parse)(void *out, const char *text);
+    size_t offset;
+    const char *initial;
+    const char *least, *most; /* of a number */
+} settings[] = {
+    {"server.admins", parse_users, FIELD(admins), "", NULL, NULL},
+    {"server.trusted_publishers", parse_users, FIELD(trusted_publishers), "", NULL, NULL},
+    {"server.idle_timeout", parse_ms, FIELD(idle_timeout_ms), "0", NULL, NULL},
+    {"server.client_timeout", parse_ms, FIELD(client_timeout_ms), "10s", "500ms", NULL},
+    {"server.drain_timeout", parse_ms, FIELD(drain_timeout_ms), "30s", NULL, NULL},
+    {"server.disk_timeout", parse_ms, FIELD(disk_timeout_ms), "2m", "100ms", NULL},
+    {"server.max_connections_per_user", parse_count, FIELD(max_connections_per_user), "4096", "1",
+     NULL},
+    {"server.max_queued_per_user", parse_bytes, FIELD(max_queued_per_user), "2G", "64K", NULL},
+    {"store.max_size", parse_bytes, FIELD(store_max_size), "10G", NULL, NULL},
+    {"store.max_size_per_user", parse_bytes, FIELD(store_max_size_per_user), "0", NULL, NULL},
+    {"store.memory", parse_bytes, FIELD(store_memory), "64M", NULL, NULL},
+    {"store.max_pin", parse_ms, FIELD(store_max_pin_ms), "14d", NULL, "3650d"},
+    {"build.jobs", parse_count, FIELD(build_jobs), "0", NULL, "1024"},
+    {"build.timeout", parse_ms, FIELD(build_timeout_ms), "10m", "1ms", NULL},
+    {"build.max_memory", parse_bytes, FIELD(build_max_memory), "4G", "1M", NULL},
+    {"build.max_output", parse_bytes, FIELD(build_max_output), "256M", "1K", "512M"},
+    {"build.pch_memory", parse_bytes, FIELD(build_pch_memory), "1G", NULL, NULL},
+    {"build.pch_min_text", parse_bytes, FIELD(build_pch_min_text), "256K", NULL, "1M"},
+    {"build.lease_timeout", parse_ms, FIELD(lease_timeout_ms), "4h", "1ms", NULL},
+    {"toolchains.paths", parse_text, FIELD(toolchain_paths), "", NULL, NULL},
+    {"toolchains.search", parse_switch, FIELD(toolchain_search), "yes", NULL, NULL},
+    {"cluster.url", parse_text, FIELD(cluster_url), "", NULL, NULL},
+    {"cluster.key_file", parse_text, FIELD(cluster_key_file), "", NULL, NULL},
+    {"cluster.password_file", parse_text, FIELD(cluster_password_file), "", NULL, NULL},
+    {"cluster.ca_file", parse_text, FIELD(cluster_ca_file), "", NULL, NULL},
+    {"cluster.cert_file", parse_text, FIELD(cluster_cert_file), "", NULL, NULL},
+    {"cluster.timeout", parse_ms, FIELD(cluster_timeout_ms), "3s", "10ms", "10m"},
+    {"cluster.lease", parse_ms, FIELD(cluster_lease_ms), "10s", "500ms", "10m"},
+    {"cluster.max_wait", parse_ms, FIELD(cluster_max_wait_ms), "30m", NULL, "1d"},
+    {"cluster.retention", parse_ms, FIELD(cluster_retention_ms), "30d", "1s", "3650d"},
+    {"cluster.max_size", parse_bytes, FIELD(cluster_max_size), "10G", "64K", NULL},
+};
+
+static int apply(struct kc_config *config, const struct setting *setting, const char *text)
+{
+    void *field = (char *)config + setting->offset;
+    int rc = setting->parse(field, text);
+    uint64_t bound;
+    if (rc == 0 && setting->least && setting->parse(&bound, setting->least) == 0 &&
+        *(uint64_t *)field < bound)
+        rc = kc_fail(KC_EINVAL, "'%s' is less than %s", text, setting->least);
+    if (rc == 0 && setting->most && setting->parse(&bound, setting->most) == 0 &&
+        *(uint64_t *)field > bound)
+        rc = kc_fail(KC_EINVAL, "'%s' is more than %s", text, setting->most);
+    return rc < 0 ? kc_fail(rc, "%s: %s", setting->key, kc_error_message()) : 0;
+}
+
+static int set(struct kc_config *config, const char *key, const char *text)
+{
+    for (size_t i = 0; i < KC_COUNT(settings); i++)
+        if (strcasecmp(key, settings[i].key) == 0)
+            return apply(config, &settings[i], text);
+    return kc_fail(KC_EINVAL, "%s: there is no such setting", key);
+}
+
+void kc_config_init(struct kc_config *config)
+{
+    *config = (struct kc_config){.own_uid = geteuid()};
+    for (size_t i = 0; i < KC_COUNT(settings); i++)
+        apply(config, &settings[i], settings[i].initial);
+}
+
+int kc_config_assign(struct kc_config *config, const char *assignment)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return kc_fail(KC_EINVAL, "'%s' is not SECTION.KEY=VALUE", assignment);
+    KC_CLEANUP(kc_freep) char *key = strndup(assignment, (size_t)(equals - assignment));
+    return key ? set(config, key, equals + 1) : kc_fail_memory();
+}
+
+struct reader {
+    struct kc_config *config;
+    FILE *file;
+    char *line;
+    size_t capacity;
+    int line_number;
+    int rc;
+};
+
+static bool is_blank(const char *text)
+{
+    return !text[strspn(text, " \t\r\n")];
+}
+
+/* Feeds inih, which does not tell a handler the line and would cut a long one in two. */
+static char *read_line(char *out, int room, void *context)
+{
+    struct reader *reader = context;
+    ssize_t size = reader->rc < 0 ? -1 : getline(&reader->line, &reader->capacity, reader->file);
+    if (size < 0)
+        return NULL;
+    reader->line_number++;
+    if (strlen(reader->line) != (size_t)size)
+        reader->rc = kc_fail(KC_EINVAL, "it holds a NUL byte; save the file as UTF-8, not UTF-16");
+    else if (strchr(reader->line, '\r') && !is_blank(strchr(reader->line, '\r')))
+        reader->rc = kc_fail(KC_EINVAL, "its lines end in CR alone; save it with LF or CRLF");
+    else if (size >= room)
+        reader->rc = kc_fail(KC_EINVAL, "the line is longer than %d bytes", room - 1);
+    return reader->rc < 0 ? NULL : memcpy(out, reader->line, (size_t)size + 1);
+}
+
+static int read_setting(void *context, const char *section, const char *name, const char *value)
+{
+    struct reader *reader = context;
+    char key[256];
+    section += strspn(section, " \t");
+    int section_size = (int)strlen(section);
+    while (section_size > 0 && isblank((unsigned char)section[section_size - 1]))
+        section_size--;
+    snprintf(key, sizeof(key), "%.*s%s%s", section_size, section, *section ? "." : "", name);
+
+    size_t size = strlen(value);
+    bool quoted = size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0];
+    KC_CLEANUP(kc_freep) char *text = quoted ? strndup(value + 1, size - 2) : strdup(value);
+    reader->rc = text ? set(reader->config, key, text) : kc_fail_memory();
+    return 1;
+}
+
+int kc_config_read(struct kc_config *config, FILE *file, const char *path)
+{
+    ini_max_line = LONGEST_LINE;
+    ini_allow_multiline = false;
+    ini_inline_comment_prefixes = ";#";
+
+    struct reader reader = {.config = config, .file = file};
+    int bad_line = ini_parse_stream(read_line, &reader, read_setting, &reader);
+    free(reader.line);
+    if (ferror(file))
+        return kc_fail(KC_EINVAL, "cannot read %s: %m", path);
+    if (bad_line != 0)
+        return kc_fail(KC_EINVAL, "%s:%d: expected [section] or key = value", path, bad_line);
+    if (reader.rc < 0)
+        return kc_fail(reader.rc, "%s:%d: %s", path, reader.line_number, kc_error_message());
+    return 0;
+}
+
+bool kc_uids_contain(const struct kc_uids *uids, uid_t uid)
+{
+    for (size_t i = 0; i < uids->count; i++)
+        if (uids->uids[i] == uid)
+            return true;
+    return false;
+}

@@ -1,0 +1,37 @@
+/* The daemon's end of one worker: it passes on the worker's wishes, and holds it to its limits. */
+#pragma once
+
+#include "common/cuda/spec.h"
+#include "daemon/cache/trace.h"
+#include "daemon/nvrtc/toolchain.h"
+
+/* Zeroed has not started. The waiter is woken when `wanted`, `artifact` or `failure` is set. */
+struct kc_compile {
+    struct kc_worker worker;
+    struct kc_channel *channel;
+    struct kc_toolchain *toolchain;
+    struct kc_waiter *waiter;
+    uint64_t timeout_ms, memory_bytes, output_bytes; /* as they were at the start */
+    uint64_t started_ms;
+
+    struct kc_blob *wanted; /* a PATH field */
+    struct kc_blob *artifact;
+    int failure;
+    char *failure_text;
+    bool lost; /* the failure says nothing about the source: the worker was killed from outside */
+};
+
+/* `pch` may be NULL. */
+int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
+                     const struct kc_config *config, struct kc_span spec, uint64_t toolkit_folders,
+                     const struct kc_pch_order *pch, struct kc_waiter *waiter);
+
+/* Kills the worker, and zeroes the compile. */
+void kc_compile_deinit(struct kc_compile *compile);
+
+/* Answers `wanted`. */
+void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *finding,
+                      struct kc_span text);
+
+/* Ends a compile that is past its time, without waking the waiter. */
+void kc_compile_tick(struct kc_compile *compile);

@@ -1,0 +1,310 @@
+#include "daemon/nvrtc/toolchain.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "common/base/error.h"
+#include "common/cuda/nvrtc_archs.h"
+#include "common/wire/worker_exit.h"
+#include "daemon/base/log.h"
+
+#define LOAD_TIMEOUT_MS (2 * KC_MINUTE_MS)
+#define HEADER_TEXT_MS (10 * KC_SECOND_MS)
+#define BROKEN_MS (5 * KC_SECOND_MS)
+
+/* Outlives its toolchain until the process has been reaped. */
+struct kc_forker {
+    uv_process_t process;
+    struct kc_toolchain *toolchain;
+    struct kc_channel *channel;
+    bool ready;
+    uint64_t pch_epoch;
+};
+
+struct kc_toolchain *kc_toolchain_new(uv_loop_t *loop, int program_fd,
+                                      struct kc_toolchain_files *found)
+{
+    static uint64_t serial;
+    struct kc_toolchain *toolchain = malloc(sizeof(*toolchain));
+    if (!toolchain)
+        return NULL;
+    *toolchain = (struct kc_toolchain){
+        .references = 1,
+        .serial = ++serial,
+        .found = *found,
+        .fingerprint =
+            kc_digest_join(&found->files[KC_LIBRARY].digest, &found->files[KC_BUILTINS].digest),
+        .loop = loop,
+        .program_fd = program_fd,
+    };
+    *found = (struct kc_toolchain_files){0};
+    kc_list_init(&toolchain->waiters);
+    kc_list_init(&toolchain->workers);
+    return toolchain;
+}
+
+static void stop_forker(struct kc_toolchain *toolchain)
+{
+    struct kc_forker *forker = KC_TAKE(toolchain->forker);
+    if (!forker)
+        return;
+    forker->toolchain = NULL;
+    kc_channel_close(KC_TAKE(forker->channel));
+    uv_process_kill(&forker->process, SIGKILL);
+}
+
+struct kc_toolchain *kc_toolchain_ref(struct kc_toolchain *toolchain)
+{
+    toolchain->references++;
+    return toolchain;
+}
+
+void kc_toolchain_unref(struct kc_toolchain *toolchain)
+{
+    if (!toolchain || --toolchain->references > 0)
+        return;
+    stop_forker(toolchain);
+    kc_nvrtc_install_deinit(&toolchain->found.install);
+    kc_buffer_deinit(&toolchain->ready);
+    kc_map_free_values(&toolchain->headers);
+    free(toolchain);
+}
+
+static void mark_broken(struct kc_toolchain *toolchain)
+{
+    kc_log(LOG_WARNING, "%s", kc_error_message());
+    snprintf(toolchain->trouble, sizeof(toolchain->trouble), "%s", kc_error_message());
+    toolchain->state = KC_TOOLCHAIN_BROKEN;
+    toolchain->used_ms = uv_now(toolchain->loop);
+}
+
+/* Tells everyone who depended on the forker that it is gone. */
+static void lose_forker(struct kc_toolchain *toolchain)
+{
+    kc_toolchain_ref(toolchain);
+    stop_forker(toolchain);
+    struct kc_list lost;
+    kc_list_init(&lost);
+    kc_list_splice(&lost, &toolchain->workers);
+    for (struct kc_worker *worker; (worker = KC_LIST_FIRST(&lost, struct kc_worker, link));) {
+        kc_list_remove(&worker->link);
+        worker->died(worker, SIGKILL);
+    }
+    kc_waiters_wake(&toolchain->waiters);
+    kc_toolchain_unref(toolchain);
+}
+
+static bool loaded_what_was_hashed(const struct kc_toolchain *toolchain, struct kc_span ready)
+{
+    for (size_t i = 0; i < KC_TOOLCHAIN_FILES; i++) {
+        struct kc_stamp stamp;
+        if (kc_stamp_get(&stamp, NULL, kc_field_seek(&ready, KC_TAG_FILE)) < 0 ||
+            !kc_stamp_equal(&stamp, &toolchain->found.files[i].stamp))
+            return false;
+    }
+    return true;
+}
+
+static void on_ready(struct kc_toolchain *toolchain, struct kc_span ready)
+{
+    if (!loaded_what_was_hashed(toolchain, ready)) {
+        toolchain->state = KC_TOOLCHAIN_RETIRED;
+        lose_forker(toolchain);
+        return;
+    }
+    static uint64_t epoch;
+    toolchain->forker->ready = true;
+    toolchain->forker->pch_epoch = kc_get_number(ready, KC_TAG_PCH) ? ++epoch : 0;
+    kc_buffer_truncate(&toolchain->ready, 0);
+    kc_buffer_append(&toolchain->ready, ready);
+    if (toolchain->state == KC_TOOLCHAIN_UNTRIED)
+        toolchain->state = KC_TOOLCHAIN_USABLE;
+    kc_waiters_wake(&toolchain->waiters);
+}
+
+static void on_died(struct kc_toolchain *toolchain, struct kc_span report)
+{
+    KC_LIST_EACH (worker, &toolchain->workers, struct kc_worker, link) {
+        if (worker->job == kc_get_number(report, KC_TAG_JOB)) {
+            kc_list_remove(&worker->link);
+            worker->died(worker, (int)kc_get_number(report, KC_TAG_CODE));
+            return;
+        }
+    }
+}
+
+static int forker_message(void *context, enum kc_message_type type, struct kc_blob *body)
+{
+    struct kc_toolchain *toolchain = ((struct kc_forker *)context)->toolchain;
+    if (type == KC_MSG_READY) {
+        on_ready(toolchain, kc_blob_span(body));
+    } else if (type == KC_MSG_DIED) {
+        on_died(toolchain, kc_blob_span(body));
+    } else {
+        kc_get_error(kc_blob_span(body));
+        mark_broken(toolchain);
+        lose_forker(toolchain);
+    }
+    return 0;
+}
+
+/* Its exit status tells what happened, so that is waited for. */
+static void forker_broken(void *context, int rc)
+{
+    (void)rc;
+    struct kc_forker *forker = context;
+    kc_channel_close(KC_TAKE(forker->channel));
+}
+
+static void close_cb(uv_handle_t *handle)
+{
+    free(KC_CONTAINER(handle, struct kc_forker, process));
+}
+
+static void forker_exit_cb(uv_process_t *process, int64_t status, int signal)
+{
+    struct kc_forker *forker = KC_CONTAINER(process, struct kc_forker, process);
+    struct kc_toolchain *toolchain = forker->toolchain;
+    uv_close((uv_handle_t *)process, close_cb);
+    if (!toolchain)
+        return;
+
+    toolchain->forker = NULL;
+    kc_channel_close(KC_TAKE(forker->channel));
+    if (signal == 0 && status == 0) {
+        toolchain->state = KC_TOOLCHAIN_RETIRED;
+    } else if (signal != SIGKILL && !forker->ready) {
+        kc_worker_exit_error(signal ? signal : (int)status << 8, 0);
+        kc_error_set("cannot load %s: %s", toolchain->found.install.library.data,
+                     kc_error_message());
+        mark_broken(toolchain);
+    }
+    lose_forker(toolchain);
+}
+
+static int spawn(struct kc_toolchain *toolchain, struct kc_forker *forker, int socket_fd)
+{
+    /* By descriptor, so that an upgrade on disk cannot bring in another version's worker. */
+    enum {
+        PROGRAM_FD = 3
+    };
+    uv_stdio_container_t stdio[] = {
+        [STDIN_FILENO] = {UV_INHERIT_FD, {.fd = socket_fd}},
+        [PROGRAM_FD] = {UV_INHERIT_FD, {.fd = toolchain->program_fd}},
+    };
+    const struct kc_nvrtc_install *install = &toolchain->found.install;
+    uv_process_options_t options = {
+        .exit_cb = forker_exit_cb,
+        .file = "/proc/self/fd/3",
+        .args = (char *[]){KC_WORKER_PROGRAM, install->library.data, install->builtins.data, NULL},
+        .env = (char *[]){NULL},
+        .cwd = "/",
+        .flags = UV_PROCESS_DETACHED, /* out of reach of the terminal's signals */
+        .stdio_count = KC_COUNT(stdio),
+        .stdio = stdio,
+    };
+    int error = uv_spawn(toolchain->loop, &forker->process, &options);
+    if (error == 0)
+        return 0;
+    uv_close((uv_handle_t *)&forker->process, close_cb);
+    return kc_fail(KC_ETOOLCHAIN, "cannot start " KC_WORKER_PROGRAM ": %s", uv_strerror(error));
+}
+
+static int start_forker(struct kc_toolchain *toolchain)
+{
+    static const struct kc_channel_handlers handlers = {forker_message, forker_broken};
+    toolchain->used_ms = uv_now(toolchain->loop);
+    if (toolchain->forker)
+        return 0;
+
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) < 0)
+        return kc_fail(KC_ETOOLCHAIN, "cannot start " KC_WORKER_PROGRAM ": %m");
+    KC_CLEANUP(kc_closep) int ours = fds[0];
+    KC_CLEANUP(kc_closep) int theirs = fds[1];
+    struct kc_forker *forker = calloc(1, sizeof(*forker));
+    int rc = forker ? spawn(toolchain, forker, theirs) : kc_fail_memory();
+    if (rc < 0)
+        return rc;
+
+    forker->toolchain = toolchain;
+    toolchain->forker = forker;
+    rc = kc_channel_new(&forker->channel, toolchain->loop, kc_take_fd(&ours), NULL, &handlers,
+                        forker);
+    if (rc < 0)
+        stop_forker(toolchain);
+    return rc;
+}
+
+void kc_toolchain_try(struct kc_toolchain *toolchain)
+{
+    if (start_forker(toolchain) < 0)
+        mark_broken(toolchain);
+}
+
+void kc_toolchain_retire(struct kc_toolchain *toolchain)
+{
+    toolchain->state = KC_TOOLCHAIN_RETIRED;
+    kc_waiters_wake(&toolchain->waiters);
+}
+
+int kc_toolchain_check_arch(const struct kc_toolchain *toolchain, unsigned arch)
+{
+    return kc_nvrtc_check_arch(kc_buffer_span(&toolchain->ready), arch);
+}
+
+uint64_t kc_toolchain_pch_epoch(const struct kc_toolchain *toolchain)
+{
+    return toolchain->forker ? toolchain->forker->pch_epoch : 0;
+}
+
+int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *worker,
+                              uint64_t memory_bytes, const struct kc_pch_order *pch, int *socket_fd)
+{
+    static uint64_t jobs;
+    int rc = start_forker(toolchain);
+    if (rc < 0)
+        return rc;
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return kc_fail(KC_EIO, "cannot make a socket for a worker: %m");
+
+    worker->job = ++jobs;
+    KC_BUFFER(order);
+    kc_put_number(&order, KC_TAG_JOB, worker->job);
+    kc_put_number(&order, KC_TAG_MEMORY_BYTES, memory_bytes - (pch ? KC_PCH_HEAP_BYTES : 0));
+    kc_put_number(&order, KC_TAG_PCH_ROOM, pch ? pch->room_bytes : 0);
+    struct kc_forker *forker = toolchain->forker;
+    /* If the order does not arrive, the forker's end fails this worker along with the others. */
+    if (forker->channel &&
+        kc_channel_send_fds(forker->channel, KC_MSG_FORK, &order, fds[1], pch ? pch->fd : -1) < 0)
+        uv_process_kill(&forker->process, SIGKILL);
+    close(fds[1]);
+    kc_list_append(&toolchain->workers, &worker->link);
+    *socket_fd = fds[0];
+    return 0;
+}
+
+void kc_toolchain_forget_headers(struct kc_toolchain *toolchain)
+{
+    kc_map_free_values(&toolchain->headers);
+    toolchain->header_text_bytes = 0;
+}
+
+void kc_toolchain_tick(struct kc_toolchain *toolchain)
+{
+    uint64_t idle_ms = uv_now(toolchain->loop) - toolchain->used_ms;
+    struct kc_forker *forker = toolchain->forker;
+    if (toolchain->header_text_bytes > 0 && kc_list_empty(&toolchain->workers) &&
+        idle_ms > HEADER_TEXT_MS)
+        kc_toolchain_forget_headers(toolchain);
+    if (toolchain->state == KC_TOOLCHAIN_BROKEN && idle_ms > BROKEN_MS) {
+        toolchain->state = KC_TOOLCHAIN_UNTRIED;
+    } else if (forker && !forker->ready && idle_ms > LOAD_TIMEOUT_MS) {
+        kc_error_set("loading %s took too long", toolchain->found.install.library.data);
+        mark_broken(toolchain);
+        lose_forker(toolchain);
+    } else if (forker && kc_list_empty(&toolchain->workers) && idle_ms > KC_FORKER_IDLE_MS) {
+        stop_forker(toolchain);
+    }
+}

@@ -1,0 +1,132 @@
+#include "daemon/remote/address.h"
+
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "common/base/error.h"
+#include "common/base/span.h"
+
+enum {
+    DEFAULT_PORT = 6379,
+    LAST_PORT = 65535
+};
+
+static struct kc_span between(const char *start, const char *end)
+{
+    return KC_SPAN(start, (size_t)(end - start));
+}
+
+/* Undoes %XX. Any other % stands for itself, as people seldom escape one. */
+static int decode(char *out, size_t room, struct kc_span text, const char *what)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        int byte = (unsigned char)text.data[i];
+        if (byte == '%' && i + 2 < text.size) {
+            int high = OPENSSL_hexchar2int((unsigned char)text.data[i + 1]);
+            int low = OPENSSL_hexchar2int((unsigned char)text.data[i + 2]);
+            if (high >= 0 && low >= 0) {
+                byte = high * 16 + low;
+                i += 2;
+            }
+        }
+        if (byte == 0)
+            return kc_fail(KC_EINVAL, "the %s holds a NUL", what);
+        if (size + 1 == room)
+            return kc_fail(KC_EINVAL, "the %s is longer than %zu bytes", what, size);
+        out[size++] = (char)byte;
+    }
+    out[size] = '\0';
+    return 0;
+}
+
+void kc_address_set_folder(struct kc_address *address, const char folder[static PATH_MAX])
+{
+    snprintf(address->folder, sizeof(address->folder), "%s", folder);
+    snprintf(address->shown, sizeof(address->shown), "file://%s", folder);
+}
+
+static int parse_folder(struct kc_address *address, const char *rest)
+{
+    if (strncasecmp(rest, "localhost/", strlen("localhost/")) == 0)
+        rest += strlen("localhost");
+    if (rest[0] != '/')
+        return kc_fail(KC_EINVAL, "a folder needs its whole path, as in file:///shared/kerncache");
+    char folder[PATH_MAX];
+    int rc = decode(folder, sizeof(folder), kc_span_text(rest), "folder");
+    if (rc == 0)
+        kc_address_set_folder(address, folder);
+    return rc;
+}
+
+static int parse_login(struct kc_address *address, const char *start, const char *end)
+{
+    const char *colon = memchr(start, ':', (size_t)(end - start));
+    int rc =
+        colon ? decode(address->user, sizeof(address->user), between(start, colon), "user") : 0;
+    if (rc < 0)
+        return rc;
+    return decode(address->password, sizeof(address->password),
+                  between(colon ? colon + 1 : start, end), "password");
+}
+
+/* Takes `lead` and a number off the text, if they are there. */
+static void take_number(const char **text, char lead, unsigned *out)
+{
+    size_t digits = **text == lead ? strspn(*text + 1, "0123456789") : 0;
+    if (digits > 0 && digits <= 5) {
+        *out = (unsigned)strtoul(*text + 1, NULL, 10);
+        *text += 1 + digits;
+    }
+}
+
+static int parse_server(struct kc_address *address, const char *rest)
+{
+    const char *at = strrchr(rest, '@');
+    int rc = at ? parse_login(address, rest, at) : 0;
+    if (rc < 0)
+        return rc;
+
+    const char *start = at ? at + 1 : rest;
+    const char *bracket = *start == '[' ? strchr(start, ']') : NULL;
+    const char *end = bracket ? bracket + 1 : start + strcspn(start, ":/?#[] ");
+    struct kc_span host = bracket ? between(start + 1, bracket) : between(start, end);
+    if (host.size == 0)
+        return kc_fail(KC_EINVAL, "it names no host");
+    rc = decode(address->host, sizeof(address->host), host, "host");
+    if (rc < 0)
+        return rc;
+
+    take_number(&end, ':', &address->port);
+    take_number(&end, '/', &address->database);
+    if ((*end && strcmp(end, "/") != 0) || address->port == 0 || address->port > LAST_PORT)
+        return kc_fail(KC_EINVAL, "only :PORT (1 to 65535) and /DATABASE may follow the host");
+    snprintf(address->shown, sizeof(address->shown), bracket ? "%s://[%s]:%u" : "%s://%s:%u",
+             address->tls ? "rediss" : "redis", address->host, address->port);
+    return 0;
+}
+
+int kc_address_parse(struct kc_address *out, const char *url)
+{
+    static const struct {
+        const char *prefix;
+        int (*parse)(struct kc_address *address, const char *rest);
+        bool tls;
+    } schemes[] = {
+        {"redis://", parse_server, false},  {"rediss://", parse_server, true},
+        {"valkey://", parse_server, false}, {"valkeys://", parse_server, true},
+        {"file://", parse_folder, false},
+    };
+    for (size_t i = 0; i < KC_COUNT(schemes); i++) {
+        size_t size = strlen(schemes[i].prefix);
+        if (strncasecmp(url, schemes[i].prefix, size) != 0)
+            continue;
+        struct kc_address address = {.tls = schemes[i].tls, .port = DEFAULT_PORT};
+        int rc = schemes[i].parse(&address, url + size);
+        if (rc == 0)
+            *out = address;
+        return rc;
+    }
+    return kc_fail(KC_EINVAL, "it must start with redis://, rediss:// or file://");
+}

@@ -1,0 +1,29 @@
+/* Names and contents in the tier: without the key, neither can be read, made or moved. */
+#pragma once
+
+#include "daemon/base/blob.h"
+#include "daemon/base/digest.h"
+
+/* It goes into the keys, so that each version has names of its own and none misreads another. */
+#define KC_TIER_VERSION "1"
+
+struct kc_keys {
+    struct kc_digest naming;
+    struct kc_digest sealing;
+};
+
+int kc_keys_derive(struct kc_keys *out, struct kc_span secret);
+
+/* HMAC-SHA-256 of what an object is, what it belongs to, and a number. */
+struct kc_digest kc_keys_name(const struct kc_keys *keys, char kind, const struct kc_digest *of,
+                              int64_t number);
+
+/* AES-256-GCM, under a key that is for this name alone. NULL when out of memory. */
+struct kc_blob *kc_seal(const struct kc_keys *keys, const struct kc_digest *name,
+                        struct kc_span plain);
+
+#define KC_SEAL_BYTES 28 /* what sealing adds */
+
+/* Writes KC_SEAL_BYTES less than it is given. KC_EPROTOCOL unless kc_seal() made these bytes. */
+int kc_unseal(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span sealed,
+              void *plain);

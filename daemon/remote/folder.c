@@ -1,0 +1,275 @@
+#include "daemon/remote/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+
+#define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
+
+enum {
+    MAX_LEASE_NUMBER = 100
+};
+
+KC_DEFINE_CLEANUP(DIR *, closedir)
+
+/* Returned by value. It has room for the longest folder, so only the kernel refuses a long one. */
+struct path {
+    char text[PATH_MAX + 256];
+};
+
+static struct path path_of(const struct kc_session *session, const struct kc_digest *first,
+                           const char *second)
+{
+    struct path path;
+    struct kc_hex hex = kc_digest_hex(first);
+    snprintf(path.text, sizeof(path.text), "%s/" KC_FOLDER_NAME "/%.2s/%s%s%.64s",
+             session->site->address.folder, hex.text, hex.text, second ? "/" : "",
+             second ? second : "");
+    return path;
+}
+
+static struct path object_path(const struct kc_session *session, struct kc_place place)
+{
+    return place.shelf ? path_of(session, place.shelf, kc_digest_hex(&place.name).text)
+                       : path_of(session, &place.name, NULL);
+}
+
+static int fail_file(const char *action, const struct path *path)
+{
+    /* NFS says ESTALE for a file that another node has removed. */
+    int code = errno == ENOENT || errno == ESTALE ? KC_ENOENT : KC_EIO;
+    return kc_fail(code, "cannot %s %s: %m", action, path->text);
+}
+
+/* Whatever the umask, all that is made is as open as the tier's folder, so a group can share it. */
+static int create_file(const struct kc_session *session, const struct path *path)
+{
+    const char *root = session->site->address.folder;
+    struct stat status;
+    if (stat(root, &status) < 0 &&
+        (kc_path_make_folders(root, 0700) < 0 || stat(root, &status) < 0))
+        return -1;
+    const mode_t mode = status.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | OPEN_FLAGS;
+
+    int fd = open(path->text, flags, 0600);
+    if (fd < 0 && errno == ENOENT) {
+        struct path folder = *path;
+        for (char *slash = folder.text + strlen(root); (slash = strchr(slash + 1, '/'));) {
+            *slash = '\0';
+            if (mkdir(folder.text, mode) == 0)
+                chmod(folder.text, mode);
+            else if (errno != EEXIST)
+                return -1;
+            *slash = '/';
+        }
+        fd = open(path->text, flags, 0600);
+    }
+    if (fd >= 0)
+        fchmod(fd, mode & DEFFILEMODE);
+    return fd;
+}
+
+static bool write_all(int fd, struct kc_span rest)
+{
+    for (ssize_t size; rest.size > 0; rest = kc_span_skip(rest, (size_t)size))
+        if ((size = write(fd, rest.data, rest.size)) < 0)
+            return false;
+    return true;
+}
+
+static int ping(struct kc_session *session)
+{
+    /* Unlike stat(), open() asks the file server. */
+    const char *root = session->site->address.folder;
+    KC_CLEANUP(kc_closep) int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : kc_fail(KC_EUNREACHABLE, "cannot open %s: %m", root);
+    futimens(fd, NULL);
+    return 0;
+}
+
+/* There is no fsync(): a file that a crash tears fails its seal, and is built again. */
+static int put(struct kc_session *session, struct kc_place place, struct kc_span bytes)
+{
+    struct path path = object_path(session, place), draft = path;
+    unsigned long long unique = 0;
+    if (getrandom(&unique, sizeof(unique), 0) < 0)
+        return kc_fail(KC_EIO, "cannot make a file's name: %m");
+    size_t size = strlen(draft.text);
+    snprintf(draft.text + size, sizeof(draft.text) - size, ".%016llx", unique);
+
+    KC_CLEANUP(kc_closep) int fd = create_file(session, &draft);
+    struct stat old;
+    bool written = fd >= 0 && write_all(fd, bytes);
+    if (written && stat(path.text, &old) == 0 && kc_modified_ms(&old) > kc_wall_ms())
+        futimens(fd, (struct timespec[]){old.st_mtim, old.st_mtim}); /* its pin */
+    if (written && close(kc_take_fd(&fd)) == 0 && rename(draft.text, path.text) == 0)
+        return 0;
+    fail_file("write", &path);
+    unlink(draft.text);
+    return KC_EIO;
+}
+
+static int get(struct kc_session *session, struct kc_place place, struct kc_buffer *out)
+{
+    struct path path = object_path(session, place);
+    KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
+    if (fd < 0)
+        return fail_file("read", &path);
+    int rc = kc_buffer_read(out, fd, KC_MAX_OBJECT_BYTES);
+    if (rc == KC_ELIMIT)
+        return KC_EPROTOCOL;
+    return rc == KC_EIO ? fail_file("read", &path) : rc;
+}
+
+static int keep(struct kc_session *session, struct kc_place place, uint64_t pin_ms)
+{
+    struct path path = object_path(session, place);
+    struct stat status;
+    KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_file("read", &path);
+
+    uint64_t used_ms = kc_wall_ms() + pin_ms;
+    if (pin_ms == 0) {
+        if (kc_modified_ms(&status) + KC_USE_RESOLUTION_MS < used_ms)
+            futimens(fd, NULL); /* in vain where the tier is read-only, which is allowed */
+        return 0;
+    }
+    struct timespec end = {.tv_sec = (time_t)(used_ms / 1000 + 1)};
+    if (kc_modified_ms(&status) < used_ms && futimens(fd, (struct timespec[]){end, end}) < 0)
+        return fail_file("pin", &path);
+    return 0;
+}
+
+static int drop(struct kc_session *session, struct kc_place place)
+{
+    struct path path = object_path(session, place);
+    return unlink(path.text) == 0 || errno == ENOENT ? 0 : fail_file("remove", &path);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct kc_listed *a = left, *b = right;
+    return (a->used_ms < b->used_ms) - (a->used_ms > b->used_ms);
+}
+
+static int list(struct kc_session *session, const struct kc_digest *shelf, struct kc_buffer *out)
+{
+    struct path path = path_of(session, shelf, NULL);
+    KC_CLEANUP(closedirp) DIR *folder = opendir(path.text);
+    if (!folder)
+        return fail_file("list", &path) == KC_ENOENT ? 0 : KC_EIO;
+
+    KC_BUFFER(found);
+    for (struct dirent *file; (file = readdir(folder)); kc_session_beat(session)) {
+        struct kc_listed listed;
+        struct stat status;
+        if (strlen(file->d_name) == 2 * sizeof(listed.name) &&
+            OPENSSL_hexstr2buf_ex(listed.name.bytes, sizeof(listed.name), NULL, file->d_name, 0) &&
+            fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+            listed.used_ms = kc_modified_ms(&status);
+            kc_buffer_append(&found, KC_SPAN_OF(listed));
+        }
+    }
+    size_t count = found.size / sizeof(struct kc_listed);
+    if (count > 1)
+        qsort(found.data, count, sizeof(struct kc_listed), latest_first);
+    kc_buffer_append(
+        out, KC_SPAN(found.data, KC_MIN(count, (size_t)KC_MAX_SHELF) * sizeof(struct kc_listed)));
+    return kc_buffer_check(out);
+}
+
+static struct path lease_path(const struct kc_session *session, const struct kc_digest *shelf,
+                              int number)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "lease.%d", number);
+    return path_of(session, shelf, name);
+}
+
+/* Gives the file, or -1. The holder is zero if the token has not been written yet. */
+static int open_lease(const struct path *path, struct kc_digest *holder)
+{
+    int fd = open(path->text, O_RDONLY | OPEN_FLAGS);
+    if (fd < 0 || read(fd, holder, sizeof(*holder)) != sizeof(*holder))
+        *holder = (struct kc_digest){0};
+    return fd;
+}
+
+/* By the file server's clock, which a touch of the shelf reads, so the nodes' need not agree. */
+static bool has_expired(const struct kc_session *session, const struct kc_digest *shelf, int fd)
+{
+    struct path path = path_of(session, shelf, NULL);
+    struct stat lease, now;
+    if (fstat(fd, &lease) < 0 || utimensat(AT_FDCWD, path.text, NULL, 0) < 0 ||
+        stat(path.text, &now) < 0)
+        return true;
+    int64_t age_ms = (int64_t)(kc_modified_ms(&now) - kc_modified_ms(&lease));
+    return (uint64_t)llabs(age_ms) > session->site->lease_ms;
+}
+
+static int lease(struct kc_session *session, const struct kc_digest *shelf,
+                 const struct kc_digest *token, struct kc_digest *holder)
+{
+    for (int number = 0; number < MAX_LEASE_NUMBER; number++, kc_session_beat(session)) {
+        struct path path = lease_path(session, shelf, number);
+        KC_CLEANUP(kc_closep) int fd = create_file(session, &path);
+        if (fd >= 0 && write_all(fd, KC_SPAN_OF(*token))) {
+            *holder = *token;
+            return 0;
+        }
+        if (fd >= 0 || errno != EEXIST) {
+            fail_file("write", &path);
+            if (fd >= 0)
+                unlink(path.text);
+            return KC_EIO;
+        }
+
+        fd = open_lease(&path, holder);
+        if (fd < 0 && fail_file("read", &path) == KC_ENOENT)
+            return 0; /* just released, so there may be an entry to find first */
+        if (kc_digest_equal(holder, token))
+            return futimens(fd, NULL) == 0 ? 0 : fail_file("renew", &path);
+        if (!has_expired(session, shelf, fd))
+            return 0;
+    }
+    return kc_fail(KC_EIO, "%d nodes have lost the lease for one request", MAX_LEASE_NUMBER);
+}
+
+static int release(struct kc_session *session, const struct kc_digest *shelf,
+                   const struct kc_digest *token)
+{
+    for (int number = 0; number < MAX_LEASE_NUMBER; number++) {
+        struct path path = lease_path(session, shelf, number);
+        struct kc_digest holder;
+        int fd = open_lease(&path, &holder);
+        if (fd < 0)
+            break;
+        close(fd); /* or NFS would keep the file under another name */
+        if (kc_digest_equal(&holder, token)) {
+            unlink(path.text);
+            rmdir(path_of(session, shelf, NULL).text); /* if the build failed, it is empty */
+            break;
+        }
+    }
+    return 0;
+}
+
+const struct kc_backend kc_folder_backend = {
+    .ping = ping,
+    .put = put,
+    .get = get,
+    .keep = keep,
+    .drop = drop,
+    .list = list,
+    .lease = lease,
+    .release = release,
+};
