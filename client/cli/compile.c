@@ -45,7 +45,7 @@ static int apply_option(struct invocation *invocation, int option)
     case 'e':
         return set_output(invocation->request, optarg);
     case 't':
-        return kc_parse_ms(&invocation->request->timeout_ms, optarg);
+        return kc_parse_ms(&invocation->request->wait.timeout_ms, optarg);
     case 'o':
         invocation->output_path = optarg;
         return 0;

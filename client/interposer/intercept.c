@@ -1,5 +1,6 @@
 #include "client/interposer/intercept.h"
 
+#include "client/lib/core/request.h"
 #include "client/lib/ipc/exchange.h"
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"

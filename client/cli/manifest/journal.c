@@ -92,7 +92,7 @@ int kc_slip_parse(json_t **out, const char *name, struct kc_span slip)
     struct kc_field field;
     json_auto_t *entry = json_object();
     bool failed = !kc_field_next(&slip, &field) || field.tag != KC_TAG_VERSION ||
-                  kc_value_number(field.value) != KC_SLIP_VERSION;
+                  kc_value_number(field.value) != KC_RECORD_VERSION;
     while (!failed && kc_field_next(&slip, &field))
         failed = convert_field(entry, field, &slip) < 0;
     if (failed || slip.size > 0)
@@ -156,9 +156,9 @@ int kc_journal_read(struct kc_journal *journal, const char *manifest_path)
         kc_buffer_printf(&path, "%s/%s", journal->folder.data, file->d_name);
         if (path.failed)
             rc = kc_fail_memory();
-        else if (kc_text_after(file->d_name, KC_SLIP_PREFIX))
+        else if (kc_text_after(file->d_name, KC_RECORD_PREFIX))
             rc = read_slip(journal, path.data);
-        else if (kc_text_after(file->d_name, KC_DRAFT_PREFIX) && is_abandoned(path.data))
+        else if (kc_text_after(file->d_name, KC_TEMPORARY_PREFIX) && is_abandoned(path.data))
             unlink(path.data);
     }
     return rc;

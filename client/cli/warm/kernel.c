@@ -3,6 +3,7 @@
 
 #include "client/cli/warm/task.h"
 #include "client/lib/core/result.h"
+#include "client/lib/nvrtc/source.h"
 #include "common/base/error.h"
 
 /* Empty if there is no such member. */
@@ -60,7 +61,7 @@ static int new_source_request(struct kc_request **out, const json_t *entry)
     if (json_is_true(json_object_get(entry, "in_place")) ||
         (!has_text && !json_object_get(entry, "nvcc")))
         return kc_request_new_file(out, file.data);
-    int rc = has_text ? 0 : kc_call_read_source(&source, file.data);
+    int rc = has_text ? 0 : kc_source_read(&source, file.data);
     return rc < 0 ? rc : kc_request_new(out, file.data, source.data, source.size);
 }
 

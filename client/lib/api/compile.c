@@ -1,32 +1,31 @@
 /* NVRTC builds a source if it can, and else nvcc does. */
 #include "client/lib/api/compile.h"
 
-#include "client/lib/core/record.h"
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/diagnosis.h"
 #include "client/lib/nvrtc/nvcc.h"
 #include "client/lib/nvrtc/own_worker.h"
+#include "client/lib/nvrtc/record_source.h"
 #include "common/base/error.h"
 
-static int ask_nvrtc(struct kc_call *call, bool no_build, struct kc_result **out)
+static int ask_nvrtc(struct kc_source *source, bool no_build, struct kc_result **out)
 {
     struct kc_message answer;
-    call->no_build = no_build;
-    int rc = kc_call_look_up(call, &answer);
+    int rc = kc_call_look_up(&source->call, no_build, &answer);
     if (rc < 0)
         return rc;
     if (answer.type == KC_MSG_LEASE)
-        return kc_own_worker_build(call, answer.body, out);
-    return kc_result_new(out, call, answer.body, answer.body);
+        return kc_own_worker_build(source, answer.body, out);
+    return kc_result_new(out, &source->call, answer.body, answer.body);
 }
 
 /* What nvcc has built must hit without NVRTC failing at it again. */
-static int look_for_nvcc_entry(const struct kc_call *call, const struct kc_nvcc *nvcc,
+static int look_for_nvcc_entry(const struct kc_source *source, const struct kc_nvcc *nvcc,
                                struct kc_result **out)
 {
     KC_BUFFER(reason);
     kc_buffer_append(&reason, kc_span_text(kc_error_message()));
-    int rc = nvcc->path.size > 0 ? kc_nvcc_compile(nvcc, call, true, out) : KC_ENOENT;
+    int rc = nvcc->path.size > 0 ? kc_nvcc_compile(nvcc, source, true, out) : KC_ENOENT;
     if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_ETIMEOUT)
         return rc;
 
@@ -50,23 +49,23 @@ static void failure_deinit(struct failure *failure)
     kc_buffer_deinit(&failure->toolkit_folders);
 }
 
-static void describe_failure(struct failure *out, const struct kc_call *call)
+static void describe_failure(struct failure *out, const struct kc_source *source)
 {
     *out = (struct failure){0};
     kc_buffer_append(&out->log, kc_span_text(kc_error_message()));
-    kc_call_list_folders(call, &out->own_folders);
-    KC_FIELDS_EACH (name, kc_buffer_span(&call->folders.pairs), KC_TAG_NAME)
+    kc_source_list_folders(source, &out->own_folders);
+    KC_FIELDS_EACH (name, kc_buffer_span(&source->call.folders.pairs), KC_TAG_NAME)
         if (kc_text_after(name.data, "toolkit-"))
             kc_put(&out->toolkit_folders, KC_TAG_FOLDER, kc_get(name_rest, KC_TAG_FOLDER));
-    out->build = (struct kc_failed_build){kc_buffer_text(&out->log), call->spec.arch,
+    out->build = (struct kc_failed_build){kc_buffer_text(&out->log), source->call.spec.arch,
                                           kc_buffer_span(&out->own_folders),
                                           kc_buffer_span(&out->toolkit_folders)};
 }
 
-static int add_notes(const struct kc_call *call, const char *last_note)
+static int add_notes(const struct kc_source *source, const char *last_note)
 {
     KC_CLEANUP(failure_deinit) struct failure failure;
-    describe_failure(&failure, call);
+    describe_failure(&failure, source);
     KC_BUFFER(notes);
     kc_diagnose_add_notes(&notes, &failure.build);
     kc_buffer_append(&notes, kc_span_text(last_note));
@@ -76,60 +75,62 @@ static int add_notes(const struct kc_call *call, const char *last_note)
                    kc_buffer_text(&notes));
 }
 
-static int fall_back(const struct kc_call *call, const struct kc_nvcc *nvcc, struct kc_result **out)
+static int fall_back(const struct kc_source *source, const struct kc_nvcc *nvcc,
+                     struct kc_result **out)
 {
     if (nvcc->path.size == 0)
-        return add_notes(call, "note: nvcc may build what NVRTC cannot (host code, the host's C++ "
-                               "library, Thrust, all of CUB at once), but there is none in "
-                               "KERNCACHE_NVCC, CUDA_HOME or PATH\n");
-    int rc = kc_nvcc_compile(nvcc, call, false, out);
-    return rc == KC_EBUILD ? add_notes(call, "") : rc;
+        return add_notes(source,
+                         "note: nvcc may build what NVRTC cannot (host code, the host's C++ "
+                         "library, Thrust, all of CUB at once), but there is none in "
+                         "KERNCACHE_NVCC, CUDA_HOME or PATH\n");
+    int rc = kc_nvcc_compile(nvcc, source, false, out);
+    return rc == KC_EBUILD ? add_notes(source, "") : rc;
 }
 
-static int compile_source(struct kc_call *call, struct kc_result **out)
+static int compile_source(struct kc_source *source, struct kc_result **out)
 {
-    const struct kc_translation *options = &call->options;
+    const struct kc_translation *options = &source->options;
     if (options->needs_nvcc && options->needs_nvrtc)
         return kc_fail(KC_EINVAL, "the option %s is nvcc's alone, and %s NVRTC's",
                        options->needs_nvcc, options->needs_nvrtc);
     int rc = options->needs_nvcc ? kc_fail(KC_EBUILD, "error: NVRTC has nothing like the option %s",
                                            options->needs_nvcc)
-                                 : ask_nvrtc(call, !options->needs_nvrtc, out);
+                                 : ask_nvrtc(source, !options->needs_nvrtc, out);
     if (rc != KC_ENOENT && rc != KC_EBUILD)
         return rc;
     if (options->needs_nvrtc)
-        return rc == KC_EBUILD ? add_notes(call, "") : rc;
+        return rc == KC_EBUILD ? add_notes(source, "") : rc;
 
     KC_CLEANUP(kc_nvcc_deinit) struct kc_nvcc nvcc;
-    kc_nvcc_find(&nvcc, call);
+    kc_nvcc_find(&nvcc, source);
     if (rc == KC_ENOENT) {
-        rc = look_for_nvcc_entry(call, &nvcc, out);
-        if (rc != KC_ENOENT || call->request->explain)
-            return rc == KC_EBUILD ? add_notes(call, "") : rc;
-        rc = ask_nvrtc(call, false, out);
+        rc = look_for_nvcc_entry(source, &nvcc, out);
+        if (rc != KC_ENOENT || source->call.request->explain)
+            return rc == KC_EBUILD ? add_notes(source, "") : rc;
+        rc = ask_nvrtc(source, false, out);
         if (rc != KC_EBUILD)
             return rc;
     }
 
     KC_CLEANUP(failure_deinit) struct failure failure;
-    describe_failure(&failure, call);
+    describe_failure(&failure, source);
     if (options->needs_nvcc || kc_diagnose_needs_nvcc(&failure.build, nvcc.path.data))
-        return fall_back(call, &nvcc, out);
-    return add_notes(call, "");
+        return fall_back(source, &nvcc, out);
+    return add_notes(source, "");
 }
 
 static int compile(const struct kc_request *request, const char *expression, struct kc_result **out)
 {
     for (;;) {
-        KC_CLEANUP(kc_call_deinit) struct kc_call call;
-        int rc = kc_call_init(&call, request, expression);
-        if (rc == 0 && call.options.needs_nvcc) {
-            kc_exchange_deinit(&call.exchange);     /* nvcc's recipe has its own */
-            rc = kc_own_nvrtc_confirm(&call.nvrtc); /* nvcc may be the one beside it */
+        KC_CLEANUP(kc_source_deinit) struct kc_source source;
+        int rc = kc_source_init(&source, request, expression);
+        if (rc == 0 && source.options.needs_nvcc) {
+            kc_exchange_deinit(&source.call.exchange); /* nvcc's recipe has its own */
+            rc = kc_own_nvrtc_confirm(&source.nvrtc);  /* nvcc may be the one beside it */
         }
         if (rc == 0)
-            rc = request->verbatim ? ask_nvrtc(&call, false, out) : compile_source(&call, out);
-        if (call.nvrtc.state != KC_NVRTC_OUTDATED)
+            rc = request->verbatim ? ask_nvrtc(&source, false, out) : compile_source(&source, out);
+        if (source.nvrtc.state != KC_NVRTC_OUTDATED)
             return rc;
     }
 }
@@ -140,9 +141,9 @@ int kc_compile_with_name(const struct kc_request *request, const char *expressio
     if (request->kind != KC_SPEC_NVRTC)
         return kc_fail(KC_EINVAL, "a recipe is built by its caller, after kc_claim()");
     struct kc_recording recording;
-    kc_recording_begin(&recording, request, expression);
+    kc_recording_begin_source(&recording, request, expression);
     int rc = compile(request, expression, out);
-    kc_recording_end(&recording, rc == 0 ? *out : NULL);
+    kc_recording_end_source(&recording, rc == 0 ? *out : NULL);
     return rc;
 }
 

@@ -1,18 +1,24 @@
 /* How long a caller waits, and what it is told meanwhile. */
 #pragma once
 
-#include "client/lib/core/request.h"
+#include "kerncache.h"
 
 #define KC_TICK_MS 100
 
+struct kc_wait_options {
+    uint64_t timeout_ms; /* 0 for none */
+    kc_wait_fn *on_wait; /* or NULL */
+    void *context;
+};
+
 struct kc_deadline {
-    const struct kc_request *request; /* NULL to wait without a timeout of the caller's */
+    const struct kc_wait_options *options; /* NULL for neither a timeout nor a callback */
     uint64_t started_ms;
-    uint64_t told_ms;
+    uint64_t reported_ms; /* when on_wait was last called */
     char status[64];
 };
 
-void kc_deadline_init(struct kc_deadline *deadline, const struct kc_request *request);
+void kc_deadline_init(struct kc_deadline *deadline, const struct kc_wait_options *options);
 
 /* Call it at least every tick. KC_ETIMEOUT or KC_ECANCELED end the wait. */
 int kc_deadline_check(struct kc_deadline *deadline);

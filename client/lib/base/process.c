@@ -7,7 +7,6 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "client/lib/ipc/pool.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -23,15 +22,9 @@ void kc_process_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void enter_child(void)
+__attribute__((constructor)) static void lock_across_forks(void)
 {
-    kc_pool_drop_inherited();
-    kc_process_unlock();
-}
-
-__attribute__((constructor)) static void follow_forks(void)
-{
-    pthread_atfork(kc_process_lock, kc_process_unlock, enter_child);
+    pthread_atfork(kc_process_lock, kc_process_unlock, kc_process_unlock);
 }
 
 int kc_process_start_thread(pthread_t *out, void *(*run)(void *), void *argument)

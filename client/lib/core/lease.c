@@ -1,7 +1,6 @@
 #include "client/lib/core/lease.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/socket.h>
 
 #include "client/lib/base/process.h"
@@ -11,7 +10,7 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
-static void *beat(void *argument)
+static void *send_heartbeats(void *argument)
 {
     struct kc_lease *lease = argument;
     struct kc_frame_header heartbeat = kc_frame_header(KC_MSG_HEARTBEAT, 0);
@@ -36,7 +35,7 @@ static int start_heartbeat(struct kc_lease *lease)
     pthread_cond_init(&lease->stopped, &attributes);
     pthread_mutex_init(&lease->lock, NULL);
 
-    int rc = kc_process_start_thread(&lease->thread, beat, lease);
+    int rc = kc_process_start_thread(&lease->thread, send_heartbeats, lease);
     if (rc == 0)
         lease->pid = getpid();
     return rc;
@@ -59,11 +58,11 @@ int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span ter
     KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = malloc(sizeof(*lease));
     if (!lease)
         return kc_fail_memory();
-    *lease =
-        (struct kc_lease){.call = call,
-                          .notes_lock = PTHREAD_MUTEX_INITIALIZER,
-                          .started_ms = kc_now_ms(),
-                          .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U)};
+    *lease = (struct kc_lease){
+        .call = call,
+        .trace = {&call->folders, &call->request->parent, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .started_ms = kc_now_ms(),
+        .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U)};
     int rc = start_heartbeat(lease);
     if (rc == 0)
         *out = KC_TAKE(lease);
@@ -84,18 +83,28 @@ void kc_lease_free(struct kc_lease *lease)
     stop_heartbeat(lease);
     if (lease->owns_call)
         free_call(lease->call);
-    kc_notes_deinit(&lease->notes);
+    kc_trace_clear(&lease->trace);
     kc_buffer_deinit(&lease->artifact);
     free(lease);
 }
 
-static int claim(const struct kc_request *request, struct kc_result **result,
-                 struct kc_lease **lease)
+static int start_recipe_call(struct kc_call *call, const struct kc_request *request)
+{
+    int rc = kc_call_init(call, request);
+    kc_put(&call->spec_fields, KC_TAG_NAME, kc_buffer_span(&request->path));
+    kc_put(&call->spec_fields, KC_TAG_SOURCE, kc_buffer_span(&request->source));
+    kc_buffer_append(&call->folders.pairs, kc_buffer_span(&request->folders.pairs));
+    kc_buffer_append(&call->message, kc_buffer_span(&request->copies));
+    return rc < 0 ? rc : kc_call_finish_message(call);
+}
+
+int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_result **result,
+                   struct kc_lease **lease)
 {
     KC_CLEANUP(free_callp) struct kc_call *call = malloc(sizeof(*call));
     struct kc_message answer = {0};
-    int rc = call ? kc_call_init(call, request, NULL) : kc_fail_memory();
-    if (rc < 0 || (rc = kc_call_look_up(call, &answer)) < 0)
+    int rc = call ? start_recipe_call(call, request) : kc_fail_memory();
+    if (rc < 0 || (rc = kc_call_look_up(call, no_build, &answer)) < 0)
         return rc;
 
     if (answer.type == KC_MSG_RESULT) {
@@ -115,49 +124,34 @@ int kc_claim(const struct kc_request *request, struct kc_result **result, struct
     if (request->kind != KC_SPEC_RECIPE)
         return kc_fail(KC_EINVAL, "only a recipe can be claimed; a source is for kc_compile()");
     struct kc_recording recording;
-    kc_recording_begin(&recording, request, NULL);
-    int rc = claim(request, result, lease);
-    kc_recording_end(&recording, rc == 0 ? *result : NULL);
+    kc_recording_begin_recipe(&recording, request);
+    int rc = kc_lease_claim(request, false, result, lease);
+    kc_recording_end_recipe(&recording, rc == 0 && *result);
     return rc;
 }
 
-int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc)
+int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,
+                          const char *except_folder)
 {
-    for (; rc < 0 && lease; lease = lease->call->request->parent) {
-        pthread_mutex_lock(&lease->notes_lock);
-        if (!lease->uncacheable[0])
-            snprintf(lease->uncacheable, sizeof(lease->uncacheable), "%s", kc_error_message());
-        pthread_mutex_unlock(&lease->notes_lock);
-    }
-    return rc;
-}
-
-void kc_lease_note_in_parent(const struct kc_request *request, const char *real_path)
-{
-    const struct kc_buffer *kept = &request->kept_from_parent;
-    if (request->parent && !(kept->size > 0 && kc_text_after(real_path, kept->data)))
-        kc_lease_note(request->parent, real_path);
-}
-
-int kc_lease_note_fixed(struct kc_lease *lease, const char *fixed_path, const char *real_path)
-{
-    kc_lease_note_in_parent(lease->call->request, real_path);
-    pthread_mutex_lock(&lease->notes_lock);
-    int rc = kc_notes_add(&lease->notes, fixed_path, real_path);
-    pthread_mutex_unlock(&lease->notes_lock);
-    return kc_lease_mark_uncacheable(lease, rc);
+    if (request->kind != KC_SPEC_RECIPE)
+        return kc_fail(KC_EINVAL, "only a recipe can be a step of another build");
+    request->parent.trace = parent ? &parent->trace : NULL;
+    kc_buffer_truncate(&request->parent.except, 0);
+    if (!except_folder)
+        return 0;
+    int rc = kc_path_absolute(&request->parent.except, except_folder);
+    kc_buffer_append(&request->parent.except, kc_span_text("/"));
+    return rc < 0 ? rc : kc_buffer_check(&request->parent.except);
 }
 
 int kc_lease_note(struct kc_lease *lease, const char *path)
 {
-    KC_BUFFER(real);
-    KC_BUFFER(fixed);
-    int rc = kc_path_absolute(&real, path);
-    kc_folders_to_fixed(&lease->call->folders, &fixed, kc_buffer_text(&real));
-    if (rc == 0)
-        rc = kc_buffer_check(&fixed);
-    return rc < 0 ? kc_lease_mark_uncacheable(lease, rc)
-                  : kc_lease_note_fixed(lease, fixed.data, real.data);
+    return kc_trace_note(&lease->trace, path);
+}
+
+int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc)
+{
+    return lease ? kc_trace_mark_uncacheable(&lease->trace, rc) : rc;
 }
 
 int kc_lease_add_part(struct kc_lease *lease, const char *name, const void *bytes, size_t size)
@@ -178,15 +172,18 @@ static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *ou
     KC_BUFFER(head);
     kc_buffer_append(&head, kc_buffer_span(&lease->call->message));
     kc_put_number(&head, KC_TAG_COST_MS, kc_now_ms() - lease->started_ms);
-    kc_buffer_append(&head, kc_buffer_span(&lease->notes.paths));
+    kc_buffer_append(&head, kc_buffer_span(&lease->trace.paths));
 
     /* The result is at hand, so neither the caller's timeout nor a lost daemon may cost it. */
     kc_deadline_init(&exchange->deadline, NULL);
     exchange->connect_mode = KC_CONNECT_ANY;
-    exchange->notes = &lease->notes;
+    exchange->answers.trace = &lease->trace;
+    exchange->answers.parent = NULL; /* it has every path of the trace already */
+    exchange->answers.on_file = kc_recording_file_hook();
     struct kc_message answer = {0};
-    kc_error_set("%s", lease->uncacheable);
-    bool cached = !lease->uncacheable[0] && !lease->handed_in && !head.failed && !outcome->failed &&
+    kc_error_set("%s", lease->trace.uncacheable);
+    bool cached = !lease->trace.uncacheable[0] && !lease->handed_in && !head.failed &&
+                  !outcome->failed &&
                   kc_exchange_run(exchange, KC_MSG_PUBLISH, kc_buffer_span(&head),
                                   kc_buffer_span(outcome), &answer) == 0 &&
                   answer.type == KC_MSG_RESULT;
@@ -223,9 +220,9 @@ int kc_lease_publish(struct kc_lease *lease, const char *log, struct kc_result *
     kc_folders_fix_text(&lease->call->folders, &fixed, log ? log : "");
     kc_put(&lease->artifact, KC_TAG_LOG, kc_buffer_span(&fixed));
     struct kc_recording recording;
-    kc_recording_begin(&recording, lease->call->request, NULL);
+    kc_recording_begin_recipe(&recording, lease->call->request);
     int rc = kc_lease_hand_in(lease, out);
-    kc_recording_end(&recording, rc == 0 && out ? *out : NULL);
+    kc_recording_end_recipe(&recording, rc == 0 && out);
     return rc;
 }
 

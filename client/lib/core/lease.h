@@ -8,12 +8,9 @@
 struct kc_lease {
     struct kc_call *call;
     bool owns_call;
-    struct kc_notes notes;
+    struct kc_trace trace;
     struct kc_buffer artifact;
     uint64_t started_ms;
-    char
-        uncacheable[256]; /* why the trace is incomplete, so that nothing may be cached; or empty */
-    pthread_mutex_t notes_lock; /* guards `notes` and `uncacheable`, which its steps write too */
     bool handed_in;
 
     /* The heartbeat has a thread, since the caller's is busy with the build. */
@@ -29,13 +26,14 @@ struct kc_lease {
 int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span terms);
 KC_DEFINE_CLEANUP(struct kc_lease *, kc_lease_free)
 
-/* As kc_lease_note(), for a path that the build knows by a fixed name. */
-int kc_lease_note_fixed(struct kc_lease *lease, const char *fixed_path, const char *real_path);
+/*
+ * As kc_claim(), but no manifest records it, and with `no_build` a miss is KC_ENOENT. The request's
+ * `explain`, `background` and `wait` apply.
+ */
+int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_result **result,
+                   struct kc_lease **lease);
 
-/* Notes a path in the request's parent, if it has one. A failure spoils that. */
-void kc_lease_note_in_parent(const struct kc_request *request, const char *real_path);
-
-/* If `rc` is an error, it keeps this lease and its parents from being cached. Gives `rc` back. */
+/* As kc_trace_mark_uncacheable(). `lease` may be NULL. */
 int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc);
 
 /* As kc_lease_publish() and kc_lease_fail(), but `artifact` and `text` go in as they are. */

@@ -82,13 +82,13 @@ void kc_request_free(struct kc_request *request)
     kc_buffer_deinit(&request->headers);
     kc_buffer_deinit(&request->nvrtc);
     kc_buffer_deinit(&request->manifest_entry);
-    kc_buffer_deinit(&request->kept_from_manifest);
+    kc_buffer_deinit(&request->manifest_except);
     kc_buffer_deinit(&request->working_folder);
     kc_buffer_deinit(&request->nvcc);
     kc_buffer_deinit(&request->nvcc_environment);
     kc_folders_deinit(&request->folders);
     kc_buffer_deinit(&request->copies);
-    kc_buffer_deinit(&request->kept_from_parent);
+    kc_buffer_deinit(&request->parent.except);
     free(request);
 }
 
@@ -151,20 +151,6 @@ int kc_request_add_copy(struct kc_request *request, const unsigned char sha256[3
     return kc_buffer_check(&request->copies);
 }
 
-int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,
-                          const char *except_folder)
-{
-    if (request->kind != KC_SPEC_RECIPE)
-        return kc_fail(KC_EINVAL, "only a recipe can be a step of another build");
-    request->parent = parent;
-    kc_buffer_truncate(&request->kept_from_parent, 0);
-    if (!except_folder)
-        return 0;
-    int rc = kc_path_absolute(&request->kept_from_parent, except_folder);
-    kc_buffer_append(&request->kept_from_parent, kc_span_text("/"));
-    return rc < 0 ? rc : kc_buffer_check(&request->kept_from_parent);
-}
-
 int kc_request_set_arch(struct kc_request *request, const char *arch)
 {
     return arch ? kc_arch_parse(&request->arch, arch) : missing("the architecture");
@@ -188,11 +174,11 @@ int kc_request_set_output(struct kc_request *request, enum kc_output output)
 
 void kc_request_set_timeout_ms(struct kc_request *request, uint64_t timeout_ms)
 {
-    request->timeout_ms = timeout_ms;
+    request->wait.timeout_ms = timeout_ms;
 }
 
 void kc_request_on_wait(struct kc_request *request, kc_wait_fn *callback, void *context)
 {
-    request->on_wait = callback;
-    request->wait_context = context;
+    request->wait.on_wait = callback;
+    request->wait.context = context;
 }

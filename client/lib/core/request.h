@@ -1,7 +1,9 @@
+/* What the caller asks for: a source to compile, or a recipe to claim. */
 #pragma once
 
+#include "client/lib/base/deadline.h"
 #include "client/lib/files/batch.h"
-#include "client/lib/files/folders.h"
+#include "client/lib/files/trace.h"
 #include "common/cuda/spec.h"
 
 struct kc_request {
@@ -16,19 +18,16 @@ struct kc_request {
     struct kc_arch arch;          /* zeroed for the default */
     struct kc_buffer nvrtc;
     enum kc_output output;
-    struct kc_folders folders;         /* of a recipe */
-    struct kc_buffer copies;           /* COPY fields */
-    struct kc_lease *parent;           /* or NULL */
-    struct kc_buffer kept_from_parent; /* a folder, with a final slash */
+    struct kc_folders folders; /* of a recipe */
+    struct kc_buffer copies;   /* COPY fields */
+    struct kc_trace_parent parent;
 
-    uint64_t timeout_ms;
-    kc_wait_fn *on_wait;
-    void *wait_context;
+    struct kc_wait_options wait;
     bool background; /* behind interactive builds */
     bool explain; /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
 
-    struct kc_buffer manifest_entry;     /* of an extension, in JSON */
-    struct kc_buffer kept_from_manifest; /* a folder, with a final slash */
+    struct kc_buffer manifest_entry;  /* of an extension, in JSON */
+    struct kc_buffer manifest_except; /* a folder whose files it leaves out, with a final slash */
 
     /* For asking on behalf of a job that ran elsewhere. */
     struct kc_buffer working_folder;   /* empty for this process's */

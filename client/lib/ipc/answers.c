@@ -1,7 +1,5 @@
 #include "client/lib/ipc/answers.h"
 
-#include "client/lib/core/lease.h"
-#include "client/lib/core/record.h"
 #include "client/lib/files/parallel_stat.h"
 #include "client/lib/files/stamper.h"
 #include "client/lib/files/standard_headers.h"
@@ -11,9 +9,9 @@
 
 #define HEARTBEAT_MS 200
 
-static const struct kc_note *note_of(const struct kc_exchange *exchange, struct kc_span path)
+static const struct kc_note *note_of(const struct kc_answers *answers, struct kc_span path)
 {
-    return exchange->notes ? kc_map_get(&exchange->notes->by_path, path) : NULL;
+    return answers->trace ? kc_map_get(&answers->trace->notes, path) : NULL;
 }
 
 static int changed(const char *path)
@@ -21,83 +19,82 @@ static int changed(const char *path)
     return kc_fail(KC_ECANCELED, "%s changed during the build", path);
 }
 
-static int resolve(const struct kc_exchange *exchange, struct kc_buffer *real, const char *fixed)
+static int resolve(const struct kc_answers *answers, struct kc_buffer *real, const char *fixed)
 {
-    if (!exchange->folders)
+    if (!answers->folders)
         return kc_fail(KC_EPROTOCOL, "the daemon asked for a file out of turn");
     kc_buffer_truncate(real, 0);
-    kc_folders_to_real(exchange->folders, real, fixed);
+    kc_folders_to_real(answers->folders, real, fixed);
     return kc_buffer_check(real);
 }
 
-struct life {
-    struct kc_exchange *exchange;
-    uint64_t shown_ms;
+struct heartbeat {
+    struct kc_link *link;
+    struct kc_deadline *deadline;
+    uint64_t sent_ms;
 };
 
 /* Thousands of paths on a slow file system can take longer than the daemon waits in silence. */
-static int show_life(void *context)
+static int send_heartbeat(void *context)
 {
-    struct life *life = context;
+    struct heartbeat *heartbeat = context;
     uint64_t now_ms = kc_clock_ms(CLOCK_MONOTONIC_COARSE);
-    if (now_ms - life->shown_ms < HEARTBEAT_MS)
+    if (now_ms - heartbeat->sent_ms < HEARTBEAT_MS)
         return 0;
-    life->shown_ms = now_ms;
-    int rc = kc_deadline_check(&life->exchange->deadline);
+    heartbeat->sent_ms = now_ms;
+    int rc = kc_deadline_check(heartbeat->deadline);
     return rc < 0 ? rc
-                  : kc_link_send(&life->exchange->connection->link, KC_MSG_HEARTBEAT,
-                                 (struct kc_span){0}, (struct kc_span){0});
+                  : kc_link_send(heartbeat->link, KC_MSG_HEARTBEAT, (struct kc_span){0},
+                                 (struct kc_span){0});
 }
 
-static int stamp_in_turn(struct life *life, struct kc_span paths, struct kc_stat_reply *tally)
+static int stamp_serially(const struct kc_answers *answers, struct heartbeat *heartbeat,
+                          struct kc_span paths, struct kc_stat_reply *reply)
 {
-    const struct kc_exchange *exchange = life->exchange;
     KC_BUFFER(real);
     KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {0};
     KC_FIELDS_EACH (path, paths, KC_TAG_PATH) {
-        int rc = resolve(exchange, &real, path.data);
+        int rc = resolve(answers, &real, path.data);
         if (rc < 0)
             return rc;
-        if (exchange->deadline.request)
-            kc_lease_note_in_parent(exchange->deadline.request, kc_buffer_text(&real));
+        if (answers->parent)
+            kc_trace_note_in_parent(answers->parent, kc_buffer_text(&real));
         struct kc_stamp stamp;
         if (!kc_stand_in_stamp(&stamp, kc_buffer_text(&real)))
-            rc = kc_batch_stamp(exchange->batch, &stamper, &stamp, kc_buffer_text(&real));
+            rc = kc_batch_stamp(answers->batch, &stamper, &stamp, kc_buffer_text(&real));
         if (rc == 0)
-            rc = show_life(life);
+            rc = send_heartbeat(heartbeat);
         if (rc < 0)
             return rc;
 
-        const struct kc_note *note = note_of(exchange, path);
+        const struct kc_note *note = note_of(answers, path);
         if (note && !kc_stamp_equal(&stamp, &note->stamp))
             return changed(kc_buffer_text(&real));
-        kc_recording_see(path.data, kc_buffer_text(&real), &stamp);
-        kc_stat_reply_add(tally, note ? &note->stamp : &stamp, kc_buffer_text(&real));
+        if (answers->on_file)
+            answers->on_file(path.data, kc_buffer_text(&real), &stamp);
+        kc_stat_reply_add(reply, note ? &note->stamp : &stamp, kc_buffer_text(&real));
     }
     return 0;
 }
 
-/* Whether the daemon alone wants to know of the files: no batch, lease or recording does. */
-static bool can_use_scouts(const struct kc_exchange *exchange)
+static bool only_needs_stamps(const struct kc_answers *answers)
 {
-    const struct kc_request *request = exchange->deadline.request;
-    return exchange->folders && !exchange->batch && !exchange->notes &&
-           !(request && request->parent) && !kc_recording_is_on();
+    return answers->folders && !answers->batch && !answers->trace && !answers->parent &&
+           !answers->on_file;
 }
 
-static int answer_stat(struct kc_exchange *exchange, struct kc_span paths)
+static int answer_stat(const struct kc_answers *answers, struct kc_span paths, struct kc_link *link,
+                       struct kc_deadline *deadline)
 {
-    struct life life = {exchange, kc_clock_ms(CLOCK_MONOTONIC_COARSE)};
+    struct heartbeat heartbeat = {link, deadline, kc_clock_ms(CLOCK_MONOTONIC_COARSE)};
     KC_CLEANUP(kc_stat_reply_deinit)
-    struct kc_stat_reply tally = {.summing = kc_get(paths, KC_TAG_CHECKSUM).data};
-    int rc = can_use_scouts(exchange)
-                 ? kc_parallel_stat(&tally, exchange->folders, paths, show_life, &life)
+    struct kc_stat_reply reply = {.summing = kc_get(paths, KC_TAG_CHECKSUM).data};
+    int rc = only_needs_stamps(answers)
+                 ? kc_parallel_stat(&reply, answers->folders, paths, send_heartbeat, &heartbeat)
                  : 0;
-    if (rc == 0 && tally.index == 0)
-        rc = stamp_in_turn(&life, paths, &tally);
-    return rc < 0 ? rc
-                  : kc_link_send_fields(&exchange->connection->link, KC_MSG_FILES,
-                                        kc_stat_reply_finish(&tally));
+    if (rc == 0 && reply.index == 0)
+        rc = stamp_serially(answers, &heartbeat, paths, &reply);
+    return rc < 0 ? rc : kc_link_send_fields(link, KC_MSG_FILES, kc_stat_reply_finish(&reply));
 }
 
 struct sending {
@@ -114,14 +111,14 @@ static int send_chunk(void *context, struct kc_span chunk)
     return kc_link_send(sending->link, KC_MSG_CHUNK, chunk, (struct kc_span){0});
 }
 
-static int answer_read(struct kc_exchange *exchange, struct kc_span path)
+static int answer_read(const struct kc_answers *answers, struct kc_span path, struct kc_link *link)
 {
     KC_BUFFER(real);
-    int rc = resolve(exchange, &real, path.data ? path.data : "");
+    int rc = resolve(answers, &real, path.data ? path.data : "");
     if (rc < 0)
         return rc;
-    const struct kc_note *note = path.data ? note_of(exchange, path) : NULL;
-    struct sending sending = {&exchange->connection->link, note && !note->stamp.settled, 0};
+    const struct kc_note *note = path.data ? note_of(answers, path) : NULL;
+    struct sending sending = {link, note && !note->stamp.settled, 0};
     struct kc_stamp stamp;
     rc = kc_header_read(&stamp, kc_buffer_text(&real), send_chunk, &sending);
     if (rc < 0)
@@ -131,15 +128,17 @@ static int answer_read(struct kc_exchange *exchange, struct kc_span path)
         (!kc_stamp_equal(&stamp, &note->stamp) || stamp.settled < note->stamp.settled ||
          sending.checksum != note->checksum))
         return changed(kc_buffer_text(&real));
-    kc_recording_see(path.data ? path.data : "", kc_buffer_text(&real), &stamp);
+    if (answers->on_file)
+        answers->on_file(path.data ? path.data : "", kc_buffer_text(&real), &stamp);
     KC_BUFFER(files);
     kc_stamp_put(&files, &stamp, kc_buffer_text(&real));
-    return kc_link_send_fields(sending.link, KC_MSG_FILES, &files);
+    return kc_link_send_fields(link, KC_MSG_FILES, &files);
 }
 
-int kc_answer_question(struct kc_exchange *exchange, const struct kc_message *question)
+int kc_answers_send(const struct kc_answers *answers, const struct kc_message *question,
+                    struct kc_link *link, struct kc_deadline *deadline)
 {
     return question->type == KC_MSG_STAT
-               ? answer_stat(exchange, question->body)
-               : answer_read(exchange, kc_get(question->body, KC_TAG_PATH));
+               ? answer_stat(answers, question->body, link, deadline)
+               : answer_read(answers, kc_get(question->body, KC_TAG_PATH), link);
 }

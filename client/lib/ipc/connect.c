@@ -12,6 +12,7 @@
 #include "common/base/namespaces.h"
 #include "common/fs/paths.h"
 #include "common/fs/private_folder.h"
+#include "common/wire/protocol.h"
 
 #define RESTART_MS (3 * KC_SECOND_MS) /* for a daemon whose socket is there, but dead */
 #define RETURN_MS (40 * KC_SECOND_MS) /* for one that went away, and may be draining */

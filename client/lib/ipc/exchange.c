@@ -1,6 +1,5 @@
 #include "client/lib/ipc/exchange.h"
 
-#include "client/lib/ipc/answers.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -12,11 +11,10 @@
 #define MOST_LOST_CONNECTIONS 50
 #define MOST_RETRIES 10
 
-void kc_exchange_init(struct kc_exchange *exchange, const struct kc_request *request)
+void kc_exchange_init(struct kc_exchange *exchange, const struct kc_wait_options *wait)
 {
-    *exchange = (struct kc_exchange){.connect_mode = KC_CONNECT_ANY,
-                                     .batch = request ? request->batch : NULL};
-    kc_deadline_init(&exchange->deadline, request);
+    *exchange = (struct kc_exchange){.connect_mode = KC_CONNECT_ANY};
+    kc_deadline_init(&exchange->deadline, wait);
 }
 
 void kc_exchange_deinit(struct kc_exchange *exchange)
@@ -58,7 +56,7 @@ static int connect_to_daemon(struct kc_exchange *exchange, enum kc_connect_mode 
     return kc_connect(link->fd, mode, &exchange->deadline);
 }
 
-int kc_exchange_knock(struct kc_exchange *exchange)
+int kc_exchange_connect_early(struct kc_exchange *exchange)
 {
     int rc = connect_to_daemon(exchange, KC_CONNECT_RUNNING);
     /* A new connection may hold a refusal, which must not be left for another request to read. */
@@ -79,7 +77,7 @@ static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
         if (answer->type == KC_MSG_WAIT)
             kc_deadline_set_status(&exchange->deadline, kc_get_text(answer->body, KC_TAG_TEXT));
         else if (answer->type == KC_MSG_STAT || answer->type == KC_MSG_READ)
-            rc = kc_answer_question(exchange, answer);
+            rc = kc_answers_send(&exchange->answers, answer, link, &exchange->deadline);
         else
             return answer->type == KC_MSG_CHUNK ? 0 : kc_fields_check(answer->body);
 
@@ -98,7 +96,7 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
         if (rc < 0)
             return rc;
         rc = kc_link_send(&exchange->connection->link, type, head, tail);
-        if (exchange->nvrtc && kc_own_nvrtc_confirm(exchange->nvrtc) < 0)
+        if (exchange->after_send && exchange->after_send(exchange) < 0)
             return KC_ECANCELED;
         if (rc == 0 || rc == KC_EUNREACHABLE)
             rc = await_answer(exchange, answer);

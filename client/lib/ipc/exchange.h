@@ -1,10 +1,9 @@
 /* One question to the daemon and its answer, asked again for as long as only the daemon fails. */
 #pragma once
 
-#include "client/lib/files/notes.h"
+#include "client/lib/ipc/answers.h"
 #include "client/lib/ipc/connect.h"
 #include "client/lib/ipc/pool.h"
-#include "client/lib/nvrtc/own_nvrtc.h"
 
 struct kc_exchange {
     struct kc_deadline deadline;
@@ -12,25 +11,23 @@ struct kc_exchange {
     struct kc_pooled *connection;
     bool finished; /* so the connection can be used again */
 
-    /* What the daemon's questions about files are answered from. Either may be NULL. */
-    const struct kc_folders *folders;
-    const struct kc_notes *notes; /* the files must still be as they were noted */
-    struct kc_batch *batch;
+    struct kc_answers answers;
 
-    struct kc_own_nvrtc *nvrtc; /* or NULL; confirmed while the daemon is at work */
+    /* Optional work to do while the daemon does its own. A failure cancels the exchange. */
+    int (*after_send)(struct kc_exchange *exchange);
 
     uint64_t silent_ms, ticked_ms, traffic_bytes;
 };
 
-/* `request` may be NULL. */
-void kc_exchange_init(struct kc_exchange *exchange, const struct kc_request *request);
+/* `wait` may be NULL. */
+void kc_exchange_init(struct kc_exchange *exchange, const struct kc_wait_options *wait);
 void kc_exchange_deinit(struct kc_exchange *exchange);
 
 /*
  * Connects ahead if a daemon is running, so that it wakes up while the request is put together.
  * Fails only if the caller gives up: a fault of the request is to be told before one of the daemon.
  */
-int kc_exchange_knock(struct kc_exchange *exchange);
+int kc_exchange_connect_early(struct kc_exchange *exchange);
 
 /*
  * Sends `head` and `tail` as one message. The answer is RESULT, LEASE, REPORT or ERROR, and is

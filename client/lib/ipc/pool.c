@@ -117,11 +117,16 @@ void kc_pool_close(struct kc_pooled *pooled)
 }
 
 /* A child that kept one would keep a lease alive after its holder's death. */
-void kc_pool_drop_inherited(void)
+static void drop_inherited(void)
 {
     KC_LIST_EACH (pooled, &pool, struct kc_pooled, in_pool) {
         if (inode_of(pooled->link.fd) == pooled->inode)
             close(pooled->link.fd);
         pooled->link.fd = -1;
     }
+}
+
+__attribute__((constructor)) static void drop_after_forks(void)
+{
+    pthread_atfork(NULL, NULL, drop_inherited);
 }

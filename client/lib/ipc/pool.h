@@ -21,5 +21,3 @@ int kc_pool_acquire(struct kc_pooled **out, bool *is_new);
 /* Both take NULL. Release it only between exchanges. */
 void kc_pool_release(struct kc_pooled *pooled);
 void kc_pool_close(struct kc_pooled *pooled);
-
-void kc_pool_drop_inherited(void);

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "client/lib/core/lease.h"
-#include "client/lib/core/record.h"
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/nvcc_inputs.h"
+#include "client/lib/nvrtc/record_source.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"
@@ -18,7 +18,7 @@
 
 struct build {
     const struct kc_nvcc *nvcc;
-    const struct kc_call *call; /* of the source */
+    const struct kc_source *source;
     struct kc_request *recipe;
     struct kc_buffer options; /* OPTION fields: those that are not the preprocessor's */
     struct kc_lease *lease;
@@ -70,7 +70,7 @@ static int take_option(struct build *build, const char *option)
     if (kc_text_after(option, KC_FOLDER_OPTION))
         return 0;
     if ((value = kc_text_after(option, KC_PRE_INCLUDE_OPTION))) {
-        kc_nvcc_put_pre_include(&word, build->call, value);
+        kc_nvcc_put_pre_include(&word, build->source, value);
         put_path(recipe, KC_TAG_PATH, kc_buffer_text(&word));
         return kc_buffer_check(&word);
     }
@@ -78,7 +78,7 @@ static int take_option(struct build *build, const char *option)
     /* nvcc runs elsewhere, and has no long name for the front end's options. */
     if ((value = kc_text_after(option, "--compiler-bindir=")) && strchr(value, '/')) {
         kc_buffer_printf(&word, "--compiler-bindir=");
-        word.failed |= kc_request_resolve(build->call->request, &word, value) < 0;
+        word.failed |= kc_request_resolve(build->source->call.request, &word, value) < 0;
     } else {
         kc_buffer_append(&word, kc_span_text(kc_text_after(option, "--X") ? option + 1 : option));
     }
@@ -90,29 +90,29 @@ static int take_option(struct build *build, const char *option)
 
 static int write_recipe(struct build *build)
 {
-    const struct kc_call *call = build->call;
+    const struct kc_source *source = build->source;
     struct kc_request *recipe = build->recipe;
     struct kc_buffer *fields = &recipe->source;
     KC_BUFFER(searched);
-    kc_call_list_folders(call, &searched);
+    kc_source_list_folders(source, &searched);
     int rc = kc_buffer_check(&searched);
-    if (rc == 0 && !kc_options_want_debug_info(kc_buffer_span(&call->options.nvcc)))
+    if (rc == 0 && !kc_options_want_debug_info(kc_buffer_span(&source->options.nvcc)))
         rc = name_folders(&recipe->folders, kc_buffer_span(&searched));
 
     kc_put_text(fields, KC_TAG_VERSION, RECIPE_FORMAT);
     kc_put(fields, KC_TAG_TOOLCHAIN, kc_buffer_span(&build->nvcc->path));
     kc_buffer_append(fields, kc_buffer_span(&build->nvcc->environment));
-    put_path(recipe, KC_TAG_NAME, call->request->path.data);
-    kc_put_number(fields, KC_TAG_KIND, kc_nvcc_reads_in_place(call));
-    kc_put(fields, KC_TAG_SOURCE, call->spec.source);
-    kc_put_text(fields, KC_TAG_ARCH, call->spec.arch.name);
-    kc_put_number(fields, KC_TAG_OUTPUT, call->spec.output);
-    kc_buffer_append(fields, kc_buffer_span(&call->request->headers));
-    KC_FIELDS_EACH (expression, call->spec.fields, KC_TAG_EXPRESSION)
+    put_path(recipe, KC_TAG_NAME, source->call.request->path.data);
+    kc_put_number(fields, KC_TAG_KIND, kc_nvcc_reads_in_place(source));
+    kc_put(fields, KC_TAG_SOURCE, source->call.spec.source);
+    kc_put_text(fields, KC_TAG_ARCH, source->call.spec.arch.name);
+    kc_put_number(fields, KC_TAG_OUTPUT, source->call.spec.output);
+    kc_buffer_append(fields, kc_buffer_span(&source->call.request->headers));
+    KC_FIELDS_EACH (expression, source->call.spec.fields, KC_TAG_EXPRESSION)
         kc_put(fields, KC_TAG_EXPRESSION, expression);
     KC_FIELDS_EACH (folder, kc_buffer_span(&searched), KC_TAG_FOLDER)
         put_path(recipe, KC_TAG_FOLDER, folder.data);
-    KC_FIELDS_EACH (option, kc_buffer_span(&call->options.nvcc), KC_TAG_OPTION)
+    KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION)
         if (rc == 0)
             rc = take_option(build, option.data);
     if (rc == 0 && (fields->failed || build->options.failed || build->nvcc->environment.failed))
@@ -122,7 +122,7 @@ static int write_recipe(struct build *build)
 
 static int make_recipe(struct build *build)
 {
-    const struct kc_request *request = build->call->request;
+    const struct kc_request *request = build->source->call.request;
     KC_BUFFER(name);
     kc_buffer_printf(&name, "%s (nvcc)", kc_path_base(request->path.data));
     int rc =
@@ -130,10 +130,10 @@ static int make_recipe(struct build *build)
     if (rc < 0)
         return rc;
     struct kc_request *recipe = build->recipe;
-    uint64_t spent_ms = kc_now_ms() - build->call->exchange.deadline.started_ms;
-    if (request->timeout_ms > 0)
-        recipe->timeout_ms = request->timeout_ms - KC_MIN(spent_ms, request->timeout_ms - 1);
-    kc_request_on_wait(recipe, request->on_wait, request->wait_context);
+    uint64_t spent_ms = kc_now_ms() - build->source->call.exchange.deadline.started_ms;
+    recipe->wait = request->wait;
+    if (recipe->wait.timeout_ms > 0)
+        recipe->wait.timeout_ms -= KC_MIN(spent_ms, recipe->wait.timeout_ms - 1);
     recipe->background = request->background;
     recipe->explain = request->explain;
     recipe->batch = request->batch;
@@ -158,8 +158,8 @@ static int run(struct build *build, const char *const *words, struct kc_buffer *
     const char *end = NULL;
     KC_BUFFER(arguments);
     KC_BUFFER(environment);
-    add_words(&arguments,
-              (const char *[]){build->nvcc->path.data, "-arch", build->call->spec.arch.name, NULL});
+    add_words(&arguments, (const char *[]){build->nvcc->path.data, "-arch",
+                                           build->source->call.spec.arch.name, NULL});
     add_fields(&arguments, &build->options, KC_TAG_OPTION);
     add_words(&arguments, words);
     kc_buffer_append(&arguments, KC_SPAN_OF(end));
@@ -205,7 +205,7 @@ static int compile(struct build *build, enum kc_output output, struct kc_buffer 
 /* Lowered names are read from the PTX, which is then assembled in a step of its own. */
 static int compile_with_names(struct build *build, struct kc_buffer *code, struct kc_buffer *names)
 {
-    const struct kc_spec *spec = &build->call->spec;
+    const struct kc_spec *spec = &build->source->call.spec;
     KC_BUFFER(ptx);
     int rc = compile(build, KC_OUTPUT_PTX, &ptx);
     if (rc == 0)
@@ -245,10 +245,10 @@ static int make_artifact(struct build *build)
         return kc_fail(KC_EIO, "cannot make a folder for nvcc at %s: %m", kc_buffer_text(&scratch));
     build->scratch = kc_buffer_move(&scratch);
 
-    const struct kc_spec *spec = &build->call->spec;
+    const struct kc_spec *spec = &build->source->call.spec;
     KC_BUFFER(code);
     KC_BUFFER(names);
-    rc = kc_nvcc_write_inputs(build->scratch.data, build->call, &build->recipe->folders);
+    rc = kc_nvcc_write_inputs(build->scratch.data, build->source, &build->recipe->folders);
     if (rc == 0)
         rc = kc_get(spec->fields, KC_TAG_EXPRESSION).data ? compile_with_names(build, &code, &names)
                                                           : compile(build, spec->output, &code);
@@ -257,7 +257,7 @@ static int make_artifact(struct build *build)
     if (rc < 0)
         return rc;
     kc_buffer_append(&build->lease->artifact, kc_buffer_span(&names));
-    kc_output_warn_if_empty(&build->log, build->call->request->path.data, spec->output,
+    kc_output_warn_if_empty(&build->log, build->source->call.request->path.data, spec->output,
                             kc_buffer_span(&code));
     rc = kc_spec_check_artifact(spec, kc_buffer_span(&build->lease->artifact));
     return rc < 0 ? rc : add_toolchain(build);
@@ -269,7 +269,8 @@ static int build_under_lease(struct build *build, struct kc_result **out)
     if (rc < 0 && rc != KC_EBUILD)
         return rc;
     KC_BUFFER(log);
-    kc_nvcc_put_log(&log, build->call, rc == 0 ? kc_buffer_text(&build->log) : kc_error_message());
+    kc_nvcc_put_log(&log, build->source,
+                    rc == 0 ? kc_buffer_text(&build->log) : kc_error_message());
     if (build->log.failed || log.failed)
         return kc_fail_memory();
     if (rc == 0)
@@ -296,35 +297,28 @@ static void build_deinit(struct build *build)
 
 static int claim(struct build *build, bool no_build, struct kc_result **out)
 {
-    KC_CLEANUP(kc_call_deinit) struct kc_call call;
-    struct kc_message answer;
-    int rc = kc_call_init(&call, build->recipe, NULL);
-    call.no_build = no_build;
-    if (rc < 0 || (rc = kc_call_look_up(&call, &answer)) < 0)
-        return rc;
-    if (answer.type == KC_MSG_RESULT)
-        return kc_result_new(out, &call, answer.body, answer.body);
-
-    kc_deadline_set_status(&call.exchange.deadline, "building with nvcc");
-    rc = kc_lease_new(&build->lease, &call, answer.body);
-    if (rc == 0)
+    struct kc_result *result;
+    int rc = kc_lease_claim(build->recipe, no_build, &result, &build->lease);
+    if (rc == 0 && result)
+        *out = result;
+    else if (rc == 0)
         rc = build_under_lease(build, out);
     kc_lease_free(KC_TAKE(build->lease));
     return rc;
 }
 
-int kc_nvcc_compile(const struct kc_nvcc *nvcc, const struct kc_call *call, bool no_build,
+int kc_nvcc_compile(const struct kc_nvcc *nvcc, const struct kc_source *source, bool no_build,
                     struct kc_result **out)
 {
-    KC_CLEANUP(build_deinit) struct build build = {.nvcc = nvcc, .call = call};
+    KC_CLEANUP(build_deinit) struct build build = {.nvcc = nvcc, .source = source};
     int rc = make_recipe(&build);
     if (rc == 0)
         rc = claim(&build, no_build, out);
     if (rc < 0)
         return rc;
     kc_recording_see_nvcc(nvcc->path.data, kc_buffer_span(&nvcc->environment),
-                          kc_nvcc_reads_in_place(call));
+                          kc_nvcc_reads_in_place(source));
     const char *toolchain = kc_result_part(*out, TOOLCHAIN_PART, NULL);
-    kc_result_set_origin(*out, call->spec.arch, toolchain ? toolchain : "nvcc");
+    kc_result_set_origin(*out, source->call.spec.arch, toolchain ? toolchain : "nvcc");
     return 0;
 }

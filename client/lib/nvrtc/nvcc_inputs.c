@@ -14,17 +14,18 @@ static bool can_be_quoted(const char *path)
     return !strpbrk(path, "\"\n\r");
 }
 
-bool kc_nvcc_reads_in_place(const struct kc_call *call)
+bool kc_nvcc_reads_in_place(const struct kc_source *source)
 {
-    const struct kc_request *request = call->request;
+    const struct kc_request *request = source->call.request;
     return request->source_is_on_disk && request->headers.size == 0 &&
            can_be_quoted(request->path.data);
 }
 
-void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_call *call, const char *name)
+void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_source *source,
+                             const char *name)
 {
     KC_BUFFER(path);
-    out->failed |= kc_request_resolve(call->request, &path, name) < 0;
+    out->failed |= kc_request_resolve(source->call.request, &path, name) < 0;
     kc_buffer_append(out,
                      kc_span_text(access(kc_buffer_text(&path), F_OK) == 0 ? path.data : name));
 }
@@ -85,23 +86,23 @@ static void append_names(struct kc_buffer *text, struct kc_span fields)
     }
 }
 
-static int write_main(const char *scratch, const struct kc_call *call)
+static int write_main(const char *scratch, const struct kc_source *source)
 {
     KC_BUFFER(text);
-    KC_FIELDS_EACH (option, kc_buffer_span(&call->options.nvcc), KC_TAG_OPTION) {
+    KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION) {
         const char *header = kc_text_after(option.data, KC_PRE_INCLUDE_OPTION);
         if (!header)
             continue;
         kc_buffer_printf(&text, "#include \"");
-        kc_nvcc_put_pre_include(&text, call, header);
+        kc_nvcc_put_pre_include(&text, source, header);
         kc_buffer_printf(&text, "\"\n");
     }
     int rc = 0;
-    if (kc_nvcc_reads_in_place(call))
-        kc_buffer_printf(&text, "#include \"%s\"\n", call->request->path.data);
+    if (kc_nvcc_reads_in_place(source))
+        kc_buffer_printf(&text, "#include \"%s\"\n", source->call.request->path.data);
     else
-        rc = append_text(&text, call->spec.source, call->request->path.data);
-    append_names(&text, call->spec.fields);
+        rc = append_text(&text, source->call.spec.source, source->call.request->path.data);
+    append_names(&text, source->call.spec.fields);
     return rc < 0 ? rc : kc_nvcc_write_file(scratch, KC_NVCC_MAIN, &text);
 }
 
@@ -117,24 +118,24 @@ static void append_word(struct kc_buffer *out, const char *option, const char *v
     append_escaped(out, value);
 }
 
-static int write_options(const char *scratch, const struct kc_call *call,
+static int write_options(const char *scratch, const struct kc_source *source,
                          const struct kc_folders *folders)
 {
     KC_BUFFER(text);
     KC_BUFFER(searched);
-    kc_call_list_folders(call, &searched);
+    kc_source_list_folders(source, &searched);
     struct kc_span rest = kc_buffer_span(&searched);
     const char *source_folder = kc_field_seek(&rest, KC_TAG_FOLDER).data;
     if (searched.failed)
         return kc_fail_memory();
 
-    if (call->request->headers.size > 0)
+    if (source->call.request->headers.size > 0)
         kc_buffer_printf(&text, "-iquote " HEADERS " -I" HEADERS);
-    if (!kc_nvcc_reads_in_place(call))
+    if (!kc_nvcc_reads_in_place(source))
         append_word(&text, "-iquote ", source_folder);
     KC_FIELDS_EACH (folder, rest, KC_TAG_FOLDER)
         append_word(&text, "-I", folder.data);
-    KC_FIELDS_EACH (option, kc_buffer_span(&call->options.nvcc), KC_TAG_OPTION) {
+    KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION) {
         const char *macro;
         if ((macro = kc_text_after(option.data, KC_DEFINE_OPTION)))
             append_word(&text, "-D", macro);
@@ -149,13 +150,13 @@ static int write_options(const char *scratch, const struct kc_call *call,
     return kc_nvcc_write_file(scratch, KC_NVCC_PREPROCESSOR_OPTIONS, &text);
 }
 
-int kc_nvcc_write_inputs(const char *scratch, const struct kc_call *call,
+int kc_nvcc_write_inputs(const char *scratch, const struct kc_source *source,
                          const struct kc_folders *folders)
 {
-    int rc = write_headers(scratch, call->spec.fields);
+    int rc = write_headers(scratch, source->call.spec.fields);
     if (rc == 0)
-        rc = write_main(scratch, call);
-    return rc < 0 ? rc : write_options(scratch, call, folders);
+        rc = write_main(scratch, source);
+    return rc < 0 ? rc : write_options(scratch, source, folders);
 }
 
 /* A holder reads ".global .align 8 .u64 NAME = kernel;" or "... = generic(variable);". */
@@ -198,7 +199,7 @@ int kc_nvcc_take_names(struct kc_buffer *names, struct kc_buffer *clean_ptx, con
     return names->failed ? kc_fail_memory() : kc_buffer_check(clean_ptx);
 }
 
-void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_call *call, const char *log)
+void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_source *source, const char *log)
 {
     static const char includer[] = " from " KC_NVCC_MAIN ":";
     for (size_t size; *log; log += size) {
@@ -210,8 +211,8 @@ void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_call *call, const ch
         } else if (!memmem(log, size, includer, strlen(includer))) {
             const char *rest = path + strlen(KC_NVCC_MAIN);
             kc_buffer_printf(out, "%.*s%s%.*s", (int)(path - log), log,
-                             kc_path_base(call->request->path.data), (int)(log + size - rest),
-                             rest);
+                             kc_path_base(source->call.request->path.data),
+                             (int)(log + size - rest), rest);
         } else if (log[0] == ' ' && out->size > 2 && out->data[out->size - 2] == ',') {
             out->data[out->size - 2] = ':'; /* the chain of includers now ends a line earlier */
         }

@@ -4,20 +4,21 @@
  */
 #pragma once
 
-#include "client/lib/core/call.h"
+#include "client/lib/nvrtc/source.h"
 
 /* Deep, so that #include "../x.h" in a source from memory stays in the scratch folder. */
 #define KC_NVCC_MAIN "in/a/deep/and/empty/folder/source.cu"
 #define KC_NVCC_PREPROCESSOR_OPTIONS "preprocessor-options"
 
 /* Whether nvcc reads the source where it lies, and not a copy. */
-bool kc_nvcc_reads_in_place(const struct kc_call *call);
+bool kc_nvcc_reads_in_place(const struct kc_source *source);
 
 /* The header of --pre-include: absolute if the working folder has it, else to be searched for. */
-void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_call *call, const char *name);
+void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_source *source,
+                             const char *name);
 
 /* `folders` are those that __FILE__ shows under their fixed names. */
-int kc_nvcc_write_inputs(const char *scratch, const struct kc_call *call,
+int kc_nvcc_write_inputs(const char *scratch, const struct kc_source *source,
                          const struct kc_folders *folders);
 
 /* Appends EXPRESSION and LOWERED fields, and the PTX without what was added to learn them. */
@@ -25,6 +26,6 @@ int kc_nvcc_take_names(struct kc_buffer *names, struct kc_buffer *clean_ptx, con
                        struct kc_span spec_fields);
 
 /* Appends nvcc's log without KC_NVCC_MAIN, a file that the user has never seen. */
-void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_call *call, const char *log);
+void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_source *source, const char *log);
 
 int kc_nvcc_write_file(const char *scratch, const char *name, const struct kc_buffer *bytes);

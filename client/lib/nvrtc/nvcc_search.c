@@ -38,7 +38,7 @@ static bool search_beside(struct kc_buffer *out, const char *library)
     return end && try_program(out, KC_SPAN(library, (size_t)(end - library)), "/bin/nvcc");
 }
 
-static void find_program(struct kc_buffer *out, const struct kc_call *call)
+static void find_program(struct kc_buffer *out, const struct kc_source *source)
 {
     const char *named = secure_getenv("KERNCACHE_NVCC");
     if (named && *named) {
@@ -47,7 +47,7 @@ static void find_program(struct kc_buffer *out, const struct kc_call *call)
             try_program(out, kc_buffer_span(&path), "");
         return;
     }
-    if (search_beside(out, kc_buffer_text(&call->nvrtc.install.library)))
+    if (search_beside(out, kc_buffer_text(&source->nvrtc.install.library)))
         return;
     for (const char *const *variable = kc_nvrtc_variables; *variable; variable++) {
         const char *folder = secure_getenv(*variable);
@@ -65,15 +65,16 @@ static void put_variable(struct kc_buffer *environment, const char *name, const 
     environment->failed |= text.failed;
 }
 
-void kc_nvcc_find(struct kc_nvcc *out, const struct kc_call *call)
+void kc_nvcc_find(struct kc_nvcc *out, const struct kc_source *source)
 {
     *out = (struct kc_nvcc){0};
-    if (call->request->nvcc.size > 0) {
-        kc_buffer_append(&out->path, kc_buffer_span(&call->request->nvcc));
-        kc_buffer_append(&out->environment, kc_buffer_span(&call->request->nvcc_environment));
+    if (source->call.request->nvcc.size > 0) {
+        kc_buffer_append(&out->path, kc_buffer_span(&source->call.request->nvcc));
+        kc_buffer_append(&out->environment,
+                         kc_buffer_span(&source->call.request->nvcc_environment));
         return;
     }
-    find_program(&out->path, call);
+    find_program(&out->path, source);
 
     for (size_t i = 0; i < KC_COUNT(fixed_variables); i++)
         kc_put_text(&out->environment, KC_TAG_TEXT, fixed_variables[i]);

@@ -18,6 +18,7 @@
 #define MOST_KILLS 3
 
 struct worker {
+    const struct kc_own_nvrtc *nvrtc;
     struct kc_lease *lease;
     struct kc_link link;
     pid_t pid;
@@ -74,7 +75,8 @@ static int receive(struct worker *worker, struct kc_message *out)
     return rc == 0 && out->type == KC_MSG_ERROR ? kc_get_error(out->body) : rc;
 }
 
-static int tell(struct worker *worker, enum kc_message_type type, const struct kc_buffer *fields)
+static int send_message(struct worker *worker, enum kc_message_type type,
+                        const struct kc_buffer *fields)
 {
     int rc = kc_link_send_fields(&worker->link, type, fields);
     return rc == KC_EUNREACHABLE ? 0 : rc; /* the next receive finds the cause */
@@ -85,12 +87,12 @@ static int start(struct worker *worker)
 {
     struct kc_lease *lease = worker->lease;
     const struct kc_call *call = lease->call;
-    const struct kc_nvrtc_install *install = &call->nvrtc.install;
+    const struct kc_nvrtc_install *install = &worker->nvrtc->install;
     struct kc_message ready;
-    int rc = kc_lease_note_fixed(lease, KC_FIXED_LIBRARY, install->library.data);
+    int rc = kc_trace_note_fixed(&lease->trace, KC_FIXED_LIBRARY, install->library.data);
     if (rc == 0)
-        rc = kc_lease_note_fixed(lease, KC_FIXED_BUILTINS, install->builtins.data);
-    kc_buffer_truncate(&lease->notes.paths, 0); /* they are in the request, not the trace */
+        rc = kc_trace_note_fixed(&lease->trace, KC_FIXED_BUILTINS, install->builtins.data);
+    kc_buffer_truncate(&lease->trace.paths, 0); /* they are in the request, not the trace */
     if (rc == 0)
         rc = spawn(worker, install);
     if (rc == 0)
@@ -100,7 +102,7 @@ static int start(struct worker *worker)
     if (rc < 0)
         return rc;
 
-    const struct kc_stamp *named[] = {&call->nvrtc.library, &call->nvrtc.builtins};
+    const struct kc_stamp *named[] = {&worker->nvrtc->library, &worker->nvrtc->builtins};
     for (size_t i = 0; i < KC_COUNT(named); i++) {
         struct kc_stamp loaded;
         if (kc_stamp_get(&loaded, NULL, kc_field_seek(&ready.body, KC_TAG_FILE)) < 0 ||
@@ -112,7 +114,7 @@ static int start(struct worker *worker)
     kc_put(&order, KC_TAG_SPEC, call->spec.fields);
     kc_put_number(&order, KC_TAG_FOLDER_COUNT,
                   kc_fields_count(kc_buffer_span(&install->folders), KC_TAG_FOLDER));
-    return tell(worker, KC_MSG_COMPILE, &order);
+    return send_message(worker, KC_MSG_COMPILE, &order);
 }
 
 static uint64_t number_of(struct worker *worker, const struct kc_stamp *stamp)
@@ -132,7 +134,8 @@ static int serve_header(struct worker *worker, const char *path)
     KC_BUFFER(text);
     struct kc_stamp stamp;
     kc_folders_to_real(&worker->lease->call->folders, &real, path);
-    int rc = real.failed ? kc_fail_memory() : kc_lease_note_fixed(worker->lease, path, real.data);
+    int rc = real.failed ? kc_fail_memory()
+                         : kc_trace_note_fixed(&worker->lease->trace, path, real.data);
     if (rc == 0)
         rc = kc_header_load(&stamp, real.data, &text);
     if (rc != 0)
@@ -143,7 +146,7 @@ static int serve_header(struct worker *worker, const char *path)
     if (stamp.state == KC_FILE_REGULAR)
         kc_put_number(&header, KC_TAG_NUMBER, number_of(worker, &stamp));
     kc_put(&header, KC_TAG_TEXT, kc_buffer_span(&text));
-    return worker->served.failed ? kc_fail_memory() : tell(worker, KC_MSG_HEADER, &header);
+    return worker->served.failed ? kc_fail_memory() : send_message(worker, KC_MSG_HEADER, &header);
 }
 
 static int compile(struct worker *worker)
@@ -171,16 +174,18 @@ static int compile_despite_kills(struct worker *worker)
         worker->killed = false;
         kc_link_deinit(&worker->link);
         kc_buffer_deinit(&worker->served);
-        kc_notes_deinit(&worker->lease->notes);
+        kc_trace_clear(&worker->lease->trace);
     }
 }
 
-int kc_own_worker_build(struct kc_call *call, struct kc_span terms, struct kc_result **out)
+int kc_own_worker_build(struct kc_source *source, struct kc_span terms, struct kc_result **out)
 {
-    if (call->nvrtc.install.version == 0)
+    struct kc_call *call = &source->call;
+    if (source->nvrtc.install.version == 0)
         return kc_fail(KC_EPROTOCOL, "the daemon gave a lease to a caller without an NVRTC");
     KC_CLEANUP(worker_deinit)
-    struct worker worker = {.link.fd = -1,
+    struct worker worker = {.nvrtc = &source->nvrtc,
+                            .link.fd = -1,
                             .memory_bytes = kc_get_number(terms, KC_TAG_MEMORY_BYTES),
                             .timeout_ms = kc_get_number(terms, KC_TAG_TIMEOUT_MS)};
     kc_deadline_set_status(&call->exchange.deadline, "building");

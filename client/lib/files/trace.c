@@ -1,0 +1,85 @@
+#include "client/lib/files/trace.h"
+
+#include <stdio.h>
+
+#include "client/lib/files/standard_headers.h"
+#include "common/base/checksum.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+#include "common/wire/wire.h"
+
+void kc_trace_clear(struct kc_trace *trace)
+{
+    kc_map_free_values(&trace->notes);
+    kc_buffer_deinit(&trace->paths);
+}
+
+static int sum_chunk(void *checksum, struct kc_span chunk)
+{
+    kc_checksum_add(checksum, chunk);
+    return 0;
+}
+
+static int add_note(struct kc_trace *trace, const char *fixed_path, const char *real_path)
+{
+    struct kc_span path = kc_span_text(fixed_path);
+    if (kc_map_get(&trace->notes, path))
+        return 0;
+    if (trace->notes.count == KC_MAX_PROBES)
+        return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
+                       KC_MAX_PROBES);
+    KC_CLEANUP(kc_freep) struct kc_note *note = calloc(1, sizeof(*note) + path.size + 1);
+    if (!note)
+        return kc_fail_memory();
+    memcpy(note->fixed_path, path.data, path.size);
+
+    int rc = kc_header_stamp(&note->stamp, real_path);
+    if (rc == 0 && note->stamp.state == KC_FILE_REGULAR && !note->stamp.settled)
+        rc = kc_header_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note->checksum);
+    if (rc == 0)
+        rc = kc_map_put(&trace->notes, KC_SPAN(note->fixed_path, path.size), note);
+    if (rc < 0)
+        return rc;
+    note = NULL;
+    kc_put(&trace->paths, KC_TAG_PATH, path);
+    return kc_buffer_check(&trace->paths);
+}
+
+int kc_trace_note_fixed(struct kc_trace *trace, const char *fixed_path, const char *real_path)
+{
+    kc_trace_note_in_parent(trace->parent, real_path);
+    pthread_mutex_lock(&trace->lock);
+    int rc = add_note(trace, fixed_path, real_path);
+    pthread_mutex_unlock(&trace->lock);
+    return kc_trace_mark_uncacheable(trace, rc);
+}
+
+int kc_trace_note(struct kc_trace *trace, const char *path)
+{
+    KC_BUFFER(real);
+    KC_BUFFER(fixed);
+    int rc = kc_path_absolute(&real, path);
+    kc_folders_to_fixed(trace->folders, &fixed, kc_buffer_text(&real));
+    if (rc == 0)
+        rc = kc_buffer_check(&fixed);
+    return rc < 0 ? kc_trace_mark_uncacheable(trace, rc)
+                  : kc_trace_note_fixed(trace, fixed.data, real.data);
+}
+
+void kc_trace_note_in_parent(const struct kc_trace_parent *parent, const char *real_path)
+{
+    if (parent->trace &&
+        !(parent->except.size > 0 && kc_text_after(real_path, parent->except.data)))
+        kc_trace_note(parent->trace, real_path);
+}
+
+int kc_trace_mark_uncacheable(struct kc_trace *trace, int rc)
+{
+    for (; rc < 0 && trace; trace = trace->parent->trace) {
+        pthread_mutex_lock(&trace->lock);
+        if (!trace->uncacheable[0])
+            snprintf(trace->uncacheable, sizeof(trace->uncacheable), "%s", kc_error_message());
+        pthread_mutex_unlock(&trace->lock);
+    }
+    return rc;
+}
