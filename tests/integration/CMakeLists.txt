@@ -10,6 +10,10 @@ target_link_libraries(many_threads PRIVATE kerncache pthread)
 kc_sanitize(many_threads)
 kc_test_part(many_threads)
 
+add_executable(observes programs/observes.c)
+target_link_libraries(observes PRIVATE kc_client_unsanitized)
+kc_test_part(observes)
+
 foreach(name pretend_gpus pretend_nfs pretend_stuck_disk)
   add_library(${name} MODULE programs/${name}.c)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)

@@ -14,6 +14,7 @@ from harness.system import process_status
 from kerncache import _native
 
 NUMBERS = itertools.count()
+PYTHON = f"{sys.executable} -ISBc"
 pytestmark = pytest.mark.usefixtures("common_daemon")
 
 
@@ -54,6 +55,22 @@ class Script:
         "cat /proc/self/cwd/input",
         "find . -name input -execdir cat {} +",  # relative to a descriptor
         "cat input & wait",
+        "(set -C; : >input) 2>/dev/null; cat input",  # O_CREAT|O_EXCL fails
+        f"{PYTHON} \"import os\ntry: os.open('input', os.O_CREAT | os.O_EXCL)\n"
+        "except OSError: print(end=open('input').read())\"",
+        f"{PYTHON} \"import os\ntry: os.open('input', os.O_TRUNC | os.O_DIRECTORY)\n"
+        "except OSError: print(end=open('input').read())\"",
+        'ln -sf "$PWD/input" "$TMPDIR/link"; cat "$TMPDIR/link"',
+        'ln -sfn "$PWD" "$TMPDIR/link"; cat "$TMPDIR/link/input"',
+        'cd "$TMPDIR"; ln -sf ../checkout/input a; ln -sf a b; cat b',
+        'cat "$TMPDIR/../checkout/input"',
+        "ln -s input link; cat link; rm link",
+        'cat "/proc/self/root$PWD/input"',
+        'cat "/proc/$$/root$PWD/input"',
+        "cat /proc/thread-self/cwd//./input",
+        "cat /proc/$$/cwd/input",
+        "exec 3<.; cat /proc/self/fd/3/input",
+        "exec 3>>input; cat /dev/fd/3",
     ],
 )
 def test_a_file_is_seen_however_it_is_reached(work, text):
@@ -61,6 +78,52 @@ def test_a_file_is_seen_however_it_is_reached(work, text):
     for content, outcome in (("1", "built"), ("1", "hit"), ("2", "built"), ("1", "hit")):
         write(script.folder / "input", content)
         assert script.get() == (content, outcome)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "link input $TMPDIR/other; cat $TMPDIR/other; rm $TMPDIR/other",
+        *(
+            f"{PYTHON} \"import os; other = os.environ['TMPDIR'] + '/other'; {steps}\""
+            for steps in (
+                "os.link('input', other); print(end=open(other).read()); os.unlink(other)",
+                "os.rename('input', other); print(end=open(other).read());"
+                "os.rename(other, 'input')",
+                "os.chdir('..'); os.rename('checkout', other);"
+                "print(end=open(other + '/input').read()); os.rename(other, 'checkout')",
+            )
+        ),
+    ],
+)
+def test_a_file_that_is_read_under_a_new_name_is_never_stale(work, text):
+    script = Script(work, text)
+    for content in "12":
+        write(script.folder / "input", content)
+        assert script.get()[0] == content
+
+
+def test_a_file_that_is_read_after_an_append_is_not_cached(work):
+    script = Script(work, "printf x >>list; cat list")
+    reason = f"sh could not be observed: it read {script.folder}/list after it had changed it"
+    assert [script.get(), script.get()] == [("x", reason), ("xx", reason)]
+
+
+def test_a_file_that_the_command_makes_anew_is_no_input(work):
+    script = Script(work, "printf made >./new; cat ../checkout/new")
+    write(script.folder / "new", "old")
+    assert script.get() == ("made", "built")
+    (script.folder / "new").unlink()
+    assert script.get() == ("made", "hit")
+
+
+def test_a_precompiled_header_is_left_to_the_caller(work):
+    script = Script(work, 'cat "$TMPDIR/precompiled/a.h.gch"')
+    (script.scratch / "precompiled").mkdir()
+    (script.scratch / "precompiled/a.h.gch").symlink_to(write(work / "kept.gch", "1"))
+    assert script.get() == ("1", "built")
+    (work / "kept.gch").unlink()
+    assert script.get() == ("1", "hit")
 
 
 def test_an_absent_file_counts(work):
@@ -75,6 +138,15 @@ def test_a_program_and_its_interpreter_count_by_content(work):
     write(script.folder / "tool", f"#!{work}/interpreter\n").chmod(0o755)
     for program, output in (("true", ""), ("echo", "./tool\n")):
         shutil.copy(shutil.which(program), work / "interpreter")
+        assert [script.get(), script.get()] == [(output, "built"), (output, "hit")]
+
+
+def test_an_interpreter_counts_by_the_link_that_names_it(work):
+    script = Script(work, "./tool")
+    write(script.folder / "tool", f"#! {work}/interpreter\n").chmod(0o755)
+    for program, output in (("true", ""), ("echo", "./tool\n")):
+        (work / "interpreter").unlink(missing_ok=True)
+        (work / "interpreter").symlink_to(shutil.which(program))
         assert [script.get(), script.get()] == [(output, "built"), (output, "hit")]
 
 

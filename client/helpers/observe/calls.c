@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -14,21 +15,24 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/packets.h"
+#include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
 #include "common/base/cleanup.h"
-#include "common/base/span.h"
 
 #if defined(__x86_64__)
 #define NATIVE_ARCH AUDIT_ARCH_X86_64
 #define ARGUMENTS(registers)                                                                       \
     {                                                                                              \
-        (registers).rdi, (registers).rsi, (registers).rdx                                          \
+        (registers).rdi, (registers).rsi, (registers).rdx, (registers).r10, (registers).r8         \
     }
 #elif defined(__aarch64__)
 #define NATIVE_ARCH AUDIT_ARCH_AARCH64
 #define ARGUMENTS(registers)                                                                       \
     {                                                                                              \
-        (registers).regs[0], (registers).regs[1], (registers).regs[2]                              \
+        (registers).regs[0], (registers).regs[1], (registers).regs[2], (registers).regs[3],        \
+            (registers).regs[4]                                                                    \
     }
 #else
 #error "CUDA runs on x86-64 and AArch64 alone"
@@ -38,17 +42,26 @@
 #define NUMBER_IO_URING_SETUP 425
 #define NUMBER_OPENAT2 437
 #define NUMBER_FACCESSAT2 439
+#define NUMBER_FCHMODAT2 452
 #define FIRST_X32_NUMBER 0x40000000
 
 #define SMALLEST_PAGE 4096
 
 enum effect {
-    READS,
+    STATS,
     OPENS,     /* flags follow the path */
     OPENS_HOW, /* a pointer to them does */
+    TRUNCATES,
+    EDITS,
     CREATES,
+    REMOVES,
     RESOLVES,
+    ENTERS,
     EXECUTES,
+    LINKS, /* these three have a second path, given as the first is */
+    RENAMES,
+    RENAMES_HOW, /* flags follow it */
+    READS_DESCRIPTOR,
     CONNECTS,
     ESCAPES, /* from then on, its paths are not ours */
 };
@@ -56,33 +69,61 @@ enum effect {
 static const struct call {
     unsigned number;
     enum effect effect;
-    bool at; /* a folder's descriptor comes before the path */
+    bool at;        /* a folder's descriptor comes before the path */
+    unsigned first; /* how many arguments come before those that matter */
 } calls[] = {
 #ifdef SYS_open
-    {SYS_readlink, RESOLVES, false},
-    {SYS_open, OPENS, false},
-    {SYS_creat, CREATES, false},
-    {SYS_stat, READS, false},
-    {SYS_lstat, READS, false},
-    {SYS_access, READS, false},
+    {SYS_readlink, RESOLVES, false, 0},
+    {SYS_open, OPENS, false, 0},
+    {SYS_creat, TRUNCATES, false, 0},
+    {SYS_stat, STATS, false, 0},
+    {SYS_lstat, STATS, false, 0},
+    {SYS_access, STATS, false, 0},
+    {SYS_chmod, EDITS, false, 0},
+    {SYS_utime, EDITS, false, 0},
+    {SYS_utimes, EDITS, false, 0},
+    {SYS_symlink, CREATES, false, 1},
+    {SYS_unlink, REMOVES, false, 0},
+    {SYS_link, LINKS, false, 0},
+    {SYS_rename, RENAMES, false, 0},
 #endif
-    {SYS_openat, OPENS, true},
-    {SYS_newfstatat, READS, true},
-    {SYS_statx, READS, true},
-    {SYS_faccessat, READS, true},
-    {NUMBER_FACCESSAT2, READS, true},
-    {NUMBER_OPENAT2, OPENS_HOW, true},
-    {SYS_readlinkat, RESOLVES, true},
-    {SYS_chdir, EXECUTES, false}, /* likewise, the kernel resolves the links on its way */
-    {SYS_linkat, READS, true},
-    {SYS_execve, EXECUTES, false},
-    {SYS_execveat, EXECUTES, true},
-    {SYS_connect, CONNECTS, false},
-    {SYS_chroot, ESCAPES, false},
-    {SYS_pivot_root, ESCAPES, false},
-    {SYS_mount, ESCAPES, false},
-    {SYS_setns, ESCAPES, false},
-    {SYS_open_by_handle_at, ESCAPES, false},
+    {SYS_openat, OPENS, true, 0},
+    {SYS_newfstatat, STATS, true, 0},
+    {SYS_statx, STATS, true, 0},
+    {SYS_faccessat, STATS, true, 0},
+    {NUMBER_FACCESSAT2, STATS, true, 0},
+    {NUMBER_OPENAT2, OPENS_HOW, true, 0},
+    {SYS_readlinkat, RESOLVES, true, 0},
+    {SYS_truncate, EDITS, false, 0},
+    {SYS_fchmodat, EDITS, true, 0},
+    {NUMBER_FCHMODAT2, EDITS, true, 0},
+    {SYS_utimensat, EDITS, true, 0},
+    {SYS_symlinkat, CREATES, true, 1},
+    {SYS_unlinkat, REMOVES, true, 0},
+    {SYS_linkat, LINKS, true, 0},
+    {SYS_renameat, RENAMES, true, 0},
+    {SYS_renameat2, RENAMES_HOW, true, 0},
+    {SYS_chdir, ENTERS, false, 0},
+    {SYS_execve, EXECUTES, false, 0},
+    {SYS_execveat, EXECUTES, true, 0},
+    {SYS_connect, CONNECTS, false, 1},
+    {SYS_chroot, ESCAPES, false, 0},
+    {SYS_pivot_root, ESCAPES, false, 0},
+    {SYS_mount, ESCAPES, false, 0},
+    {SYS_setns, ESCAPES, false, 0},
+    {SYS_open_by_handle_at, ESCAPES, false, 0},
+    {SYS_read, READS_DESCRIPTOR, false, 0},
+    {SYS_readv, READS_DESCRIPTOR, false, 0},
+    {SYS_pread64, READS_DESCRIPTOR, false, 0},
+    {SYS_preadv, READS_DESCRIPTOR, false, 0},
+    {SYS_preadv2, READS_DESCRIPTOR, false, 0},
+    {SYS_recvfrom, READS_DESCRIPTOR, false, 0},
+    {SYS_recvmsg, READS_DESCRIPTOR, false, 0},
+    {SYS_splice, READS_DESCRIPTOR, false, 0},
+    {SYS_tee, READS_DESCRIPTOR, false, 0},
+    {SYS_copy_file_range, READS_DESCRIPTOR, false, 0},
+    {SYS_sendfile, READS_DESCRIPTOR, false, 1},
+    {SYS_mmap, READS_DESCRIPTOR, false, 4},
 };
 
 #define FOREIGN_CALL KC_COUNT(calls)
@@ -91,7 +132,7 @@ static const struct call {
 #define UNLESS(test, value) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 1, 0)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
-int kc_calls_trap(void)
+int kc_calls_trap(bool traps_reads)
 {
     static const struct sock_filter start[] = {
         LOAD(arch),
@@ -108,12 +149,14 @@ int kc_calls_trap(void)
     memcpy(filter, start, sizeof(start));
     struct sock_filter *next = filter + KC_COUNT(start);
     for (unsigned i = 0; i < KC_COUNT(calls); i++) {
+        if (calls[i].effect == READS_DESCRIPTOR && !traps_reads)
+            continue;
         *next++ = (struct sock_filter)IF(BPF_JEQ, calls[i].number);
         *next++ = (struct sock_filter)RETURN(SECCOMP_RET_TRACE | i);
     }
-    *next = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
+    *next++ = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
 
-    struct sock_fprog program = {KC_COUNT(filter), filter};
+    struct sock_fprog program = {(unsigned short)(next - filter), filter};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
@@ -123,7 +166,8 @@ int kc_calls_trap(void)
 static bool go_blind(void)
 {
     if (errno != ESRCH && errno != EFAULT)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "the arguments of a system call could not be read");
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE,
+                            "the arguments of a system call could not be read");
     return false;
 }
 
@@ -149,16 +193,12 @@ static bool read_text(pid_t thread, uint64_t address, char out[PATH_MAX])
 }
 
 /* An empty path names the descriptor itself, which was reported when it was opened. */
-static bool read_path(pid_t thread, int folder, uint64_t address, char out[2 * PATH_MAX])
+static bool read_path(pid_t thread, bool at, const uint64_t *arguments, char out[2 * PATH_MAX])
 {
-    char text[PATH_MAX];
-    if (!read_text(thread, address, text) || !text[0])
+    int folder = at ? (int)arguments[0] : AT_FDCWD;
+    char path[PATH_MAX];
+    if (!read_text(thread, arguments[at], path) || !path[0])
         return false;
-    const char *path = kc_text_after(text, "/proc/self/cwd/");
-    if (path)
-        folder = AT_FDCWD;
-    else
-        path = text;
 
     ssize_t size = 0;
     if (path[0] != '/') {
@@ -169,8 +209,8 @@ static bool read_path(pid_t thread, int folder, uint64_t address, char out[2 * P
             snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, folder);
         size = readlink(link, out, PATH_MAX - 1);
         if (size <= 0 || out[0] != '/') {
-            kc_report_send(KC_OBSERVE_UNCACHEABLE,
-                           "the folder of a relative path could not be found");
+            kc_packet_send_once(KC_OBSERVE_UNCACHEABLE,
+                                "the folder of a relative path could not be found");
             return false;
         }
         out[size++] = '/';
@@ -179,42 +219,74 @@ static bool read_path(pid_t thread, int folder, uint64_t address, char out[2 * P
     return true;
 }
 
-static void report_open(const char *path, uint64_t flags)
-{
-    if (flags & O_TRUNC || (flags & O_CREAT && flags & O_EXCL))
-        kc_report_output(path);
-    else if ((flags & O_ACCMODE) != O_WRONLY)
-        kc_report_input(path);
-}
-
 /* Local sockets are how libc looks users up. */
 static void report_connect(pid_t thread, uint64_t address)
 {
     sa_family_t family;
     if (read_memory(thread, address, &family, sizeof(family)) && family != AF_UNIX)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it used the network");
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it used the network");
 }
 
-static void report_path(pid_t thread, const struct call *call, const uint64_t arguments[3])
+static void report_descriptor(pid_t thread, int fd)
+{
+    char link[64];
+    snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, fd);
+    if (fd >= 0)
+        kc_inherited_check(link);
+}
+
+static void report_two_paths(pid_t thread, const struct call *call, const uint64_t *arguments)
+{
+    char from[2 * PATH_MAX], to[2 * PATH_MAX];
+    bool has_from = read_path(thread, call->at, arguments, from);
+    if (!read_path(thread, call->at, arguments + call->at + 1, to))
+        return;
+    if (call->effect == LINKS) {
+        if (has_from)
+            kc_report_read(from);
+        kc_report_create(to);
+    } else if (has_from) {
+        kc_report_rename(from, to, call->effect == RENAMES_HOW ? arguments[4] : 0);
+    }
+}
+
+static void report_path(pid_t thread, const struct call *call, const uint64_t *arguments)
 {
     char path[2 * PATH_MAX + 1];
-    if (!read_path(thread, call->at ? (int)arguments[0] : AT_FDCWD, arguments[call->at], path))
+    if (!read_path(thread, call->at, arguments, path))
         return;
 
     uint64_t flags = arguments[call->at + 1];
-    if (call->effect == OPENS_HOW && !read_memory(thread, flags, &flags, sizeof(flags)))
-        return;
-    if (call->effect == EXECUTES)
-        kc_report_links_along(path);
-
-    if (call->effect == OPENS || call->effect == OPENS_HOW)
-        report_open(path, flags);
-    else if (call->effect == CREATES)
-        kc_report_output(path);
-    else if (call->effect == RESOLVES)
+    switch (call->effect) {
+    case OPENS:
+    case OPENS_HOW:
+        if (call->effect == OPENS || read_memory(thread, flags, &flags, sizeof(flags)))
+            kc_report_open(path, flags);
+        break;
+    case TRUNCATES:
+        kc_report_open(path, O_WRONLY | O_CREAT | O_TRUNC);
+        break;
+    case ENTERS:
+        kc_report_open(path, O_DIRECTORY);
+        break;
+    case EDITS:
+        kc_report_edit(path);
+        break;
+    case CREATES:
+        kc_report_create(path);
+        break;
+    case REMOVES:
+        kc_report_remove(path);
+        break;
+    case RESOLVES:
         kc_report_link(path);
-    else
-        kc_report_input(path);
+        break;
+    case EXECUTES:
+        kc_programs_report_attempt(path);
+        break;
+    default:
+        kc_report_stat(path);
+    }
 }
 
 void kc_calls_report(pid_t thread)
@@ -228,33 +300,20 @@ void kc_calls_report(pid_t thread)
         return;
     }
 
-    const uint64_t arguments[] = ARGUMENTS(registers);
-    if (index >= FOREIGN_CALL)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
-    else if (calls[index].effect == ESCAPES)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
-    else if (calls[index].effect == CONNECTS)
-        report_connect(thread, arguments[1]);
-    else
-        report_path(thread, &calls[index], arguments);
-}
-
-void kc_calls_report_exec(pid_t thread)
-{
-    char name[64];
-    snprintf(name, sizeof(name), "/proc/%d/maps", thread);
-    FILE *maps = fopen(name, "re");
-    if (!maps) {
-        go_blind();
+    if (index >= FOREIGN_CALL) {
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
         return;
     }
-
-    char line[2 * PATH_MAX];
-    while (fgets(line, sizeof(line), maps)) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *path = strchr(line, '/');
-        if (path)
-            kc_report_input(path);
-    }
-    fclose(maps);
+    const struct call *call = &calls[index];
+    const uint64_t all[] = ARGUMENTS(registers), *arguments = all + call->first;
+    if (call->effect == ESCAPES)
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
+    else if (call->effect == CONNECTS)
+        report_connect(thread, arguments[0]);
+    else if (call->effect == READS_DESCRIPTOR)
+        report_descriptor(thread, (int)arguments[0]);
+    else if (call->effect == LINKS || call->effect == RENAMES || call->effect == RENAMES_HOW)
+        report_two_paths(thread, call, arguments);
+    else
+        report_path(thread, call, arguments);
 }

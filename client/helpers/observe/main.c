@@ -13,19 +13,25 @@
 #include <sys/wait.h>
 
 #include "client/helpers/observe/calls.h"
+#include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/packets.h"
+#include "client/helpers/observe/paths.h"
+#include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
+#include "client/helpers/observe/writes.h"
 #include "common/base/cleanup.h"
 #include "common/base/descriptors.h"
 
 #define EXIT_CANNOT_RUN 127 /* as a shell has it */
 
 static struct kc_observe_setup setup;
+static bool has_inherited;
 
 static _Noreturn void finish(int wait_status)
 {
     char text[16];
     snprintf(text, sizeof(text), "%d", wait_status);
-    kc_report_send(KC_OBSERVE_ENDED, text);
+    kc_packet_send(KC_OBSERVE_ENDED, text);
     _exit(EXIT_SUCCESS);
 }
 
@@ -88,9 +94,9 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
     if (setup.inherits)
         join_callers_group();
     if (setup.traces && !traced)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
-    else if (traced && kc_calls_trap() < 0)
-        kc_report_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
+        kc_packet_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
+    else if (traced && kc_calls_trap(has_inherited) < 0)
+        kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
     if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO)
         execvp(command[0], command);
     fprintf(stderr, "cannot run %s: %m\n", command[0]);
@@ -131,11 +137,25 @@ static int follow(pid_t child)
         }
 
         int event = status >> 16;
+        kc_paths_set_thread(thread);
         if (event == PTRACE_EVENT_SECCOMP)
             kc_calls_report(thread);
         else if (event == PTRACE_EVENT_EXEC)
-            kc_calls_report_exec(thread);
+            kc_programs_report_start(thread);
         ptrace(PTRACE_CONT, thread, NULL, (long)(event ? 0 : WSTOPSIG(status)));
+    }
+}
+
+static void prepare_trace(int input_fd, const char *folder, char **argv)
+{
+    has_inherited = kc_inherited_init(input_fd);
+    kc_paths_init(argv[2]);
+    kc_report_init(setup.lists_writes);
+    kc_report_links_along(folder);
+    for (int i = 3; i < setup.command_index; i++) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof(path), "%s%s", argv[i][0] == '/' ? "" : folder, argv[i]);
+        kc_writes_add_output(path);
     }
 }
 
@@ -154,7 +174,9 @@ int main(int argc, char **argv)
         give_up("enter", argv[1]);
     if (setenv("TMPDIR", argv[2], 1) < 0)
         give_up("set", "TMPDIR");
-    kc_report_init(argv[2]);
-    kc_report_links_along(folder);
-    finish(follow(start_command(input_fd, argv + setup.command_index)));
+    if (setup.traces)
+        prepare_trace(input_fd, folder, argv);
+    int wait_status = follow(start_command(input_fd, argv + setup.command_index));
+    kc_writes_finish(setup.lists_writes);
+    finish(wait_status);
 }

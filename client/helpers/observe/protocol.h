@@ -11,6 +11,9 @@
 #define KC_OBSERVE_PROGRAM "kerncache-observe"
 #define KC_OBSERVE_PACKET_BYTES (2 * PATH_MAX + 2)
 
+/* A link in this folder of the scratch folder is not followed: see struct kc_program. */
+#define KC_OBSERVE_PRECOMPILED "precompiled"
+
 /* The library's first packet, which carries the command's standard output and standard error. */
 struct kc_observe_setup {
     int command_index; /* of COMMAND among the arguments */

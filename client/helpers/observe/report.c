@@ -1,10 +1,13 @@
 #include "client/helpers/observe/report.h"
 
+#include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "common/base/cleanup.h"
+#include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/packets.h"
+#include "client/helpers/observe/paths.h"
+#include "client/helpers/observe/writes.h"
 #include "common/base/map.h"
 
 #define MAX_ALIASES 64
@@ -18,72 +21,30 @@ struct alias {
     char *target;
 };
 
-static const char *scratch_folders[2]; /* as given, and resolved */
-static struct kc_map settled_paths;    /* reported, or the command's own */
 static struct kc_map examined_links;
 static struct alias aliases[MAX_ALIASES];
 static size_t alias_count;
+static bool reports_edits;
 
-void kc_report_send(enum kc_observe_packet kind, const char *text)
+void kc_report_init(bool edits_are_inputs)
 {
-    char packet[KC_OBSERVE_PACKET_BYTES];
-    int size = snprintf(packet, sizeof(packet), "%c%s", kind, text);
-    if (size >= (int)sizeof(packet))
-        size = snprintf(packet, sizeof(packet), "%ca path is too long", KC_OBSERVE_UNCACHEABLE);
-
-    /* Without the library nobody wants the result, and exiting kills the command. */
-    if (send(STDIN_FILENO, packet, size, MSG_NOSIGNAL) < 0 ||
-        (packet[0] == KC_OBSERVE_INPUT && recv(STDIN_FILENO, packet, 1, 0) <= 0))
-        _exit(EXIT_FAILURE);
+    reports_edits = edits_are_inputs;
 }
 
-void kc_report_init(const char *scratch)
+/* Such a path means nothing to a later lookup, so a link there counts by where it leads. */
+static bool is_out_of_trace(const char *path)
 {
-    const char *resolved = realpath(scratch, NULL);
-    scratch_folders[0] = scratch;
-    scratch_folders[1] = resolved ? resolved : scratch;
-}
-
-/* What follows `folder` in the path, if that is the folder or lies in it. */
-static const char *within(const char *path, const char *folder)
-{
-    const char *rest = kc_text_after(path, folder);
-    return rest && (*rest == '/' || *rest == '\0') ? rest : NULL;
-}
-
-static bool is_left_out(const char *path)
-{
-    /* It differs from node to node, and the libraries that it leads to are reported. */
-    if (strcmp(path, "/etc/ld.so.cache") == 0)
-        return true;
-    if (strstr(path, "/../"))
-        return false;
-    return within(path, scratch_folders[0]) || within(path, scratch_folders[1]) ||
-           within(path, "/proc") || within(path, "/sys") ||
-           (within(path, "/dev") && !within(path, "/dev/shm"));
-}
-
-/* Whether the path is new to the set. */
-static bool add(struct kc_map *set, const char *path)
-{
-    if (kc_map_get(set, kc_span_text(path)))
-        return false;
-    char *copy = strdup(path);
-    if (!copy || kc_map_put(set, kc_span_text(copy), copy) < 0)
-        _exit(EXIT_FAILURE);
-    return true;
+    return kc_paths_is_volatile(path) || kc_writes_origin(path) == KC_ORIGIN_OWN;
 }
 
 /* Each alias applies once, as a link may lead to a folder above itself. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static void report_with_aliases(const char *path, uint64_t applied)
 {
-    if (add(&settled_paths, path))
-        kc_report_send(KC_OBSERVE_INPUT, path);
-
+    kc_packet_send_once(KC_OBSERVE_INPUT, path);
     for (size_t i = 0; i < alias_count; i++) {
-        const char *rest = within(path, aliases[i].target);
-        if (!rest || applied >> i & 1 || within(path, aliases[i].link))
+        const char *rest = kc_paths_within(path, aliases[i].target);
+        if (!rest || applied >> i & 1 || kc_paths_within(path, aliases[i].link))
             continue;
         KC_CLEANUP(kc_freep) char *other = NULL;
         if (asprintf(&other, "%s%s", aliases[i].link, rest) < 0)
@@ -92,20 +53,140 @@ static void report_with_aliases(const char *path, uint64_t applied)
     }
 }
 
-void kc_report_input(const char *path)
+static void report_input(const char *given, bool only_asks)
 {
-    if (!is_left_out(path))
+    KC_BUFFER(resolved);
+    kc_paths_resolve(&resolved, given, is_out_of_trace, true);
+    const char *path = resolved.data;
+    /* The loader's cache differs from node to node, and the libraries in it are reported. */
+    if (kc_paths_is_volatile(path) || strcmp(path, "/etc/ld.so.cache") == 0 ||
+        kc_inherited_is_jobserver(path))
+        return;
+
+    enum kc_origin origin = kc_writes_origin(path);
+    if (origin == KC_ORIGIN_OWN)
+        return;
+    if (origin == KC_ORIGIN_OUTPUT && only_asks) {
+        kc_writes_defer_input(path);
+    } else if (origin == KC_ORIGIN_MIXED) {
+        KC_BUFFER(reason);
+        kc_buffer_printf(&reason, "it read %s after it had changed it", path);
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, kc_buffer_text(&reason));
+    } else {
         report_with_aliases(path, 0);
+    }
 }
 
-void kc_report_output(const char *path)
+void kc_report_read(const char *path)
 {
-    add(&settled_paths, path);
+    report_input(path, false);
 }
 
-void kc_report_link(const char *path)
+void kc_report_stat(const char *path)
 {
-    if (is_left_out(path) || !add(&examined_links, path))
+    report_input(path, true);
+}
+
+/* The path may go through /proc/self, which is another process here. */
+static bool get_status(struct stat *out, const char *path, bool follows_last)
+{
+    KC_BUFFER(real);
+    kc_paths_resolve(&real, path, NULL, follows_last);
+    return lstat(real.data, out) == 0;
+}
+
+void kc_report_create(const char *path)
+{
+    if (get_status(&(struct stat){0}, path, false))
+        kc_report_stat(path); /* the call fails, which tells the command that something is there */
+    else
+        kc_writes_add(path, KC_WRITE_REPLACE);
+}
+
+void kc_report_edit(const char *path)
+{
+    struct stat status;
+    if (reports_edits && get_status(&status, path, true) && S_ISREG(status.st_mode))
+        kc_report_read(path);
+    kc_writes_add(path, KC_WRITE_EDIT);
+}
+
+void kc_report_open(const char *path, uint64_t flags)
+{
+    uint64_t access = flags & O_ACCMODE;
+    if (flags & O_DIRECTORY) { /* O_TMPFILE has it too */
+        /* What it then does with the descriptor is seen under the folder's real path. */
+        kc_report_links_along(path);
+        kc_report_stat(path);
+    } else if (flags & O_PATH) {
+        kc_report_stat(path);
+    } else if (flags & O_CREAT && flags & O_EXCL) {
+        kc_report_create(path);
+    } else if (flags & O_TRUNC) {
+        kc_writes_add(path, KC_WRITE_TRUNCATE);
+    } else if (access != O_WRONLY) {
+        kc_report_read(path);
+        if (access == O_RDWR || flags & O_CREAT)
+            kc_writes_add(path, KC_WRITE_EDIT);
+    } else if (flags & O_APPEND && kc_writes_origin(path) != KC_ORIGIN_OUTPUT) {
+        kc_writes_add(path, KC_WRITE_APPEND);
+    } else {
+        if (flags & O_APPEND)
+            kc_report_read(path); /* an output is no log, and what was there stays in it */
+        kc_report_edit(path);
+    }
+}
+
+void kc_report_remove(const char *path)
+{
+    kc_writes_defer_input(path); /* if nothing is there, a run that finds a file does more */
+    kc_writes_add(path, KC_WRITE_REPLACE);
+}
+
+static bool is_volatile_name(const char *path)
+{
+    KC_BUFFER(real);
+    kc_paths_resolve(&real, path, NULL, false);
+    return kc_paths_is_volatile(real.data);
+}
+
+static void report_move(const char *from, const char *to)
+{
+    struct stat status;
+    if (get_status(&status, from, true) && S_ISDIR(status.st_mode) &&
+        !(is_volatile_name(from) && is_volatile_name(to)))
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it moved a folder");
+    kc_report_read(from);
+    kc_writes_add(from, KC_WRITE_REPLACE);
+}
+
+void kc_report_rename(const char *from, const char *to, uint64_t flags)
+{
+    report_move(from, to);
+    if (flags & RENAME_EXCHANGE)
+        report_move(to, from);
+    else if (flags & RENAME_NOREPLACE)
+        kc_report_create(to);
+    else
+        kc_writes_add(to, KC_WRITE_REPLACE);
+}
+
+static bool is_new_link(const char *path)
+{
+    if (kc_map_get(&examined_links, kc_span_text(path)))
+        return false;
+    char *copy = strdup(path);
+    if (!copy || kc_map_put(&examined_links, kc_span_text(copy), copy) < 0)
+        _exit(EXIT_FAILURE);
+    return true;
+}
+
+void kc_report_link(const char *given)
+{
+    KC_BUFFER(resolved);
+    kc_paths_resolve(&resolved, given, is_out_of_trace, false);
+    const char *path = resolved.data;
+    if (is_out_of_trace(path) || !is_new_link(path))
         return;
 
     struct stat status;
@@ -114,7 +195,7 @@ void kc_report_link(const char *path)
     char *target =
         stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? realpath(path, NULL) : NULL;
     if (!target) {
-        kc_report_input(path); /* absent, or a file, which is read through the link */
+        kc_report_stat(path); /* absent, or a file, which is read through the link */
         return;
     }
 
@@ -125,16 +206,20 @@ void kc_report_link(const char *path)
     }
     free(link);
     free(target);
-    kc_report_send(KC_OBSERVE_UNCACHEABLE, "it resolved too many links to folders");
+    kc_packet_send(KC_OBSERVE_UNCACHEABLE, "it resolved too many links to folders");
 }
 
-void kc_report_links_along(const char *path)
+void kc_report_links_along(const char *given)
 {
-    char folder[KC_OBSERVE_PACKET_BYTES];
-    struct stat status;
-    for (const char *end = strchr(path + 1, '/'); end; end = strchr(end + 1, '/')) {
-        snprintf(folder, sizeof(folder), "%.*s", (int)(end - path), path);
-        if (lstat(folder, &status) == 0 && S_ISLNK(status.st_mode))
-            kc_report_link(folder);
+    KC_BUFFER(path);
+    kc_paths_resolve(&path, given, is_out_of_trace, true);
+    for (char *end = path.data; *end;) {
+        end = strchrnul(end + 1, '/');
+        char kept = *end;
+        *end = '\0';
+        struct stat status;
+        if (lstat(path.data, &status) == 0 && S_ISLNK(status.st_mode))
+            kc_report_link(path.data);
+        *end = kept;
     }
 }

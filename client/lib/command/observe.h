@@ -11,7 +11,13 @@ struct kc_program {
     const char *const *argv;
     const char *const *envp; /* all of its environment; TMPDIR is added */
     const char *folder;      /* its working folder */
-    const char *scratch;     /* its TMPDIR; nothing under it is traced or reported */
+
+    /*
+     * Its TMPDIR. Nothing under it is traced or reported, but what a link there leads to is. Only
+     * links in its folder `precompiled` are not followed: they are for precompiled headers, whose
+     * sources the caller notes instead.
+     */
+    const char *scratch;
 
     /*
      * The files that it is meant to make, absolute or relative to `folder`; NULL-terminated, or
