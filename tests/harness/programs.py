@@ -19,13 +19,13 @@ TIMEOUT_S = 180
 
 
 class Programs:
-    """A copy of the build's bin and lib that every user can run, wherever the checkout lies."""
+    """A copy of a build's bin and lib that every user can run, wherever the checkout lies."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, build=BUILD):
         self.bin, self.lib = folder / "bin", folder / "lib"
-        shutil.copytree(BUILD / "bin", self.bin, symlinks=True)
-        shutil.copytree(BUILD / "lib", self.lib, symlinks=True)
-        if SANITIZED:
+        shutil.copytree(build / "bin", self.bin, symlinks=True)
+        shutil.copytree(build / "lib", self.lib, symlinks=True)
+        if SANITIZED and build == BUILD:
             shutil.copy(SANITIZED / "bin/kerncached", self.bin)
 
     def spawn(self, *arguments, program="kerncache", user=None, env=None, **options):

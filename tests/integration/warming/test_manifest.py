@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 from harness import ARCH, write
@@ -24,30 +22,6 @@ def test_the_manuals_manifest(daemon, work):
     )
     write(work / "include/tile.h", "static_assert(TILE == 32);")
     assert counts(daemon.json("warm", write(work / "job.json", text))) == {"built": 3}
-
-
-@pytest.mark.slow
-def test_a_manifest_of_version_1_is_still_read(daemon, work):
-    """The fixture was recorded by release 0.1, and must never be edited."""
-    path = shutil.copytree(Path(__file__).parent / "version-1", work / "job") / "job.json"
-    report = daemon.json("warm", "--check", path, status=1)
-    assert [entry["name"] for entry in report["entries"]] == [
-        "example for sm_80",
-        "fill.cu for sm_90a",
-        "kernel.cu for sm_80",
-        "own.cu for sm_80",
-        "host.cu for sm_80",
-        "scale.cu for sm_80",
-    ]
-
-    # This machine's compilers take the place of those that it names.
-    manifest = json.loads(path.read_text())
-    for entry in manifest["kernels"] + manifest["extensions"]:
-        for key in ("toolchain", "nvrtc", "nvcc", "compilers"):
-            entry.pop(key, None)
-    write(path, json.dumps(manifest))
-    assert counts(daemon.json("warm", "--check", path, status=1)) == {"missing": 6}
-    assert counts(daemon.json("warm", write_manifest(path, *manifest["kernels"]))) == {"built": 5}
 
 
 def test_files_as_users_save_them(daemon, work):

@@ -1,54 +1,23 @@
-"""What each release stored and said must stay understood. record.py makes the samples."""
+"""What each release's client and daemon said must stay understood."""
 
 import contextlib
-import gzip
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import release_job
-from harness import write
 from harness.kernels import mark_of
-from harness.nvrtc import TOOLKIT, copy_toolkit, wheel_environment
+from harness.nvrtc import TOOLKIT
 from harness.wire import FRAME, MSG, TAG, Client, number, values
 
 COMPILED, HIT = 0, 1
-
-
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
-def samples(request):
-    return request.param
-
-
-@pytest.fixture
-def old_store(samples, use_daemon, work):
-    write(work / "store/store.db", gzip.decompress((samples / "store.db.gz").read_bytes()))
-    release_job.write_files(work)
-    return use_daemon({}, "--private", "--dir", work / "store")
 
 
 @pytest.fixture
 def conversation(samples):
     messages = map(json.loads, (samples / "conversation.jsonl").read_text().splitlines())
     return [{**message, "frame": bytes.fromhex(message["hex"])} for message in messages]
-
-
-def test_the_store_is_whole_and_serves_a_callers_build(old_store, library, work):
-    assert old_store.json("verify") == {"checked": 2, "damaged": 0}
-    result = release_job.build_recipe(library, work)
-    assert (result.outcome, result.code) == ("hit", release_job.ARTIFACT)
-
-    write(work / "absent.h", "")
-    assert release_job.build_recipe(library, work).outcome == "compiled"
-
-
-def test_the_store_serves_a_kernel(old_store, library, work):
-    nvrtc = copy_toolkit(work / "nvrtc", wheel_environment(11))
-    result = release_job.compile_kernel(library, work, nvrtc)
-    assert (result.outcome, mark_of(result.code)) == ("hit", "from the header")
-    assert result.names == {"fill<4>": "_Z4fillILi4EEvPi"}
 
 
 def test_the_daemon_serves_the_old_client(conversation, start_daemon):

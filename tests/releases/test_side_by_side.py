@@ -1,0 +1,142 @@
+"""Each release's own programs, beside today's, on one daemon, store, bundle and tier."""
+
+import contextlib
+import functools
+
+import pytest
+import release_job
+from harness import Daemon, write
+from harness.kernels import kernel, mark_of
+from harness.library import Library
+from harness.nvrtc import TOOLKIT
+from harness.tiers import Folder, Server, await_quiet
+
+pytestmark = pytest.mark.slow
+
+HOST_CODE = "#include <string>\n" + kernel()  # which only nvcc builds
+
+
+@pytest.fixture(params=["old then new", "new then old"])
+def first_and_second(request, old, programs):
+    return (old, programs) if request.param == "old then new" else (programs, old)
+
+
+@pytest.fixture
+def start(work, monkeypatch):
+    """start(programs, name) gives their daemon on the store of that name, for this process too."""
+
+    def start(programs, name="node", settings=()):
+        (work / name).mkdir(exist_ok=True)
+        daemon = Daemon(programs, work / name, settings, ["--private"]).start()
+        started.callback(lambda: daemon.process and daemon.stop())
+        monkeypatch.setenv("KERNCACHE_SOCKET", str(daemon.socket))
+        return daemon
+
+    release_job.write_files(work)
+    with contextlib.ExitStack() as started:
+        yield start
+
+
+def outcomes(programs, work):
+    """Of a kernel and of a caller's build, asked for by these programs' library."""
+    compiled = release_job.compile_kernel(Library(programs), work, TOOLKIT)
+    built = release_job.build_recipe(Library(programs), work)
+    assert (mark_of(compiled.code), built.code) == ("from the header", release_job.ARTIFACT)
+    return {compiled.outcome, built.outcome}
+
+
+def run_job(programs, work, *arguments):
+    """The harness's library path differs between the two, and would reach an extension's key."""
+    job = release_job.torch_python(), "-c", release_job.KERNEL_JOB + release_job.EXTENSION_JOB
+    env = {"LD_LIBRARY_PATH": None, "TMPDIR": work, "TORCH_EXTENSIONS_DIR": work / "extensions"}
+    programs.run("run", *arguments, "--", *job, cwd=work, env=env)
+
+
+def builds_during(daemon, action):
+    before = daemon.stats()
+    action()
+    after = daemon.stats()
+    assert after["builds"] + after["hits"] > before["builds"] + before["hits"]
+    return after["builds"] - before["builds"]
+
+
+def test_a_store_goes_from_one_to_the_other(first_and_second, start, work):
+    first, second = first_and_second
+    daemon = start(first)
+    assert outcomes(first, work) == {"compiled"}
+    assert outcomes(second, work) == {"hit"}
+    keys = {entry["key"] for entry in daemon.json("ls")["entries"]}
+    daemon.stop()
+
+    daemon = start(second)
+    assert daemon.json("verify") == {"checked": 2, "damaged": 0}
+    for programs in first_and_second:
+        assert {entry["key"] for entry in programs.json("ls")["entries"]} == keys
+        assert outcomes(programs, work) == {"hit"}
+
+
+def test_a_bundle_goes_from_one_to_the_other(first_and_second, start, work):
+    first, second = first_and_second
+    exporter = start(first)
+    outcomes(first, work)
+    exporter.run("export", work / "bundle")
+    assert start(second, "other").json("import", work / "bundle")["added"] == 2
+    assert outcomes(second, work) == {"hit"}
+
+
+@pytest.mark.parametrize("backend", ["folder", "server"])
+def test_nodes_of_both_share_a_tier(first_and_second, start, work, backend):
+    first, second = first_and_second
+    with contextlib.closing(Server(work)) as server:
+        tier = server.start() if backend == "server" else Folder(work)
+        builder = start(first, "builder", tier.settings)
+        outcomes(first, work)
+        await_quiet(builder, tier, sent=2)
+        start(second, "fetcher", tier.settings)
+        assert outcomes(second, work) == {"fetched"}
+
+
+def test_commands_work_on_the_others_daemon(first_and_second, start, work):
+    first, second = first_and_second
+    daemon = start(first)
+    outcomes(first, work)
+    for command in ("stats", "ls", "ps", "log", "verify", "gc"):
+        assert second.json(command).keys() == first.json(command).keys()
+        second.run(command)
+    assert second.json("export", work / "bundle")["entries"] == 2
+    assert second.json("stop")["pid"] == daemon.pid
+    daemon.wait()
+
+
+def test_extensions_and_nvcc_kernels_of_both_share_a_store(old, programs, start, work):
+    """Each may have keys of its own for these, so each builds them once."""
+
+    def use(client):
+        run_job(client, work)
+        report = client.json("compile", work / "host.cu", "--arch", "sm_80", env=same_path)
+        assert report["toolchain"].startswith("nvcc")
+
+    same_path = {"LD_LIBRARY_PATH": None}
+    write(work / "host.cu", HOST_CODE)
+    daemon = start(old)
+    use(old)
+    daemon.stop()
+    daemon = start(programs)
+    assert builds_during(daemon, functools.partial(use, old)) == 0
+    use(programs)
+    entries = daemon.stats()["entries"]
+    daemon.stop()
+
+    daemon = start(old)
+    assert daemon.json("verify") == {"checked": entries, "damaged": 0}
+    for client in (old, programs):
+        assert builds_during(daemon, functools.partial(use, client)) == 0
+
+
+def test_an_old_manifest_warms_and_then_the_job_hits(old, programs, start, work):
+    start(old, "recorder")
+    run_job(old, work, "--record", "job.json")
+    daemon = start(programs)
+    env = {"LD_LIBRARY_PATH": None, "TMPDIR": work}
+    assert daemon.json("warm", work / "job.json", env=env)["built"] == 2
+    assert builds_during(daemon, lambda: run_job(programs, work)) == 0
