@@ -133,6 +133,68 @@ def test_an_absent_file_counts(work):
     assert script.get() == ("yes\n", "built")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "echo $(ls folder)",
+        "cd folder; echo *",
+        "echo $(ls link/)",
+        f"{PYTHON} \"import os; os.path.isdir('folder') and print(*sorted(os.listdir('folder')))\"",
+    ],
+)
+def test_the_names_in_a_listed_folder_count(work, text):
+    script = Script(work, text)
+    write(script.folder / "folder/a", "")
+    (script.folder / "link").symlink_to("folder")
+    assert [script.get(), script.get()] == [("a\n", "built"), ("a\n", "hit")]
+    write(script.folder / "folder/b", "")
+    assert script.get() == ("a b\n", "built")
+    (script.folder / "folder/b").unlink()
+    script.folder = script.folder.rename(work / "copy")
+    assert script.get() == ("a\n", "hit")
+
+
+def test_a_folder_that_is_listed_through_a_link_counts_by_the_link(work):
+    script = Script(work, "ls current/")
+    for version in "12":
+        write(script.folder / version / version, "")
+    for version in "12":
+        (script.folder / "current").unlink(missing_ok=True)
+        (script.folder / "current").symlink_to(version)
+        assert script.get() == (f"{version}\n", "built")
+
+
+def test_a_listing_may_be_longer_than_a_message(work):
+    script = Script(work, "ls -U | wc -l")
+    for number in range(5000):
+        (script.folder / f"{number:0250}").touch()
+    assert [script.get(), script.get()] == [("5000\n", "built"), ("5000\n", "hit")]
+
+
+def test_a_precompiled_header_that_joins_its_folder_is_used(work):
+    script = Script(work, "gcc -S -o - a.c | grep -o 'long.*'")
+    write(script.folder / "a.c", '#include "p.h"\nint x = X;\n')
+    write(script.folder / "p.h", "#define X 1\n")
+    (script.folder / "p.h.gch").mkdir()
+    assert [script.get(), script.get()] == [("long\t1\n", "built"), ("long\t1\n", "hit")]
+    other = write(work / "other.h", "#define X 2\n")
+    subprocess.run(["gcc", other, "-o", script.folder / "p.h.gch/other"], check=True)
+    assert script.get() == ("long\t2\n", "built")
+
+
+@pytest.mark.parametrize("shadow", ["shlex.py", "shlex/__init__.py"])
+def test_of_the_files_beside_a_python_script_only_modules_count(work, shadow):
+    script = Script(work, f"{sys.executable} -B wrapper.py")
+    text = "import shlex\nopen('log', 'a').write('ran')\nprint(end=shlex.quote('a b'))"
+    write(script.folder / "wrapper.py", text)
+    assert script.get() == ("'a b'", "built")
+    write(script.folder / "build/a.o", "")
+    write(script.folder / "notes.txt", "")
+    assert script.get() == ("'a b'", "hit")
+    write(script.folder / shadow, "quote = str.upper")
+    assert script.get() == ("A B", "built")
+
+
 def test_a_program_and_its_interpreter_count_by_content(work):
     script = Script(work, "./tool")
     write(script.folder / "tool", f"#!{work}/interpreter\n").chmod(0o755)

@@ -16,6 +16,7 @@
 #include <sys/user.h>
 
 #include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/listings.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
@@ -61,6 +62,7 @@ enum effect {
     LINKS, /* these three have a second path, given as the first is */
     RENAMES,
     RENAMES_HOW, /* flags follow it */
+    LISTS,
     READS_DESCRIPTOR,
     CONNECTS,
     ESCAPES, /* from then on, its paths are not ours */
@@ -86,6 +88,7 @@ static const struct call {
     {SYS_unlink, REMOVES, false, 0},
     {SYS_link, LINKS, false, 0},
     {SYS_rename, RENAMES, false, 0},
+    {SYS_getdents, LISTS, false, 0},
 #endif
     {SYS_openat, OPENS, true, 0},
     {SYS_newfstatat, STATS, true, 0},
@@ -106,6 +109,7 @@ static const struct call {
     {SYS_chdir, ENTERS, false, 0},
     {SYS_execve, EXECUTES, false, 0},
     {SYS_execveat, EXECUTES, true, 0},
+    {SYS_getdents64, LISTS, false, 0},
     {SYS_connect, CONNECTS, false, 1},
     {SYS_chroot, ESCAPES, false, 0},
     {SYS_pivot_root, ESCAPES, false, 0},
@@ -227,11 +231,13 @@ static void report_connect(pid_t thread, uint64_t address)
         kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it used the network");
 }
 
-static void report_descriptor(pid_t thread, int fd)
+static void report_descriptor(pid_t thread, const struct call *call, int fd)
 {
     char link[64];
     snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, fd);
-    if (fd >= 0)
+    if (call->effect == LISTS)
+        kc_listings_report(link);
+    else if (fd >= 0)
         kc_inherited_check(link);
 }
 
@@ -256,6 +262,7 @@ static void report_path(pid_t thread, const struct call *call, const uint64_t *a
     if (!read_path(thread, call->at, arguments, path))
         return;
 
+    kc_listings_see_call(path, call->effect == STATS);
     uint64_t flags = arguments[call->at + 1];
     switch (call->effect) {
     case OPENS:
@@ -310,8 +317,8 @@ void kc_calls_report(pid_t thread)
         kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
     else if (call->effect == CONNECTS)
         report_connect(thread, arguments[0]);
-    else if (call->effect == READS_DESCRIPTOR)
-        report_descriptor(thread, (int)arguments[0]);
+    else if (call->effect == READS_DESCRIPTOR || call->effect == LISTS)
+        report_descriptor(thread, call, (int)arguments[0]);
     else if (call->effect == LINKS || call->effect == RENAMES || call->effect == RENAMES_HOW)
         report_two_paths(thread, call, arguments);
     else

@@ -8,7 +8,7 @@
 
 #include "client/lib/base/process.h"
 #include "client/lib/files/stamper.h"
-#include "client/lib/files/standard_headers.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/clock.h"
 #include "common/wire/wire.h"
 
@@ -58,7 +58,7 @@ static bool stamp_path(struct kc_stat_reply *tally, struct kc_stamper *stamper,
     const char *path = kc_buffer_text(real);
     struct kc_stamp stamp;
     int rc = 0;
-    if (!kc_stand_in_stamp(&stamp, path))
+    if (!kc_virtual_file_stamp(&stamp, path))
         rc = stamper ? kc_stamper_stamp(stamper, &stamp, path) : kc_stamp_path(&stamp, path);
     if (rc == 0)
         kc_stat_reply_add(tally, &stamp, path);

@@ -1,7 +1,6 @@
 #include "client/lib/files/standard_headers.h"
 
-#include "common/base/checksum.h"
-#include "common/wire/protocol.h"
+#include "common/base/cleanup.h"
 
 /* The files of standard/, by a name for each. */
 #define FILES(X)                                                                                   \
@@ -52,60 +51,13 @@ static const struct {
     /* clang-format on */
 };
 
-/* It stands for the time of change, so that the daemon tells two releases' texts apart. */
-static int64_t checksum(struct kc_span text)
+size_t kc_standard_header_find(struct kc_span *text, const char *name)
 {
-    uint64_t sum = 0;
-    kc_checksum_add(&sum, text);
-    return (int64_t)sum;
-}
-
-static bool find(const char *path, struct kc_stamp *stamp, struct kc_span *text)
-{
-    const char *name = kc_text_after(path, KC_FIXED_STANDARD "/");
-    if (!name)
-        return false;
-
-    *stamp = (struct kc_stamp){.state = KC_FILE_ABSENT};
-    *text = kc_span_text("");
     for (size_t i = 0; i < KC_COUNT(headers); i++) {
-        if (strcmp(name, headers[i].name) != 0)
-            continue;
-        *text = kc_span_text(headers[i].text);
-        *stamp = (struct kc_stamp){.state = KC_FILE_REGULAR,
-                                   .settled = true,
-                                   .device = UINT64_MAX,
-                                   .inode = i + 1,
-                                   .size = text->size,
-                                   .mtime_ns = checksum(*text)};
+        if (strcmp(name, headers[i].name) == 0) {
+            *text = kc_span_text(headers[i].text);
+            return i + 1;
+        }
     }
-    return true;
-}
-
-bool kc_stand_in_stamp(struct kc_stamp *out, const char *path)
-{
-    struct kc_span text;
-    return find(path, out, &text);
-}
-
-int kc_header_stamp(struct kc_stamp *out, const char *path)
-{
-    return kc_stand_in_stamp(out, path) ? 0 : kc_stamp_path(out, path);
-}
-
-int kc_header_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context)
-{
-    struct kc_span text;
-    if (!find(path, out, &text))
-        return kc_stamp_read(out, path, consume, context);
-    return text.size > 0 ? consume(context, text) : 0;
-}
-
-int kc_header_load(struct kc_stamp *out, const char *path, struct kc_buffer *bytes)
-{
-    struct kc_span text;
-    if (!find(path, out, &text))
-        return kc_stamp_load(out, path, bytes, KC_MAX_HEADER_BYTES);
-    kc_buffer_append(bytes, text);
-    return kc_buffer_check(bytes);
+    return 0;
 }

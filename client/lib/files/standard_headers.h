@@ -4,12 +4,7 @@
  */
 #pragma once
 
-#include "common/fs/stamp.h"
+#include "common/base/span.h"
 
-/* False for a path outside the stand-ins' folder, which is for the file system to answer. */
-bool kc_stand_in_stamp(struct kc_stamp *out, const char *path);
-
-/* As kc_stamp_path(), kc_stamp_read() and kc_stamp_load(), for a stand-in or a file. */
-int kc_header_stamp(struct kc_stamp *out, const char *path);
-int kc_header_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context);
-int kc_header_load(struct kc_stamp *out, const char *path, struct kc_buffer *bytes);
+/* Returns the header's number, which counts from 1, or 0 if there is none of that name. */
+size_t kc_standard_header_find(struct kc_span *text, const char *name);

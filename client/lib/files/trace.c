@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "client/lib/files/standard_headers.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/checksum.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -33,9 +33,9 @@ static int add_note(struct kc_trace *trace, const char *fixed_path, const char *
         return kc_fail_memory();
     memcpy(note->fixed_path, path.data, path.size);
 
-    int rc = kc_header_stamp(&note->stamp, real_path);
+    int rc = kc_file_stamp(&note->stamp, real_path);
     if (rc == 0 && note->stamp.state == KC_FILE_REGULAR && !note->stamp.settled)
-        rc = kc_header_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note->checksum);
+        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note->checksum);
     if (rc == 0)
         rc = kc_map_put(&trace->notes, KC_SPAN(note->fixed_path, path.size), note);
     if (rc < 0)

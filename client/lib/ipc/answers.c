@@ -2,7 +2,7 @@
 
 #include "client/lib/files/parallel_stat.h"
 #include "client/lib/files/stamper.h"
-#include "client/lib/files/standard_headers.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/checksum.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
@@ -60,7 +60,7 @@ static int stamp_serially(const struct kc_answers *answers, struct heartbeat *he
         if (answers->parent)
             kc_trace_note_in_parent(answers->parent, kc_buffer_text(&real));
         struct kc_stamp stamp;
-        if (!kc_stand_in_stamp(&stamp, kc_buffer_text(&real)))
+        if (!kc_virtual_file_stamp(&stamp, kc_buffer_text(&real)))
             rc = kc_batch_stamp(answers->batch, &stamper, &stamp, kc_buffer_text(&real));
         if (rc == 0)
             rc = send_heartbeat(heartbeat);
@@ -120,7 +120,7 @@ static int answer_read(const struct kc_answers *answers, struct kc_span path, st
     const struct kc_note *note = path.data ? note_of(answers, path) : NULL;
     struct sending sending = {link, note && !note->stamp.settled, 0};
     struct kc_stamp stamp;
-    rc = kc_header_read(&stamp, kc_buffer_text(&real), send_chunk, &sending);
+    rc = kc_file_read(&stamp, kc_buffer_text(&real), send_chunk, &sending);
     if (rc < 0)
         return rc;
 

@@ -7,7 +7,7 @@
 
 #include "client/lib/base/process.h"
 #include "client/lib/core/lease.h"
-#include "client/lib/files/standard_headers.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -137,7 +137,7 @@ static int serve_header(struct worker *worker, const char *path)
     int rc = real.failed ? kc_fail_memory()
                          : kc_trace_note_fixed(&worker->lease->trace, path, real.data);
     if (rc == 0)
-        rc = kc_header_load(&stamp, real.data, &text);
+        rc = kc_file_load(&stamp, real.data, &text);
     if (rc != 0)
         return rc;
 

@@ -1,0 +1,15 @@
+/*
+ * Paths in a trace that this library answers for, and not the file system: the stand-in standard
+ * headers and the listings of folders. The daemon takes them for files.
+ */
+#pragma once
+
+#include "common/fs/stamp.h"
+
+/* False for any other path. */
+bool kc_virtual_file_stamp(struct kc_stamp *out, const char *path);
+
+/* As kc_stamp_path(), kc_stamp_read() and kc_stamp_load(), for a file that may be virtual. */
+int kc_file_stamp(struct kc_stamp *out, const char *path);
+int kc_file_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context);
+int kc_file_load(struct kc_stamp *out, const char *path, struct kc_buffer *bytes);
