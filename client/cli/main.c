@@ -1,17 +1,11 @@
-#include "client/cli/cli.h"
-#include "client/cli/usage.h"
+#include "client/cli/commands/commands.h"
 #include "common/base/error.h"
 
 #define COMPILE_ARGUMENTS                                                                          \
     "[--arch sm_90] [--name EXPR]... [--nvrtc LIB]\n"                                              \
     "        [--emit cubin|ptx|ltoir] [--timeout 30s] [--json] [-- OPTIONS]"
 
-static const struct subcommand {
-    const char *name;
-    kc_cli_fn *run;
-    const char *summary;
-    const char *arguments;
-} subcommands[] = {
+static const struct kc_subcommand subcommands[] = {
     {"compile", kc_cli_compile, "compile a kernel source, or get it from the cache",
      "FILE [-o OUT] " COMPILE_ARGUMENTS},
     {"explain", kc_cli_explain, "say whether compile would hit, or why not",
@@ -40,7 +34,7 @@ static const struct subcommand {
     {"stop", kc_cli_stop, "stop the daemon, once its builds are done", "[--json]"},
 };
 
-static const struct subcommand *find_subcommand(const char *name)
+static const struct kc_subcommand *find_subcommand(const char *name)
 {
     for (size_t i = 0; name && i < KC_COUNT(subcommands); i++)
         if (strcmp(subcommands[i].name, name) == 0)
@@ -48,11 +42,11 @@ static const struct subcommand *find_subcommand(const char *name)
     return NULL;
 }
 
-void kc_usage_print(FILE *stream, const char *name)
+static void print_usage(FILE *stream, const char *name)
 {
-    const struct subcommand *one = find_subcommand(name);
+    const struct kc_subcommand *one = find_subcommand(name);
     if (one) {
-        fprintf(stream, "usage: kerncache %s %s\n\n%s\n", one->name, one->arguments, one->summary);
+        kc_subcommand_print_usage(one, stream);
         return;
     }
     fputs("usage: kerncache COMMAND [ARGUMENT]...\n\n", stream);
@@ -64,18 +58,18 @@ void kc_usage_print(FILE *stream, const char *name)
 
 static int run(int argc, char **argv)
 {
-    const struct subcommand *subcommand = find_subcommand(argv[0]);
+    const struct kc_subcommand *subcommand = find_subcommand(argv[0]);
     if (subcommand)
-        return subcommand->run(argc, argv);
+        return kc_subcommand_run(subcommand, argc, argv);
     if (argc == 0) {
-        kc_usage_print(stderr, NULL);
+        print_usage(stderr, NULL);
         return KC_EXIT_USAGE;
     }
     if (strcmp(argv[0], "--version") == 0)
         printf("kerncache %s\n", kc_version());
     else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 ||
              strcmp(argv[0], "help") == 0)
-        kc_usage_print(stdout, argv[1]);
+        print_usage(stdout, argv[1]);
     else
         return kc_cli_exit(kc_fail(KC_EINVAL, "'%s' is no command; see kerncache --help", argv[0]));
     return KC_EXIT_DONE;

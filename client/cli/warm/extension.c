@@ -1,13 +1,13 @@
-/* The Python package knows how to build an extension. Each gets a process of its own. */
+#include "client/cli/warm/extension.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/python.h"
-#include "client/cli/warm/task.h"
+#include "client/cli/base/cli.h"
+#include "client/cli/base/python.h"
 #include "common/base/error.h"
 
 #define MOST_OUTPUT_BYTES ((size_t)64 << 20)

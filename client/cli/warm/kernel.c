@@ -1,7 +1,7 @@
-/* Asks for a kernel or a recipe just as its job would. */
+#include "client/cli/warm/kernel.h"
+
 #include <stdio.h>
 
-#include "client/cli/warm/task.h"
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/source.h"
 #include "common/base/error.h"

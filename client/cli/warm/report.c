@@ -1,21 +1,7 @@
 #include "client/cli/warm/report.h"
 
-#include "client/cli/cli.h"
+#include "client/cli/base/cli.h"
 #include "common/base/units.h"
-
-struct kc_stat_reply kc_stat_reply(const struct kc_tasks *tasks)
-{
-    struct kc_stat_reply tally = {0};
-    for (size_t i = 0; i < tasks->count; i++) {
-        const struct kc_task *task = &tasks->items[i];
-        tally.built += task->rc == 0 && task->was_built;
-        tally.cached += task->rc == 0 && !task->was_built;
-        tally.missing += task->rc == KC_ENOENT;
-        tally.uncached += kc_task_is_uncached(task);
-        tally.failed += kc_task_has_failed(task);
-    }
-    return tally;
-}
 
 static const char *outcome_of(const struct kc_task *task)
 {
@@ -48,7 +34,7 @@ void kc_report_problems(const struct kc_tasks *tasks, FILE *missing)
     fflush(missing);
 
     /* The logs come first, so that the list is what stays on the screen. */
-    bool is_listed = kc_stat_reply(tasks).failed > 1;
+    bool is_listed = kc_tasks_count(tasks).failed > 1;
     for (const struct kc_task *task = tasks->items; task < end && is_listed; task++)
         if (kc_task_has_failed(task) && strchr(kc_buffer_text(&task->problem), '\n'))
             print_problem(stderr, task, true);
@@ -59,15 +45,15 @@ void kc_report_problems(const struct kc_tasks *tasks, FILE *missing)
 
 void kc_report_summary(const struct kc_tasks *tasks, uint64_t elapsed_ms)
 {
-    struct kc_stat_reply tally = kc_stat_reply(tasks);
-    printf("%zu of %zu warm: %zu built, %zu cached", tally.built + tally.cached, tasks->count,
-           tally.built, tally.cached);
-    if (tally.missing)
-        printf(", %zu missing", tally.missing);
-    if (tally.uncached)
-        printf(", %zu uncached", tally.uncached);
-    if (tally.failed)
-        printf(", %zu failed", tally.failed);
+    struct kc_task_counts counts = kc_tasks_count(tasks);
+    printf("%zu of %zu warm: %zu built, %zu cached", counts.built + counts.cached, tasks->count,
+           counts.built, counts.cached);
+    if (counts.missing)
+        printf(", %zu missing", counts.missing);
+    if (counts.uncached)
+        printf(", %zu uncached", counts.uncached);
+    if (counts.failed)
+        printf(", %zu failed", counts.failed);
     printf(" (%s)\n", kc_format_ms(elapsed_ms).text);
 }
 
@@ -83,10 +69,10 @@ void kc_report_json(const struct kc_tasks *tasks)
                       outcome_of(task), task->rc < 0 ? "reason" : "key",
                       kc_cli_json_text(task->rc < 0 ? kc_buffer_text(&task->problem) : task->key)));
     }
-    struct kc_stat_reply tally = kc_stat_reply(tasks);
+    struct kc_task_counts counts = kc_tasks_count(tasks);
     json_auto_t *report = json_pack(
-        "{sI sI sI sI sI so}", "built", (json_int_t)tally.built, "cached", (json_int_t)tally.cached,
-        "missing", (json_int_t)tally.missing, "uncached", (json_int_t)tally.uncached, "failed",
-        (json_int_t)tally.failed, "entries", entries);
+        "{sI sI sI sI sI so}", "built", (json_int_t)counts.built, "cached",
+        (json_int_t)counts.cached, "missing", (json_int_t)counts.missing, "uncached",
+        (json_int_t)counts.uncached, "failed", (json_int_t)counts.failed, "entries", entries);
     kc_cli_print_json(report);
 }

@@ -5,12 +5,6 @@
 
 #include "client/cli/warm/tasks.h"
 
-struct kc_stat_reply {
-    size_t built, cached, missing, uncached, failed;
-};
-
-struct kc_stat_reply kc_stat_reply(const struct kc_tasks *tasks);
-
 /* Lists what is missing on `missing`, and then the failures on standard error. */
 void kc_report_problems(const struct kc_tasks *tasks, FILE *missing);
 

@@ -32,7 +32,7 @@ static inline bool kc_task_has_failed(const struct kc_task *task)
     return task->rc < 0 && task->rc != KC_ENOENT && !kc_task_is_uncached(task);
 }
 
-/* How tasks are done. */
+/* The options that all tasks share. */
 struct kc_warming {
     struct kc_batch *check; /* if not NULL, nothing is built */
     const char *nvrtc;      /* in place of the entries' own, or NULL */
@@ -40,6 +40,5 @@ struct kc_warming {
     unsigned jobs_per_extension;
 };
 
-/* Each fills in `key` and `was_built`. They may run on several threads. */
+/* Does a task, and fills in `key` and `was_built`. Several threads may call it at once. */
 typedef int kc_task_fn(struct kc_task *task, const struct kc_warming *warming);
-kc_task_fn kc_task_warm_kernel, kc_task_warm_extension, kc_task_find_recipe;

@@ -186,3 +186,17 @@ int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t
     }
     return rc;
 }
+
+struct kc_task_counts kc_tasks_count(const struct kc_tasks *tasks)
+{
+    struct kc_task_counts counts = {0};
+    for (size_t i = 0; i < tasks->count; i++) {
+        const struct kc_task *task = &tasks->items[i];
+        counts.built += task->rc == 0 && task->was_built;
+        counts.cached += task->rc == 0 && !task->was_built;
+        counts.missing += task->rc == KC_ENOENT;
+        counts.uncached += kc_task_is_uncached(task);
+        counts.failed += kc_task_has_failed(task);
+    }
+    return counts;
+}

@@ -17,5 +17,8 @@ void kc_tasks_deinit(struct kc_tasks *tasks);
 int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t *archs);
 int kc_tasks_add_kernel(struct kc_tasks *tasks, json_t *entry, const json_t *archs);
 
-/* Does those that have not failed yet. It fails only if the daemon is of no use for any. */
-int kc_tasks_run(struct kc_tasks *tasks, const struct kc_warming *warming);
+struct kc_task_counts {
+    size_t built, cached, missing, uncached, failed;
+};
+
+struct kc_task_counts kc_tasks_count(const struct kc_tasks *tasks);

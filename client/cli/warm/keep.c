@@ -1,4 +1,4 @@
-#include "client/cli/keep.h"
+#include "client/cli/warm/keep.h"
 
 void kc_cli_put_key(struct kc_buffer *fields, const char *hex_key)
 {

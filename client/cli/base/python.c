@@ -1,4 +1,4 @@
-#include "client/cli/python.h"
+#include "client/cli/base/python.h"
 
 #include <limits.h>
 

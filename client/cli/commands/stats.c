@@ -1,5 +1,5 @@
-#include "client/cli/cli.h"
-#include "client/cli/prometheus.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/prometheus.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 

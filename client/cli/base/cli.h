@@ -1,4 +1,4 @@
-/* What the subcommands share. Each is a row in main.c's table, and returns an exit status. */
+/* What the subcommands share. */
 #pragma once
 
 #include <getopt.h>
@@ -14,12 +14,19 @@ enum kc_exit {
 };
 
 typedef int kc_cli_fn(int argc, char **argv);
-kc_cli_fn kc_cli_compile, kc_cli_explain, kc_cli_stats, kc_cli_ls, kc_cli_log, kc_cli_ps, kc_cli_gc,
-    kc_cli_verify, kc_cli_doctor, kc_cli_stop;
-kc_cli_fn kc_cli_warm, kc_cli_export, kc_cli_import;
-kc_cli_fn kc_cli_run, kc_cli_enable_or_disable;
 
-/* Says kc_error_message() on standard error if `rc` is an error, and gives the exit status. */
+struct kc_subcommand {
+    const char *name;
+    kc_cli_fn *run; /* returns an exit status */
+    const char *summary;
+    const char *arguments;
+};
+
+/* Runs it, and has kc_cli_next_option() show its usage. */
+int kc_subcommand_run(const struct kc_subcommand *subcommand, int argc, char **argv);
+void kc_subcommand_print_usage(const struct kc_subcommand *subcommand, FILE *stream);
+
+/* Prints kc_error_message() on standard error if `rc` is an error, and gives the exit status. */
 int kc_cli_exit(int rc);
 
 /* As getopt_long(), but it exits on --help and on an option that it does not know. */

@@ -1,6 +1,6 @@
 /* kerncache doctor. Only the user's Python can tell what it imports, so the checks run there. */
-#include "client/cli/cli.h"
-#include "client/cli/python.h"
+#include "client/cli/base/python.h"
+#include "client/cli/commands/commands.h"
 #include "common/fs/paths.h"
 
 int kc_cli_doctor(int argc, char **argv)

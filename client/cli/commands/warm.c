@@ -1,20 +1,18 @@
 /* kerncache warm. */
-#include "client/cli/warm.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "client/cli/keep.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/warm/keep.h"
 #include "client/cli/warm/report.h"
+#include "client/cli/warm/runner.h"
 #include "client/lib/core/record.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/fs/paths.h"
-
-#define MOST_JOBS 256
 
 struct invocation {
     json_t *archs;
@@ -29,19 +27,6 @@ static void invocation_deinit(struct invocation *invocation)
 {
     json_decref(invocation->archs);
     json_decref(invocation->kernel);
-}
-
-static unsigned count_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (unsigned)CPU_COUNT(&cores)
-                                                            : MOST_JOBS;
-}
-
-/* More than the daemon's jobs, so that the daemon has the next build at hand when one ends. */
-static unsigned default_jobs(void)
-{
-    return KC_MIN(2 * count_cores() + 2, MOST_JOBS);
 }
 
 static int add_word(json_t *list, const char *word)
@@ -75,8 +60,8 @@ static int apply_option(struct invocation *invocation, int option)
     case 'p':
         return kc_cli_parse_period(&invocation->pin_ms, optarg);
     case 'j':
-        if (kc_parse_count(&jobs, optarg) < 0 || jobs == 0 || jobs > MOST_JOBS)
-            return kc_fail(KC_EINVAL, "--jobs takes 1 to %d, not '%s'", MOST_JOBS, optarg);
+        if (kc_parse_count(&jobs, optarg) < 0 || jobs == 0 || jobs > KC_MAX_WARM_JOBS)
+            return kc_fail(KC_EINVAL, "--jobs takes 1 to %d, not '%s'", KC_MAX_WARM_JOBS, optarg);
         invocation->warming.jobs = (unsigned)jobs;
         return 0;
     case 'c':
@@ -148,28 +133,6 @@ static int parse(struct invocation *invocation, struct kc_tasks *tasks, int argc
     return rc < 0 ? rc : add_operands(tasks, invocation, argv + optind, own - optind);
 }
 
-static int check(struct kc_tasks *tasks, struct kc_warming warming)
-{
-    KC_CLEANUP(kc_batch_deinit) struct kc_batch batch = KC_BATCH_INIT;
-    warming.check = &batch;
-    warming.jobs = warming.jobs ? warming.jobs : default_jobs();
-    return kc_tasks_run(tasks, &warming);
-}
-
-static int build(struct kc_tasks *tasks, struct kc_warming warming)
-{
-    unsigned extensions = 0;
-    for (size_t i = 0; i < tasks->count; i++)
-        extensions += tasks->items[i].section == KC_SECTION_EXTENSIONS;
-    unsigned compilers = warming.jobs ? warming.jobs : count_cores();
-    warming.jobs_per_extension = extensions ? (compilers + extensions - 1) / extensions : 0;
-    warming.jobs = warming.jobs ? warming.jobs : default_jobs();
-    int rc = kc_tasks_run(tasks, &warming);
-
-    /* A store that is too small drops the first builds to make room for the last. */
-    return rc < 0 || kc_stat_reply(tasks).built == 0 ? rc : check(tasks, warming);
-}
-
 /* The job may run on any node, so an entry that the cluster tier lacks is not warm. */
 static int keep(struct kc_tasks *tasks, const struct invocation *invocation)
 {
@@ -203,7 +166,7 @@ int kc_cli_warm(int argc, char **argv)
     unsetenv(KC_RECORD_VARIABLE); /* what it asks for is not what a job asks for */
     int rc = parse(&invocation, &tasks, argc, argv);
     if (rc == 0)
-        rc = (invocation.check ? check : build)(&tasks, invocation.warming);
+        rc = (invocation.check ? kc_tasks_check : kc_tasks_build)(&tasks, invocation.warming);
     if (rc < 0)
         return kc_cli_exit(rc);
     rc = keep(&tasks, &invocation);
@@ -216,25 +179,7 @@ int kc_cli_warm(int argc, char **argv)
     }
     if (rc < 0)
         return kc_cli_exit(rc);
-    struct kc_stat_reply tally = kc_stat_reply(&tasks);
-    size_t cold = tally.missing + tally.failed + (invocation.check ? tally.uncached : 0);
+    struct kc_task_counts counts = kc_tasks_count(&tasks);
+    size_t cold = counts.missing + counts.failed + (invocation.check ? counts.uncached : 0);
     return cold > 0 ? KC_EXIT_FAILED : KC_EXIT_DONE;
-}
-
-int kc_cli_manifest_keys(const char *manifest, struct kc_buffer *fields)
-{
-    KC_CLEANUP(kc_tasks_deinit) struct kc_tasks tasks = {0};
-    int rc = kc_tasks_add_manifest(&tasks, manifest, NULL);
-    if (rc == 0)
-        rc = check(&tasks, (struct kc_warming){0});
-    if (rc < 0)
-        return rc;
-    kc_report_problems(&tasks, stderr);
-    for (const struct kc_task *task = tasks.items; task < tasks.items + tasks.count; task++) {
-        if (task->rc == 0)
-            kc_cli_put_key(fields, task->key);
-        else if (!kc_task_may_fail(task))
-            return kc_fail(KC_EBUILD, "%s is not warm; run kerncache warm first", manifest);
-    }
-    return kc_buffer_check(fields);
 }

@@ -4,7 +4,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "client/cli/cli.h"
+#include "client/cli/commands/commands.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
 #include "common/base/units.h"

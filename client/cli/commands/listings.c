@@ -1,5 +1,5 @@
 /* kerncache ls, log and ps: a row for each thing. */
-#include "client/cli/cli.h"
+#include "client/cli/commands/commands.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"
 

@@ -1,4 +1,4 @@
-#include "client/cli/record.h"
+#include "client/cli/commands/record.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Entries by their keys, as kc_result_key() gives them. */
 #pragma once
 
-#include "client/cli/cli.h"
+#include "client/cli/base/cli.h"
 
 /*
  * Waits until the cluster tier, if there is one, has each entry, and pins them for `pin_ms` unless

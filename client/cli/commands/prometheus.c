@@ -1,6 +1,6 @@
-#include "client/cli/prometheus.h"
+#include "client/cli/commands/prometheus.h"
 
-#include "client/cli/cli.h"
+#include "client/cli/base/cli.h"
 
 struct metric {
     const char *key; /* in the stats; milliseconds become seconds */

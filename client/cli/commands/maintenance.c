@@ -1,5 +1,5 @@
 /* kerncache gc, verify and stop. */
-#include "client/cli/cli.h"
+#include "client/cli/commands/commands.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 

@@ -1,8 +1,10 @@
-/* kerncache export and import. The daemon writes and checks the bundle; this only carries it. */
+/* kerncache export and import. The daemon writes and checks the bundle; this only transfers it. */
 #include <sys/stat.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/warm.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/warm/keep.h"
+#include "client/cli/warm/report.h"
+#include "client/cli/warm/runner.h"
 #include "client/lib/ipc/exchange.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -54,7 +56,7 @@ static int parse_arguments(struct job *job, int argc, char **argv, const struct 
 /* Takes the daemon's CHUNK or MORE, and gives the next one. */
 typedef int step_fn(struct job *job, struct kc_exchange *exchange, struct kc_message *answer);
 
-static int converse(struct job *job, enum kc_message_type type, step_fn *step)
+static int transfer_once(struct job *job, enum kc_message_type type, step_fn *step)
 {
     KC_CLEANUP(kc_exchange_deinit) struct kc_exchange exchange;
     kc_exchange_init(&exchange, NULL);
@@ -71,11 +73,11 @@ static int converse(struct job *job, enum kc_message_type type, step_fn *step)
 }
 
 /* It starts over if the daemon restarts, unless the bundle is a stream. */
-static int carry(struct job *job, enum kc_message_type type, step_fn *step)
+static int transfer(struct job *job, enum kc_message_type type, step_fn *step)
 {
     for (int attempt = 1;; attempt++) {
         job->bytes = 0;
-        int rc = converse(job, type, step);
+        int rc = transfer_once(job, type, step);
         if (rc != KC_EUNREACHABLE || job->bytes == 0 || attempt == MOST_ATTEMPTS ||
             is_standard_stream(job) || fseek(job->file, 0, SEEK_SET) < 0 ||
             (type == KC_MSG_EXPORT && ftruncate(fileno(job->file), 0) < 0))
@@ -96,8 +98,8 @@ static int write_chunk(struct job *job, struct kc_exchange *exchange, struct kc_
     return kc_exchange_continue(exchange, KC_MSG_MORE, (struct kc_span){0}, answer);
 }
 
-/* A file gets its name once it is whole, so `draft` is set unless the bundle is a stream. */
-static int open_output(struct job *job, struct kc_buffer *draft)
+/* A file gets its name once it is whole, so `temporary` is set unless the bundle is a stream. */
+static int open_output(struct job *job, struct kc_buffer *temporary)
 {
     struct stat status;
     if (is_standard_stream(job)) {
@@ -107,31 +109,50 @@ static int open_output(struct job *job, struct kc_buffer *draft)
     } else if (lstat(job->path, &status) == 0 && !S_ISREG(status.st_mode)) {
         job->file = fopen(job->path, "we");
     } else {
-        kc_buffer_printf(draft, "%s.%d.part", job->path, getpid());
-        job->file = fopen(kc_buffer_text(draft), "wxe");
+        kc_buffer_printf(temporary, "%s.%d.part", job->path, getpid());
+        job->file = fopen(kc_buffer_text(temporary), "wxe");
     }
     return job->file ? 0 : cannot_write(job);
 }
 
 static int write_bundle(struct job *job)
 {
-    KC_BUFFER(draft);
-    int rc = open_output(job, &draft);
+    KC_BUFFER(temporary);
+    int rc = open_output(job, &temporary);
     if (rc < 0)
         return rc;
-    rc = carry(job, KC_MSG_EXPORT, write_chunk);
-    if (rc == 0 &&
-        (fclose(KC_TAKE(job->file)) != 0 || (draft.size > 0 && rename(draft.data, job->path) < 0)))
+    rc = transfer(job, KC_MSG_EXPORT, write_chunk);
+    if (rc == 0 && (fclose(KC_TAKE(job->file)) != 0 ||
+                    (temporary.size > 0 && rename(temporary.data, job->path) < 0)))
         rc = cannot_write(job);
-    if (rc < 0 && draft.size > 0)
-        unlink(draft.data);
+    if (rc < 0 && temporary.size > 0)
+        unlink(temporary.data);
     return rc;
+}
+
+/* It builds nothing: what is missing goes to standard error, and is KC_EBUILD. */
+static int put_manifest_keys(const char *manifest, struct kc_buffer *fields)
+{
+    KC_CLEANUP(kc_tasks_deinit) struct kc_tasks tasks = {0};
+    int rc = kc_tasks_add_manifest(&tasks, manifest, NULL);
+    if (rc == 0)
+        rc = kc_tasks_check(&tasks, (struct kc_warming){0});
+    if (rc < 0)
+        return rc;
+    kc_report_problems(&tasks, stderr);
+    for (const struct kc_task *task = tasks.items; task < tasks.items + tasks.count; task++) {
+        if (task->rc == 0)
+            kc_cli_put_key(fields, task->key);
+        else if (!kc_task_may_fail(task))
+            return kc_fail(KC_EBUILD, "%s is not warm; run kerncache warm first", manifest);
+    }
+    return kc_buffer_check(fields);
 }
 
 static int choose_entries(struct job *job)
 {
     if (job->manifest)
-        return kc_cli_manifest_keys(job->manifest, &job->fields);
+        return put_manifest_keys(job->manifest, &job->fields);
     kc_put_number(&job->fields, KC_TAG_EVERYTHING, true);
     return kc_buffer_check(&job->fields);
 }
@@ -176,7 +197,7 @@ int kc_cli_import(int argc, char **argv)
     if (rc < 0)
         return kc_cli_exit(rc);
     job.file = is_standard_stream(&job) ? stdin : fopen(job.path, "re");
-    rc = job.file ? carry(&job, KC_MSG_IMPORT, read_chunk)
+    rc = job.file ? transfer(&job, KC_MSG_IMPORT, read_chunk)
                   : kc_fail(KC_EINVAL, "cannot read it: %m");
     if (rc < 0) /* a bad bundle is a check that failed, not wrong usage */
         return kc_cli_exit(kc_fail(rc == KC_EINVAL ? KC_EBUILD : rc, "%s was not imported: %s",

@@ -1,12 +1,25 @@
-#include "client/cli/cli.h"
+#include "client/cli/base/cli.h"
 
 #include <pwd.h>
 
-#include "client/cli/usage.h"
 #include "client/lib/ipc/exchange.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/base/utf8.h"
+
+static const struct kc_subcommand *running;
+
+int kc_subcommand_run(const struct kc_subcommand *subcommand, int argc, char **argv)
+{
+    running = subcommand;
+    return subcommand->run(argc, argv);
+}
+
+void kc_subcommand_print_usage(const struct kc_subcommand *subcommand, FILE *stream)
+{
+    fprintf(stream, "usage: kerncache %s %s\n\n%s\n", subcommand->name, subcommand->arguments,
+            subcommand->summary);
+}
 
 int kc_cli_exit(int rc)
 {
@@ -33,7 +46,7 @@ int kc_cli_next_option(int argc, char **argv, const char *letters, const struct 
         return option;
     const char *word = argv[optind - 1];
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-        kc_usage_print(stdout, argv[0]);
+        kc_subcommand_print_usage(running, stdout);
         exit(KC_EXIT_DONE);
     }
     bool is_short = optopt && strncmp(word, "--", 2) != 0;
@@ -43,7 +56,7 @@ int kc_cli_next_option(int argc, char **argv, const char *letters, const struct 
         fprintf(stderr, "kerncache: the option -%c is not known, or lacks its value\n", optopt);
     else
         fprintf(stderr, "kerncache: the option %s is not known, or lacks its value\n", word);
-    kc_usage_print(stderr, argv[0]);
+    kc_subcommand_print_usage(running, stderr);
     exit(KC_EXIT_USAGE);
 }
 

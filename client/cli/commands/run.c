@@ -1,9 +1,9 @@
 /* kerncache run: becomes a command, with the hooks in its environment and so in its children's. */
 #include <errno.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/python.h"
-#include "client/cli/record.h"
+#include "client/cli/base/python.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/record.h"
 #include "client/interposer/nvrtc_api.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"

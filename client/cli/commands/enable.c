@@ -1,6 +1,6 @@
 /* kerncache enable and disable. Only Python knows where its start-up files go. */
-#include "client/cli/cli.h"
-#include "client/cli/python.h"
+#include "client/cli/base/python.h"
+#include "client/cli/commands/commands.h"
 
 int kc_cli_enable_or_disable(int argc, char **argv)
 {
