@@ -55,10 +55,10 @@ static void ask_driver(struct found *found)
     const struct kc_driver *driver = kc_driver_get(true);
     int count;
     *found = (struct found){0};
-    if (!driver || driver->init(0) || driver->device_count(&count))
+    if (!driver || driver->cuInit(0) || driver->cuDeviceGetCount(&count))
         return;
     for (int i = 0, device; i < count; i++)
-        if (driver->device(&device, i) == 0)
+        if (driver->cuDeviceGet(&device, i) == 0)
             add(found, kc_driver_arch(driver, device));
 }
 

@@ -21,22 +21,23 @@ static int check(const struct kc_driver *driver, int result, const char *action)
     const char *name = NULL;
     if (result == 0)
         return 0;
-    driver->error_name(result, &name);
+    driver->cuGetErrorName(result, &name);
     return kc_fail(KC_ECUDA, "cannot %s: %s (%d)", action, name ? name : "unknown error", result);
 }
 
 static int ensure_context(const struct kc_driver *driver, void **context)
 {
-    if (driver->current_context(context) == 0 && *context)
+    if (driver->cuCtxGetCurrent(context) == 0 && *context)
         return 0;
     int device;
-    int rc = check(driver, driver->init(0), "initialise CUDA");
+    int rc = check(driver, driver->cuInit(0), "initialise CUDA");
     if (rc == 0)
-        rc = check(driver, driver->device(&device, 0), "find a GPU");
+        rc = check(driver, driver->cuDeviceGet(&device, 0), "find a GPU");
     if (rc == 0)
-        rc = check(driver, driver->retain_primary_context(context, device), "make a CUDA context");
+        rc =
+            check(driver, driver->cuDevicePrimaryCtxRetain(context, device), "make a CUDA context");
     return rc < 0 ? rc
-                  : check(driver, driver->set_context(*context), "make a CUDA context current");
+                  : check(driver, driver->cuCtxSetCurrent(*context), "make a CUDA context current");
 }
 
 static void *find_module(const struct module_key *key)
@@ -68,16 +69,17 @@ static int load_module(const struct kc_driver *driver, void *context,
     struct module_key key = {0};
     const char *digest = kc_result_digest(result);
     bool reusable =
-        *digest && driver->context_id && driver->context_id(context, &key.context_id) == 0;
+        *digest && driver->cuCtxGetId && driver->cuCtxGetId(context, &key.context_id) == 0;
     if (reusable) {
         memcpy(key.digest, digest, sizeof(key.digest));
         if ((*out = find_module(&key)))
             return 0;
     }
 
-    int rc = check(driver, driver->load_module(out, kc_result_code(result, NULL)), "load the code");
+    int rc =
+        check(driver, driver->cuModuleLoadData(out, kc_result_code(result, NULL)), "load the code");
     int device;
-    if (rc < 0 && driver->context_device(&device) == 0)
+    if (rc < 0 && driver->cuCtxGetDevice(&device) == 0)
         return kc_fail(rc, "%s; it was built for %s by %s, and the GPU is %s", kc_error_message(),
                        kc_result_arch(result), kc_result_toolchain(result),
                        kc_arch_of(kc_driver_arch(driver, device)).name);
@@ -91,13 +93,12 @@ int kc_load_function(const struct kc_request *request, const char *name,
 {
     if (!name || !*name || request->output == KC_OUTPUT_LTOIR)
         return kc_fail(KC_EINVAL, "loading a kernel takes its name, and a cubin or PTX");
-    const struct kc_driver *driver = kc_driver_get(true);
-    if (!driver)
-        return kc_fail(KC_ECUDA, "the CUDA driver, libcuda.so.1, is not installed");
-
+    const struct kc_driver *driver = NULL;
     void *context = NULL, *module = NULL, *kernel = NULL;
     KC_CLEANUP(kc_result_freep) struct kc_result *built = NULL;
-    int rc = ensure_context(driver, &context);
+    int rc = kc_driver_open(&driver);
+    if (rc == 0)
+        rc = ensure_context(driver, &context);
     if (rc == 0)
         rc = kc_compile_with_name(request, name, &built);
     if (rc == 0)
@@ -105,7 +106,7 @@ int kc_load_function(const struct kc_request *request, const char *name,
     if (rc < 0)
         return rc;
     const char *symbol = kc_result_lowered_name(built, name);
-    rc = check(driver, driver->module_function(&kernel, module, symbol ? symbol : name),
+    rc = check(driver, driver->cuModuleGetFunction(&kernel, module, symbol ? symbol : name),
                "find the kernel");
     if (rc < 0)
         return kc_fail(rc, "%s: %s", name, kc_error_message());

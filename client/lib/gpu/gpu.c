@@ -12,7 +12,7 @@ static unsigned arch_of_context(void)
 {
     const struct kc_driver *driver = kc_driver_get(false);
     int device;
-    return driver && driver->context_device(&device) == 0 ? kc_driver_arch(driver, device) : 0;
+    return driver && driver->cuCtxGetDevice(&device) == 0 ? kc_driver_arch(driver, device) : 0;
 }
 
 /* It prints one line with the architectures, or nothing. */
@@ -94,5 +94,5 @@ unsigned kc_gpu_driver_version(void)
 {
     const struct kc_driver *driver = kc_driver_get(true);
     int version;
-    return driver && driver->version(&version) == 0 ? (unsigned)version : 0;
+    return driver && driver->cuDriverGetVersion(&version) == 0 ? (unsigned)version : 0;
 }

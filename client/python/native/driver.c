@@ -1,36 +1,15 @@
 #include "driver.h"
 
-#include <dlfcn.h>
+#include "client/lib/gpu/driver.h"
 
 enum {
     CUDA_ERROR_INVALID_VALUE = 1,
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
 };
 
-#define DRIVER_CALLS(X)                                                                            \
-    X(cuInit, unsigned)                                                                            \
-    X(cuGetErrorString, int, const char **)                                                        \
-    X(cuCtxGetCurrent, void **)                                                                    \
-    X(cuCtxGetDevice, int *)                                                                       \
-    X(cuCtxPushCurrent_v2, void *)                                                                 \
-    X(cuCtxPopCurrent_v2, void **)                                                                 \
-    X(cuDevicePrimaryCtxRetain, void **, int)                                                      \
-    X(cuModuleLoadData, void **, const void *)                                                     \
-    X(cuModuleGetFunction, void **, void *, const char *)                                          \
-    X(cuFuncGetAttribute, int *, int, void *)                                                      \
-    X(cuFuncSetAttribute, void *, int, int)                                                        \
-    X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
-      unsigned, void *, void **, void **)
-
-/* Guarded by the GIL. */
-static struct {
-#define DECLARE(name, ...) int (*name)(__VA_ARGS__); // NOLINT(bugprone-macro-parentheses)
-    DRIVER_CALLS(DECLARE)
-#undef DECLARE
-    int (*cuFuncGetParamInfo)(void *, size_t, size_t *, size_t *); /* NULL before CUDA 12.4 */
-    bool ready;
-    void *primary_contexts[KC_PY_MAX_DEVICES];
-} driver;
+/* Guarded by the GIL. The driver is NULL until it has been initialised. */
+static const struct kc_driver *driver;
+static void *primary_contexts[KC_PY_MAX_DEVICES];
 
 static int check(int status, const char *doing)
 {
@@ -38,7 +17,7 @@ static int check(int status, const char *doing)
         return 0;
 
     const char *reason = NULL;
-    driver.cuGetErrorString(status, &reason);
+    driver->cuGetErrorString(status, &reason);
     char message[512];
     PyOS_snprintf(message, sizeof(message), "cannot %s: %s (CUDA error %d)", doing,
                   reason ? reason : "unknown error", status);
@@ -46,41 +25,25 @@ static int check(int status, const char *doing)
     return -1;
 }
 
-static int refuse_driver(void)
-{
-    char message[512];
-    PyOS_snprintf(message, sizeof(message), "cannot open the CUDA driver: %s", dlerror());
-    kc_py_raise(KC_ECUDA, message);
-    return -1;
-}
-
 static int open_driver(void)
 {
-    if (driver.ready)
+    if (driver)
         return 0;
-
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!library)
-        return refuse_driver();
-#define FIND(name, ...)                                                                            \
-    driver.name = dlsym(library, #name);                                                           \
-    if (!driver.name)                                                                              \
-        return refuse_driver();
-    DRIVER_CALLS(FIND)
-#undef FIND
-    driver.cuFuncGetParamInfo = dlsym(library, "cuFuncGetParamInfo");
-
-    if (check(driver.cuInit(0), "start the CUDA driver") < 0)
+    int rc = kc_driver_open(&driver);
+    if (rc < 0) {
+        kc_py_raise(rc, kc_error_message());
         return -1;
-    driver.ready = true;
-    return 0;
+    }
+    if ((rc = check(driver->cuInit(0), "start the CUDA driver")) < 0)
+        driver = NULL;
+    return rc;
 }
 
 static void leave_device(const bool *pushed)
 {
     void *context;
     if (*pushed)
-        driver.cuCtxPopCurrent_v2(&context);
+        driver->cuCtxPopCurrent_v2(&context);
 }
 
 #define LEAVE_DEVICE __attribute__((cleanup(leave_device)))
@@ -92,15 +55,15 @@ static int enter_device(int device, bool *pushed)
         PyErr_Format(PyExc_ValueError, "there is no GPU %d", device);
         return -1;
     }
-    void **primary = &driver.primary_contexts[device];
+    void **primary = &primary_contexts[device];
     if (!*primary && (open_driver() < 0 ||
-                      check(driver.cuDevicePrimaryCtxRetain(primary, device), "open the GPU") < 0))
+                      check(driver->cuDevicePrimaryCtxRetain(primary, device), "open the GPU") < 0))
         return -1;
 
     void *current = NULL;
-    if (driver.cuCtxGetCurrent(&current) == 0 && current == *primary)
+    if (driver->cuCtxGetCurrent(&current) == 0 && current == *primary)
         return 0;
-    *pushed = check(driver.cuCtxPushCurrent_v2(*primary), "select the GPU") == 0;
+    *pushed = check(driver->cuCtxPushCurrent_v2(*primary), "select the GPU") == 0;
     return *pushed ? 0 : -1;
 }
 
@@ -108,7 +71,7 @@ int kc_py_current_device(int *device)
 {
     if (open_driver() < 0)
         return -1;
-    if (driver.cuCtxGetDevice(device) != 0)
+    if (driver->cuCtxGetDevice(device) != 0)
         *device = 0;
     return 0;
 }
@@ -119,9 +82,9 @@ static int allow_shared_memory(void *function, int bytes)
     const int attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     int limit;
     if (bytes == 0 ||
-        (driver.cuFuncGetAttribute(&limit, attribute, function) == 0 && bytes <= limit))
+        (driver->cuFuncGetAttribute(&limit, attribute, function) == 0 && bytes <= limit))
         return 0;
-    return check(driver.cuFuncSetAttribute(function, attribute, bytes),
+    return check(driver->cuFuncSetAttribute(function, attribute, bytes),
                  "give the kernel that much shared memory");
 }
 
@@ -135,9 +98,9 @@ int kc_py_launch(const struct kc_py_launch *launch)
     /* A launch blocks while the stream's queue is full. */
     PyThreadState *thread = PyEval_SaveThread();
     int status =
-        driver.cuLaunchKernel(launch->function, launch->grid[0], launch->grid[1], launch->grid[2],
-                              launch->block[0], launch->block[1], launch->block[2],
-                              launch->shared_bytes, launch->stream, launch->arguments, NULL);
+        driver->cuLaunchKernel(launch->function, launch->grid[0], launch->grid[1], launch->grid[2],
+                               launch->block[0], launch->block[1], launch->block[2],
+                               launch->shared_bytes, launch->stream, launch->arguments, NULL);
     PyEval_RestoreThread(thread);
 
     if (status != CUDA_ERROR_INVALID_VALUE)
@@ -167,7 +130,7 @@ static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *arguments)
 
     void *handle;
     PyThreadState *thread = PyEval_SaveThread();
-    int status = driver.cuModuleLoadData(&handle, code);
+    int status = driver->cuModuleLoadData(&handle, code);
     PyEval_RestoreThread(thread);
     return check(status, "load the code") < 0 ? NULL : PyLong_FromVoidPtr(handle);
 }
@@ -180,14 +143,14 @@ static PyObject *parameter_sizes(PyObject *Py_UNUSED(module), PyObject *argument
     if (!PyArg_ParseTuple(arguments, "iO!", &device, &PyLong_Type, &handle) ||
         enter_device(device, &pushed) < 0)
         return NULL;
-    if (!driver.cuFuncGetParamInfo)
+    if (!driver->cuFuncGetParamInfo)
         Py_RETURN_NONE;
 
     void *function = PyLong_AsVoidPtr(handle);
     PyObject *sizes = PyList_New(0);
     size_t offset;
     size_t size;
-    for (size_t i = 0; sizes && driver.cuFuncGetParamInfo(function, i, &offset, &size) == 0; i++) {
+    for (size_t i = 0; sizes && driver->cuFuncGetParamInfo(function, i, &offset, &size) == 0; i++) {
         KC_PY_OWNED number = PyLong_FromSize_t(size);
         if (!number || PyList_Append(sizes, number) < 0)
             Py_CLEAR(sizes);
@@ -206,7 +169,7 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
 
     void *function;
-    if (check(driver.cuModuleGetFunction(&function, PyLong_AsVoidPtr(handle), symbol),
+    if (check(driver->cuModuleGetFunction(&function, PyLong_AsVoidPtr(handle), symbol),
               "find the kernel") < 0)
         return NULL;
     return PyLong_FromVoidPtr(function);

@@ -1,4 +1,4 @@
-/* The few calls of the CUDA driver that launching needs, found at run time. */
+/* Loading and launching kernels in the primary context of a device. */
 #pragma once
 
 #include "native.h"

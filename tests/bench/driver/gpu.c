@@ -10,8 +10,8 @@ void time_load(char **arguments)
 {
     const struct kc_driver *driver = kc_driver_get(true);
     void *context;
-    check(!driver || driver->init(0) || driver->retain_primary_context(&context, 0) ||
-                  driver->set_context(context)
+    check(!driver || driver->cuInit(0) || driver->cuDevicePrimaryCtxRetain(&context, 0) ||
+                  driver->cuCtxSetCurrent(context)
               ? -1
               : 0);
     int (*unload)(void *) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuModuleUnload");
@@ -33,8 +33,8 @@ void time_load(char **arguments)
     for (size_t i = 0; i < ROUNDS; i++) {
         void *module, *kernel;
         started_us = now_us();
-        check(-driver->load_module(&module, kc_result_code(result, NULL)));
-        check(-driver->module_function(&kernel, module, kc_result_lowered_name(result, name)));
+        check(-driver->cuModuleLoadData(&module, kc_result_code(result, NULL)));
+        check(-driver->cuModuleGetFunction(&kernel, module, kc_result_lowered_name(result, name)));
         floors[i] = now_us() - started_us;
         unload(module);
     }
