@@ -1,6 +1,5 @@
 /* kerncache export and import. The daemon writes and checks the bundle; this only transfers it. */
-#include <sys/stat.h>
-
+#include "client/cli/base/output_file.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/warm/keep.h"
 #include "client/cli/warm/report.h"
@@ -98,36 +97,19 @@ static int write_chunk(struct job *job, struct kc_exchange *exchange, struct kc_
     return kc_exchange_continue(exchange, KC_MSG_MORE, (struct kc_span){0}, answer);
 }
 
-/* A file gets its name once it is whole, so `temporary` is set unless the bundle is a stream. */
-static int open_output(struct job *job, struct kc_buffer *temporary)
-{
-    struct stat status;
-    if (is_standard_stream(job)) {
-        if (isatty(STDOUT_FILENO))
-            return kc_fail(KC_EINVAL, "a bundle is not for a terminal; name a file");
-        job->file = fdopen(dup(STDOUT_FILENO), "w");
-    } else if (lstat(job->path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        job->file = fopen(job->path, "we");
-    } else {
-        kc_buffer_printf(temporary, "%s.%d.part", job->path, getpid());
-        job->file = fopen(kc_buffer_text(temporary), "wxe");
-    }
-    return job->file ? 0 : cannot_write(job);
-}
-
 static int write_bundle(struct job *job)
 {
-    KC_BUFFER(temporary);
-    int rc = open_output(job, &temporary);
-    if (rc < 0)
-        return rc;
-    rc = transfer(job, KC_MSG_EXPORT, write_chunk);
-    if (rc == 0 && (fclose(KC_TAKE(job->file)) != 0 ||
-                    (temporary.size > 0 && rename(temporary.data, job->path) < 0)))
-        rc = cannot_write(job);
-    if (rc < 0 && temporary.size > 0)
-        unlink(temporary.data);
-    return rc;
+    KC_CLEANUP(kc_output_file_deinit) struct kc_output_file file = {0};
+    if (!is_standard_stream(job))
+        kc_output_file_open(&file, job->path);
+    else if (isatty(STDOUT_FILENO))
+        return kc_fail(KC_EINVAL, "a bundle is not for a terminal; name a file");
+    else
+        file.stream = fdopen(dup(STDOUT_FILENO), "w");
+    job->file = file.stream;
+    int rc = job->file ? transfer(job, KC_MSG_EXPORT, write_chunk) : cannot_write(job);
+    job->file = NULL;
+    return rc < 0 || kc_output_file_commit(&file) ? rc : cannot_write(job);
 }
 
 /* It builds nothing: what is missing goes to standard error, and is KC_EBUILD. */

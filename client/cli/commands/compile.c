@@ -1,9 +1,7 @@
 /* kerncache compile, and explain, which takes the same arguments. */
-#include <errno.h>
-#include <fcntl.h>
 #include <strings.h>
-#include <sys/stat.h>
 
+#include "client/cli/base/output_file.h"
 #include "client/cli/commands/commands.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
@@ -66,7 +64,7 @@ static int parse(struct invocation *invocation, int argc, char **argv)
     while (own < argc && strcmp(argv[own], "--") != 0)
         own++;
 
-    /* The options go into the request, which takes the file to be made. */
+    /* A first pass finds the file, which the request needs before it can take options. */
     while (kc_cli_next_option(own, argv, "o:", options) != -1)
         ;
     if (own - optind != 1)
@@ -81,25 +79,15 @@ static int parse(struct invocation *invocation, int argc, char **argv)
     return rc;
 }
 
-/* A file is replaced whole, so that nobody loads half of it. A device or a link is written to. */
 static int write_code(const char *path, const struct kc_result *result)
 {
-    struct stat status;
-    bool in_place = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    KC_BUFFER(aside);
-    kc_buffer_printf(&aside, "%s.%d.tmp", path, getpid());
-    const char *written_path = in_place ? path : kc_buffer_text(&aside);
-
     size_t size;
     const void *code = kc_result_code(result, &size);
-    FILE *file = fopen(written_path, in_place ? "we" : "wxe");
-    bool written = file && fwrite(code, 1, size, file) == size;
-    if (file && fclose(file) == 0 && written && (in_place || rename(written_path, path) == 0))
+    KC_CLEANUP(kc_output_file_deinit) struct kc_output_file file;
+    if (kc_output_file_open(&file, path) && fwrite(code, 1, size, file.stream) == size &&
+        kc_output_file_commit(&file))
         return 0;
-    int rc = kc_fail(KC_EIO, "cannot write %s: %m", path);
-    if (file && !in_place)
-        unlink(written_path);
-    return rc;
+    return kc_fail(KC_EIO, "cannot write %s: %m", path);
 }
 
 static const char *outcome_of(const struct kc_result *result)
