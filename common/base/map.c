@@ -98,6 +98,16 @@ int kc_map_put(struct kc_map *map, struct kc_span key, void *value)
     return 0;
 }
 
+void *kc_map_add(struct kc_map *map, struct kc_span key, size_t size, size_t key_offset)
+{
+    KC_CLEANUP(kc_freep) char *value = calloc(1, size + key.size + 1);
+    if (!value)
+        return NULL;
+    memcpy(value + key_offset, key.data, key.size);
+    return kc_map_put(map, KC_SPAN(value + key_offset, key.size), value) < 0 ? NULL
+                                                                             : KC_TAKE(value);
+}
+
 void kc_map_remove(struct kc_map *map, struct kc_span key)
 {
     struct kc_map_slot *slot = map->count > 0 ? find_slot(map, key, hash_key(key)) : NULL;

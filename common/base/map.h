@@ -1,6 +1,7 @@
 /* A hash table from bytes to pointers. Keys are borrowed. Zeroed is empty. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "common/base/span.h"
@@ -29,6 +30,14 @@ void *kc_map_get(const struct kc_map *map, struct kc_span key);
 
 /* Replaces both key and value if the key is there already. `value` is not NULL. */
 int kc_map_put(struct kc_map *map, struct kc_span key, void *value);
+
+/*
+ * Adds a zeroed `type` under a key that is not there yet, and gives it, or NULL. Its last member,
+ * `char key_member[]`, gets a copy of the key and a NUL. It is for kc_map_free_values().
+ */
+#define KC_MAP_ADD(map, key, type, key_member)                                                     \
+    ((type *)kc_map_add(map, key, sizeof(type), offsetof(type, key_member)))
+void *kc_map_add(struct kc_map *map, struct kc_span key, size_t size, size_t key_offset);
 
 void kc_map_remove(struct kc_map *map, struct kc_span key);
 

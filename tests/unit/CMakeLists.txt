@@ -20,6 +20,6 @@ endforeach()
 target_sources(test_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
                                          ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
 target_link_libraries(test_parallel_stat PRIVATE kc_client)
-target_sources(test_stamper PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/files/stamper.c)
+target_link_libraries(test_stamper PRIVATE kc_client)
 target_sources(test_sandbox PRIVATE ${PROJECT_SOURCE_DIR}/daemon/worker/sandbox.c)
 kc_link_packages(test_sandbox libseccomp)

@@ -45,11 +45,27 @@ KC_TEST(keys_of_zeros_differ_by_length)
     assert_ptr_equal(map.slots, slots);
 }
 
+KC_TEST(an_added_value_owns_its_key)
+{
+    struct item {
+        int number;
+        char name[];
+    };
+    KC_CLEANUP(kc_map_free_values) struct kc_map map = {0};
+    char key[] = "key and more";
+    struct item *item = KC_MAP_ADD(&map, KC_SPAN(key, 3), struct item, name);
+    key[0] = '?';
+    assert_ptr_equal(kc_map_get(&map, kc_span_text("key")), item);
+    assert_string_equal(item->name, "key");
+    assert_int_equal(item->number, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_agrees_with_an_array_through_random_changes),
         cmocka_unit_test(keys_of_zeros_differ_by_length),
+        cmocka_unit_test(an_added_value_owns_its_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

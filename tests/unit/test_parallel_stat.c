@@ -12,10 +12,10 @@ static int go_on(void *context)
     return 0;
 }
 
+/* The context counts down the calls that still go on. */
 static int give_up(void *context)
 {
-    (void)context;
-    return kc_fail(KC_ECANCELED, "enough");
+    return (*(int *)context)-- > 0 ? 0 : kc_fail(KC_ECANCELED, "enough");
 }
 
 static void need_two_cores(void)
@@ -67,23 +67,24 @@ KC_TEST(the_answer_is_that_of_one_thread)
 KC_TEST(a_short_list_is_left_to_the_caller)
 {
     KC_CLEANUP(kc_buffer_deinit) struct kc_buffer paths = list_paths(100);
-    KC_CLEANUP(kc_stat_reply_deinit) struct kc_stat_reply tally = {0};
-    assert_ok(
-        kc_parallel_stat(&tally, &(struct kc_folders){0}, kc_buffer_span(&paths), give_up, NULL));
-    assert_int_equal(tally.index, 0);
+    KC_CLEANUP(kc_stat_reply_deinit) struct kc_stat_reply reply = {0};
+    assert_ok(kc_parallel_stat(&reply, &(struct kc_folders){0}, kc_buffer_span(&paths), give_up,
+                               &(int){0}));
+    assert_int_equal(reply.index, 0);
 }
 
 KC_TEST(a_caller_who_gives_up_gets_no_part_of_an_answer)
 {
     need_two_cores();
     KC_CLEANUP(kc_buffer_deinit) struct kc_buffer paths = list_paths(MOST_PATHS);
-    KC_CLEANUP(kc_stat_reply_deinit) struct kc_stat_reply tally = {0};
-    int rc =
-        kc_parallel_stat(&tally, &(struct kc_folders){0}, kc_buffer_span(&paths), give_up, NULL);
-
-    /* The scouts may have done it all before the caller got to its first path. */
-    assert_true(rc == 0 || rc == KC_ECANCELED);
-    assert_int_equal(tally.index, rc == 0 ? MOST_PATHS : 0);
+    for (int calls = 0; calls < 64; calls += 9) {
+        KC_CLEANUP(kc_stat_reply_deinit) struct kc_stat_reply reply = {0};
+        assert_fails(kc_parallel_stat(&reply, &(struct kc_folders){0}, kc_buffer_span(&paths),
+                                      give_up, &(int){calls}),
+                     KC_ECANCELED, "enough");
+        assert_int_equal(reply.index, 0);
+        assert_int_equal(reply.files.size, 0);
+    }
 }
 
 int main(void)

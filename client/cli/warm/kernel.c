@@ -132,7 +132,7 @@ int kc_task_warm_kernel(struct kc_task *task, const struct kc_warming *warming)
         return rc;
     request->background = true;
     request->explain = warming->check != NULL;
-    request->batch = json_object_get(task->entry, "written") ? NULL : warming->check;
+    request->stamp_cache = json_object_get(task->entry, "written") ? NULL : warming->check;
 
     const char *toolchain = json_string_value(json_object_get(task->entry, "toolchain"));
     rc = ask(task, request, toolchain);
@@ -164,7 +164,7 @@ int kc_task_find_recipe(struct kc_task *task, const struct kc_warming *warming)
     }
     if (rc < 0)
         return rc;
-    request->batch = warming->check;
+    request->stamp_cache = warming->check;
 
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     rc = kc_explain(request, &result);

@@ -145,8 +145,9 @@ static unsigned default_jobs(void)
 
 int kc_tasks_check(struct kc_tasks *tasks, struct kc_warming warming)
 {
-    KC_CLEANUP(kc_batch_deinit) struct kc_batch batch = KC_BATCH_INIT;
-    warming.check = &batch;
+    KC_CLEANUP(kc_stamp_cache_deinit)
+    struct kc_stamp_cache stamp_cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    warming.check = &stamp_cache;
     warming.jobs = warming.jobs ? warming.jobs : default_jobs();
     return run(tasks, &warming);
 }

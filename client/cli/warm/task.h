@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/manifest/schema.h"
-#include "client/lib/files/batch.h"
+#include "client/lib/files/stamper.h"
 
 struct kc_task {
     enum kc_section section;
@@ -34,8 +34,8 @@ static inline bool kc_task_has_failed(const struct kc_task *task)
 
 /* The options that all tasks share. */
 struct kc_warming {
-    struct kc_batch *check; /* if not NULL, nothing is built */
-    const char *nvrtc;      /* in place of the entries' own, or NULL */
+    struct kc_stamp_cache *check; /* for a check, which builds nothing; else NULL */
+    const char *nvrtc;            /* in place of the entries' own, or NULL */
     unsigned jobs;
     unsigned jobs_per_extension;
 };

@@ -9,7 +9,7 @@ int kc_call_init(struct kc_call *call, const struct kc_request *request)
     kc_exchange_init(&call->exchange, &request->wait);
     call->exchange.answers =
         (struct kc_answers){.folders = &call->folders,
-                            .batch = request->batch,
+                            .stamp_cache = request->stamp_cache,
                             .parent = request->parent.trace ? &request->parent : NULL,
                             .on_file = kc_recording_file_hook()};
     kc_put_number(&call->spec_fields, KC_TAG_KIND, request->kind);

@@ -97,10 +97,8 @@ struct kc_recording *kc_recording_current(void)
 
 void kc_recording_add_written(struct kc_recording *recording, const char *path)
 {
-    KC_CLEANUP(kc_freep) char *copy = strdup(path);
-    if (copy && !kc_map_get(&recording->written, kc_span_text(copy)) &&
-        kc_map_put(&recording->written, kc_span_text(copy), copy) == 0)
-        copy = NULL;
+    if (!kc_map_get(&recording->written, kc_span_text(path)))
+        kc_map_add(&recording->written, kc_span_text(path), 0, 0);
 }
 
 static void add_if_written(const char *fixed_path, const char *real_path,

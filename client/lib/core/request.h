@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/base/deadline.h"
-#include "client/lib/files/batch.h"
+#include "client/lib/files/stamper.h"
 #include "client/lib/files/trace.h"
 #include "common/cuda/spec.h"
 
@@ -30,12 +30,12 @@ struct kc_request {
     struct kc_buffer manifest_except; /* a folder whose files it leaves out, with a final slash */
 
     /* For asking on behalf of a job that ran elsewhere. */
-    struct kc_buffer working_folder;   /* empty for this process's */
-    bool daemon_chooses;               /* the NVRTC, whatever the environment has */
-    unsigned driver;                   /* the version that it then chooses for, or 0 */
-    struct kc_buffer nvcc;             /* empty for this process's */
-    struct kc_buffer nvcc_environment; /* TEXT fields */
-    struct kc_batch *batch;            /* or NULL */
+    struct kc_buffer working_folder;    /* empty for this process's */
+    bool daemon_chooses;                /* the NVRTC, whatever the environment has */
+    unsigned driver;                    /* the version that it then chooses for, or 0 */
+    struct kc_buffer nvcc;              /* empty for this process's */
+    struct kc_buffer nvcc_environment;  /* TEXT fields */
+    struct kc_stamp_cache *stamp_cache; /* or NULL */
 };
 
 int kc_request_new_verbatim(struct kc_request **out, const char *name, const void *source,

@@ -1,15 +1,16 @@
-/* Threads that share out a long list of paths with the caller, and stamp it a stretch at a time. */
+/* Answers a long STAT on several threads, the caller's among them. */
 #pragma once
 
 #include "client/lib/files/folders.h"
 #include "client/lib/files/stat_reply.h"
 
-/* Called often on the caller's thread, but not while all are stuck. An error ends the work. */
-typedef int kc_pulse_fn(void *context);
+/* Called often on the caller's thread, as long as any thread advances. An error ends the work. */
+typedef int kc_progress_fn(void *context);
 
 /*
- * Answers for all the PATH fields, or for none if they are too few to share, or one of them cannot
- * be stamped: the caller's own attempt then names the cause. Fails only as `pulse` does.
+ * Answers for all the PATH fields or for none. It is none if they are too few to be worth threads,
+ * or if one cannot be stamped: the caller then stamps them itself, and so learns the cause. Only
+ * `on_progress` can make it fail.
  */
-int kc_parallel_stat(struct kc_stat_reply *tally, const struct kc_folders *folders,
-                     struct kc_span paths, kc_pulse_fn *pulse, void *context);
+int kc_parallel_stat(struct kc_stat_reply *reply, const struct kc_folders *folders,
+                     struct kc_span paths, kc_progress_fn *on_progress, void *context);

@@ -1,4 +1,4 @@
-/* The answer to a STAT, or to a stretch of one, as it grows. */
+/* The answer to a STAT, or to a slice of one, as it grows. */
 #pragma once
 
 #include "common/fs/stamp.h"
@@ -10,11 +10,11 @@ struct kc_stat_reply {
     struct kc_buffer files;
 };
 
-void kc_stat_reply_deinit(struct kc_stat_reply *tally);
-void kc_stat_reply_add(struct kc_stat_reply *tally, const struct kc_stamp *stamp, const char *path);
+void kc_stat_reply_deinit(struct kc_stat_reply *reply);
+void kc_stat_reply_add(struct kc_stat_reply *reply, const struct kc_stamp *stamp, const char *path);
 
-/* Takes in the answer for the paths that come next. */
-void kc_stat_reply_join(struct kc_stat_reply *tally, const struct kc_stat_reply *next);
+/* Appends the answer for the paths that come next. */
+void kc_stat_reply_append(struct kc_stat_reply *reply, const struct kc_stat_reply *next);
 
 /* Completes the fields of FILES. */
-const struct kc_buffer *kc_stat_reply_finish(struct kc_stat_reply *tally);
+const struct kc_buffer *kc_stat_reply_finish(struct kc_stat_reply *reply);

@@ -28,19 +28,19 @@ static int add_note(struct kc_trace *trace, const char *fixed_path, const char *
     if (trace->notes.count == KC_MAX_PROBES)
         return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
                        KC_MAX_PROBES);
-    KC_CLEANUP(kc_freep) struct kc_note *note = calloc(1, sizeof(*note) + path.size + 1);
-    if (!note)
-        return kc_fail_memory();
-    memcpy(note->fixed_path, path.data, path.size);
 
-    int rc = kc_file_stamp(&note->stamp, real_path);
-    if (rc == 0 && note->stamp.state == KC_FILE_REGULAR && !note->stamp.settled)
-        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note->checksum);
-    if (rc == 0)
-        rc = kc_map_put(&trace->notes, KC_SPAN(note->fixed_path, path.size), note);
+    struct kc_stamp stamp;
+    uint64_t checksum = 0;
+    int rc = kc_file_stamp(&stamp, real_path);
+    if (rc == 0 && stamp.state == KC_FILE_REGULAR && !stamp.settled)
+        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &checksum);
     if (rc < 0)
         return rc;
-    note = NULL;
+    struct kc_note *note = KC_MAP_ADD(&trace->notes, path, struct kc_note, fixed_path);
+    if (!note)
+        return kc_fail_memory();
+    note->stamp = stamp;
+    note->checksum = checksum;
     kc_put(&trace->paths, KC_TAG_PATH, path);
     return kc_buffer_check(&trace->paths);
 }

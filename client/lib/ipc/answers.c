@@ -1,7 +1,6 @@
 #include "client/lib/ipc/answers.h"
 
 #include "client/lib/files/parallel_stat.h"
-#include "client/lib/files/stamper.h"
 #include "client/lib/files/virtual_files.h"
 #include "common/base/checksum.h"
 #include "common/base/clock.h"
@@ -52,7 +51,7 @@ static int stamp_serially(const struct kc_answers *answers, struct heartbeat *he
                           struct kc_span paths, struct kc_stat_reply *reply)
 {
     KC_BUFFER(real);
-    KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {0};
+    KC_CLEANUP(kc_stamper_deinit) struct kc_stamper stamper = {.cache = answers->stamp_cache};
     KC_FIELDS_EACH (path, paths, KC_TAG_PATH) {
         int rc = resolve(answers, &real, path.data);
         if (rc < 0)
@@ -60,8 +59,7 @@ static int stamp_serially(const struct kc_answers *answers, struct heartbeat *he
         if (answers->parent)
             kc_trace_note_in_parent(answers->parent, kc_buffer_text(&real));
         struct kc_stamp stamp;
-        if (!kc_virtual_file_stamp(&stamp, kc_buffer_text(&real)))
-            rc = kc_batch_stamp(answers->batch, &stamper, &stamp, kc_buffer_text(&real));
+        rc = kc_stamper_stamp(&stamper, &stamp, kc_buffer_text(&real));
         if (rc == 0)
             rc = send_heartbeat(heartbeat);
         if (rc < 0)
@@ -79,7 +77,7 @@ static int stamp_serially(const struct kc_answers *answers, struct heartbeat *he
 
 static bool only_needs_stamps(const struct kc_answers *answers)
 {
-    return answers->folders && !answers->batch && !answers->trace && !answers->parent &&
+    return answers->folders && !answers->stamp_cache && !answers->trace && !answers->parent &&
            !answers->on_file;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/base/deadline.h"
-#include "client/lib/files/batch.h"
+#include "client/lib/files/stamper.h"
 #include "client/lib/files/trace.h"
 #include "common/wire/link.h"
 
@@ -12,7 +12,7 @@ typedef void kc_file_fn(const char *fixed_path, const char *real_path,
 /* How to answer. Any member may be NULL; without `folders`, a question is an error. */
 struct kc_answers {
     const struct kc_folders *folders;
-    struct kc_batch *batch;
+    struct kc_stamp_cache *stamp_cache;
     const struct kc_trace *trace;         /* the files must still be as they were noted here */
     const struct kc_trace_parent *parent; /* notes each path before it is stamped */
     kc_file_fn *on_file;                  /* called with each stamp */

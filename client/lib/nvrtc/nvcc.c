@@ -136,7 +136,7 @@ static int make_recipe(struct build *build)
         recipe->wait.timeout_ms -= KC_MIN(spent_ms, recipe->wait.timeout_ms - 1);
     recipe->background = request->background;
     recipe->explain = request->explain;
-    recipe->batch = request->batch;
+    recipe->stamp_cache = request->stamp_cache;
     return write_recipe(build);
 }
 
