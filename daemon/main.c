@@ -1,11 +1,13 @@
 #include <getopt.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/base/descriptors.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "common/wire/wire.h"
 #include "daemon/server/server.h"
 
 enum {

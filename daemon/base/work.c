@@ -2,39 +2,48 @@
 
 #include <string.h>
 
-#include "common/base/error.h"
+#include "daemon/base/errors.h"
 
-static void run(uv_work_t *work)
+void kc_work_run(struct kc_work *work)
 {
-    struct kc_errand *errand = KC_CONTAINER(work, struct kc_errand, work);
-    errand->rc = errand->type->run(errand);
-    if (errand->rc < 0)
-        errand->message = strdup(kc_error_message());
+    kc_error_forget();
+    work->rc = work->type->run(work);
+    if (work->rc < 0)
+        work->message = strdup(kc_error_text(work->rc));
 }
 
-static void run_cb(uv_work_t *work, int status)
+void kc_work_finish(struct kc_work *work)
+{
+    const struct kc_work_type *type = work->type;
+    kc_error_forget();
+    if (work->rc < 0)
+        kc_error_set("%s", work->message ? work->message : kc_strerror(work->rc));
+    free(KC_TAKE(work->message));
+    if (type->done && !work->cancelled)
+        type->done(work, work->rc);
+    if (type->free)
+        type->free(work);
+}
+
+static void run(uv_work_t *request)
+{
+    kc_work_run(KC_CONTAINER(request, struct kc_work, request));
+}
+
+static void run_cb(uv_work_t *request, int status)
 {
     (void)status;
-    struct kc_errand *errand = KC_CONTAINER(work, struct kc_errand, work);
-    if (errand->rc < 0)
-        kc_error_set("%s", errand->message ? errand->message : kc_strerror(errand->rc));
-    if (errand->owner)
-        errand->type->done(errand, errand->owner, errand->rc);
-    free(errand->message);
-    errand->type->end(errand);
+    kc_work_finish(KC_CONTAINER(request, struct kc_work, request));
 }
 
-void kc_errand_start(struct kc_errand *errand, const struct kc_errand_type *type, uv_loop_t *loop,
-                     void *owner)
+void kc_work_start(struct kc_work *work, const struct kc_work_type *type, uv_loop_t *loop)
 {
-    *errand = (struct kc_errand){.type = type, .owner = owner};
-    uv_queue_work(loop, &errand->work, run, run_cb);
+    *work = (struct kc_work){.type = type};
+    uv_queue_work(loop, &work->request, run, run_cb);
 }
 
-void kc_errand_disown(struct kc_errand *errand)
+void kc_work_cancel(struct kc_work *work)
 {
-    if (!errand)
-        return;
-    errand->owner = NULL;
-    uv_cancel((uv_req_t *)&errand->work);
+    work->cancelled = true;
+    uv_cancel((uv_req_t *)&work->request);
 }

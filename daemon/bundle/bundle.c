@@ -38,16 +38,17 @@ void kc_bundle_begin(struct kc_hasher *written, struct kc_buffer *out)
     put_fields(written, out, &head);
 }
 
-void kc_bundle_add(struct kc_hasher *written, struct kc_buffer *out, const struct kc_parcel *parcel)
+void kc_bundle_add(struct kc_hasher *written, struct kc_buffer *out,
+                   const struct kc_packed_entry *packed)
 {
     /* Users mean nothing where it goes: the importer decides whom it serves. */
-    struct kc_label label = parcel->label;
+    struct kc_label label = packed->label;
     label.record.owner = label.holder = 0;
     KC_BUFFER(fields);
     kc_label_put(&fields, &label);
     put_fields(written, out, &fields);
-    put_frame(written, out, parcel->packed_trace);
-    put_frame(written, out, parcel->packed_artifact);
+    put_frame(written, out, packed->trace);
+    put_frame(written, out, packed->artifact);
 }
 
 void kc_bundle_end(struct kc_hasher *written, struct kc_buffer *out)
@@ -127,7 +128,7 @@ static int take_checked(struct kc_bundle_reader *reader, const struct kc_digest 
     return is_well_formed(kc_blob_span(content)) ? 0 : damaged(reader, "an entry is malformed");
 }
 
-int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundled *out)
+int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundle_entry *out)
 {
     struct kc_hasher before = reader->hasher;
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
@@ -144,7 +145,7 @@ int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundled *out)
         return reader->rest.size > 0 ? damaged(reader, "other bytes follow its end") : 0;
     }
 
-    struct kc_bundled entry;
+    struct kc_bundle_entry entry;
     if (kc_label_get(&entry.label, kc_blob_span(fields)) < 0)
         return damaged(reader, "a label is malformed");
     rc = take_checked(reader, &entry.label.record.trace, is_trace, &entry.packed_trace);

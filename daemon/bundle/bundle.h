@@ -12,7 +12,7 @@
 /* These append to `out`, which the caller may empty in between. */
 void kc_bundle_begin(struct kc_hasher *written, struct kc_buffer *out);
 void kc_bundle_add(struct kc_hasher *written, struct kc_buffer *out,
-                   const struct kc_parcel *parcel);
+                   const struct kc_packed_entry *packed);
 void kc_bundle_end(struct kc_hasher *written, struct kc_buffer *out);
 
 struct kc_bundle_reader {
@@ -23,7 +23,7 @@ struct kc_bundle_reader {
 };
 
 /* It borrows from the bundle. */
-struct kc_bundled {
+struct kc_bundle_entry {
     struct kc_label label;
     struct kc_span packed_trace;
     struct kc_span packed_artifact;
@@ -36,4 +36,4 @@ int kc_bundle_open(struct kc_bundle_reader *reader, struct kc_span bundle);
  * Gives 1 and an entry whose digests it has checked, or 0 at the end of a bundle that is whole.
  * Damage is KC_EINVAL, and may show only at the end.
  */
-int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundled *out);
+int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundle_entry *out);

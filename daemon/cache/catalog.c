@@ -1,7 +1,6 @@
 #include "daemon/cache/catalog.h"
 
 #include "common/base/clock.h"
-#include "daemon/cache/transfer.h"
 
 void kc_catalog_init(struct kc_catalog *catalog, uv_loop_t *loop, const struct kc_config *config,
                      struct kc_store *store)
@@ -30,7 +29,7 @@ void kc_catalog_deinit(struct kc_catalog *catalog)
 
 struct kc_family *kc_family_retain(struct kc_family *family)
 {
-    family->users++;
+    family->references++;
     kc_list_remove(&family->idle_link);
     family->catalog->idle_bytes -= family->idle_bytes;
     family->idle_bytes = 0;
@@ -46,20 +45,19 @@ struct kc_family *kc_family_acquire(struct kc_catalog *catalog, const struct kc_
     family = malloc(sizeof(*family));
     if (!family)
         return NULL;
-    *family = (struct kc_family){.catalog = catalog, .request = *request, .users = 1};
+    *family = (struct kc_family){.catalog = catalog, .request = *request, .references = 1};
     kc_list_init(&family->entries);
     kc_list_init(&family->waiters);
     if (kc_map_put(&catalog->families, KC_SPAN_OF(family->request), family) < 0) {
         free(family);
         return NULL;
     }
-    kc_transfer_load_family(family);
     return family;
 }
 
 void kc_family_release(struct kc_family *family)
 {
-    if (!family || --family->users > 0)
+    if (!family || --family->references > 0)
         return;
     struct kc_catalog *catalog = family->catalog;
     family->idle_bytes = sizeof(*family);

@@ -15,7 +15,7 @@ struct kc_family {
     struct kc_list entries; /* the most recently used first */
     struct kc_list waiters; /* woken whenever any of this changes */
 
-    unsigned users;
+    unsigned references;
     struct kc_list idle_link;
     size_t idle_bytes;
 };
@@ -25,13 +25,13 @@ struct kc_catalog {
     const struct kc_config *config;
     struct kc_store *store;
     struct kc_map families;
-    struct kc_list idle; /* families without users, the least recently used first */
+    struct kc_list idle; /* families without references, the least recently used first */
     size_t idle_bytes;
     struct kc_list unsaved; /* entries with uses that the store has not heard of */
     size_t transfers;       /* under way, to or from the store */
 
     /* Told of each entry that was built here, as it becomes READY. May be NULL. */
-    void (*built)(void *context, const struct kc_parcel *parcel);
+    void (*built)(void *context, const struct kc_packed_entry *packed);
     void *built_context;
 };
 
@@ -39,7 +39,7 @@ void kc_catalog_init(struct kc_catalog *catalog, uv_loop_t *loop, const struct k
                      struct kc_store *store);
 void kc_catalog_deinit(struct kc_catalog *catalog);
 
-/* The family of a request, which may still be loading. NULL when out of memory. */
+/* The family of a request, empty if it is new. NULL when out of memory. */
 struct kc_family *kc_family_acquire(struct kc_catalog *catalog, const struct kc_digest *request);
 struct kc_family *kc_family_retain(struct kc_family *family);
 void kc_family_release(struct kc_family *family); /* takes NULL */
@@ -51,7 +51,7 @@ void kc_family_remove(struct kc_entry *entry, enum kc_entry_state state);
 /* The finished entry with this record's digests and owner, or NULL. */
 struct kc_entry *kc_family_find(const struct kc_family *family, const struct kc_record *record);
 
-/* Notes that a user, who has proved the trace, was served. The store hears of it later. */
+/* Records that a user, who has proved the trace, was served. The store hears of it later. */
 void kc_family_use(struct kc_family *family, struct kc_entry *entry, uid_t uid, bool is_hit);
 
 /* A kc_dropped_fn. */

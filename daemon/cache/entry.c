@@ -24,7 +24,7 @@ void kc_entry_unref(struct kc_entry *entry)
     kc_buffer_deinit(&entry->trace);
     kc_buffer_deinit(&entry->holds);
     kc_blob_unref(entry->artifact);
-    kc_blob_unref(entry->card);
+    kc_blob_unref(entry->remote_header);
     kc_receipts_free(entry->receipts);
     free(entry->failure_text);
     free(entry);
@@ -42,6 +42,6 @@ struct kc_hold *kc_entry_hold(const struct kc_entry *entry, uid_t uid)
 size_t kc_entry_memory_bytes(const struct kc_entry *entry)
 {
     return sizeof(*entry) + entry->trace.capacity + entry->holds.capacity +
-           kc_blob_span(entry->artifact).size + kc_blob_span(entry->card).size +
+           kc_blob_span(entry->artifact).size + kc_blob_span(entry->remote_header).size +
            kc_receipts_memory_bytes(entry->receipts);
 }

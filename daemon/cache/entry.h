@@ -22,10 +22,10 @@ struct kc_entry {
     struct kc_record record; /* its digests are known once it is READY */
     struct kc_digest key;
     struct kc_buffer trace;
-    struct kc_buffer holds;   /* an array of struct kc_hold */
-    struct kc_blob *artifact; /* NULL while it is only on disk */
-    struct kc_blob *card;     /* set while it is only in the cluster tier */
-    uint64_t card_used_ms;    /* by any node */
+    struct kc_buffer holds;         /* an array of struct kc_hold */
+    struct kc_blob *artifact;       /* NULL while it is only on disk */
+    struct kc_blob *remote_header;  /* set while it is only in the cluster tier */
+    uint64_t remote_header_used_ms; /* by any node */
     struct kc_receipt *receipts;
 
     struct {

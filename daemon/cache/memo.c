@@ -8,12 +8,12 @@
 
 struct table {
     uid_t uid;
-    struct kc_map notes;
+    struct kc_map items;
     struct kc_list by_use;
     size_t bytes;
 };
 
-struct note {
+struct item {
     struct kc_list link;
     struct kc_digest digest;
     size_t size;
@@ -21,7 +21,7 @@ struct note {
 };
 
 /* In a batch, followed by the file. */
-struct saved_note {
+struct saved_item {
     uint32_t uid;
     struct kc_digest digest;
 };
@@ -34,7 +34,7 @@ void kc_memo_init(struct kc_memo *memo)
 void kc_memo_deinit(struct kc_memo *memo)
 {
     KC_MAP_EACH (table, &memo->tables, struct table)
-        kc_map_free_values(&table->notes);
+        kc_map_free_values(&table->items);
     kc_map_free_values(&memo->tables);
     kc_buffer_deinit(&memo->unsaved);
 }
@@ -43,13 +43,13 @@ bool kc_memo_get(struct kc_memo *memo, uid_t uid, struct kc_span file, struct kc
 {
     pthread_mutex_lock(&memo->lock);
     struct table *table = kc_map_get(&memo->tables, KC_SPAN_OF(uid));
-    struct note *note = table ? kc_map_get(&table->notes, file) : NULL;
-    if (note) {
-        kc_list_append(&table->by_use, &note->link);
-        *out = note->digest;
+    struct item *item = table ? kc_map_get(&table->items, file) : NULL;
+    if (item) {
+        kc_list_append(&table->by_use, &item->link);
+        *out = item->digest;
     }
     pthread_mutex_unlock(&memo->lock);
-    return note != NULL;
+    return item != NULL;
 }
 
 static struct table *table_of(struct kc_memo *memo, uid_t uid)
@@ -64,12 +64,12 @@ static struct table *table_of(struct kc_memo *memo, uid_t uid)
     return table;
 }
 
-static void forget(struct table *table, struct note *note)
+static void forget(struct table *table, struct item *item)
 {
-    kc_map_remove(&table->notes, KC_SPAN(note->file, note->size));
-    kc_list_remove(&note->link);
-    table->bytes -= sizeof(*note) + note->size;
-    free(note);
+    kc_map_remove(&table->items, KC_SPAN(item->file, item->size));
+    kc_list_remove(&item->link);
+    table->bytes -= sizeof(*item) + item->size;
+    free(item);
 }
 
 /* Whether it was news. Without memory it is simply not remembered. */
@@ -79,25 +79,25 @@ static bool remember(struct kc_memo *memo, uid_t uid, struct kc_span file,
     struct table *table = table_of(memo, uid);
     if (!table)
         return false;
-    struct note *note = kc_map_get(&table->notes, file);
-    if (note && kc_digest_equal(&note->digest, digest))
+    struct item *item = kc_map_get(&table->items, file);
+    if (item && kc_digest_equal(&item->digest, digest))
         return false;
-    if (note)
-        forget(table, note);
+    if (item)
+        forget(table, item);
     while (table->bytes > MAX_TABLE_BYTES)
-        forget(table, KC_LIST_FIRST(&table->by_use, struct note, link));
+        forget(table, KC_LIST_FIRST(&table->by_use, struct item, link));
 
-    note = malloc(sizeof(*note) + file.size);
-    if (!note)
+    item = malloc(sizeof(*item) + file.size);
+    if (!item)
         return false;
-    *note = (struct note){.digest = *digest, .size = file.size};
-    memcpy(note->file, file.data, file.size);
-    if (kc_map_put(&table->notes, KC_SPAN(note->file, note->size), note) < 0) {
-        free(note);
+    *item = (struct item){.digest = *digest, .size = file.size};
+    memcpy(item->file, file.data, file.size);
+    if (kc_map_put(&table->items, KC_SPAN(item->file, item->size), item) < 0) {
+        free(item);
         return false;
     }
-    kc_list_append(&table->by_use, &note->link);
-    table->bytes += sizeof(*note) + note->size;
+    kc_list_append(&table->by_use, &item->link);
+    table->bytes += sizeof(*item) + item->size;
     return true;
 }
 
@@ -106,7 +106,7 @@ void kc_memo_put(struct kc_memo *memo, uid_t uid, struct kc_span file,
 {
     pthread_mutex_lock(&memo->lock);
     if (remember(memo, uid, file, digest) && memo->unsaved.size < MAX_TABLE_BYTES) {
-        struct saved_note saved = {uid, *digest};
+        struct saved_item saved = {uid, *digest};
         char *value = kc_put_room(&memo->unsaved, KC_TAG_FILE, sizeof(saved) + file.size);
         if (value)
             memcpy(mempcpy(value, &saved, sizeof(saved)), file.data, file.size);
@@ -126,7 +126,7 @@ void kc_memo_restore(struct kc_memo *memo, struct kc_span batch)
 {
     pthread_mutex_lock(&memo->lock);
     KC_FIELDS_EACH (value, batch, KC_TAG_FILE) {
-        struct saved_note saved;
+        struct saved_item saved;
         if (value.size < sizeof(saved))
             continue;
         memcpy(&saved, value.data, sizeof(saved));

@@ -15,18 +15,22 @@ enum {
 /* What every transfer has. It keeps the family, and the entry if any, in memory. */
 struct transfer {
     struct kc_store_job job;
-    struct kc_errand errand;
+    struct kc_work work;
     struct kc_family *family;
     struct kc_entry *entry;
-    struct kc_parcel parcel;
+    struct kc_packed_entry packed;
 
     struct kc_list loaded; /* of entries */
     struct kc_blob *artifact;
     struct kc_charge charge;
+
+    /* Where the artifact is still to be copied from. */
+    struct kc_blob *message;
+    const char *source;
 };
 
 #define OF_JOB(pointer) KC_CONTAINER(pointer, struct transfer, job)
-#define OF_ERRAND(pointer) KC_CONTAINER(pointer, struct transfer, errand)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct transfer, work)
 
 static struct transfer *transfer_new(struct kc_family *family, struct kc_entry *entry)
 {
@@ -35,7 +39,7 @@ static struct transfer *transfer_new(struct kc_family *family, struct kc_entry *
         return NULL;
     transfer->family = kc_family_retain(family);
     transfer->entry = entry ? kc_entry_ref(entry) : NULL;
-    transfer->parcel.label.record =
+    transfer->packed.label.record =
         entry ? entry->record : (struct kc_record){.request = family->request};
     kc_list_init(&transfer->loaded);
     family->catalog->transfers++;
@@ -50,7 +54,7 @@ static void transfer_end(struct transfer *transfer)
     kc_entry_unref(transfer->entry);
     kc_family_release(transfer->family);
     kc_blob_unref(transfer->artifact);
-    kc_parcel_deinit(&transfer->parcel);
+    kc_packed_entry_deinit(&transfer->packed);
     free(transfer);
 }
 
@@ -81,7 +85,7 @@ static void collect_entry(void *context, const struct kc_record *record, struct 
 
 static void load_family(struct kc_store_job *job, struct kc_db *db)
 {
-    kc_db_load(db, &OF_JOB(job)->parcel.label.record.request, collect_entry, OF_JOB(job));
+    kc_db_load(db, &OF_JOB(job)->packed.label.record.request, collect_entry, OF_JOB(job));
 }
 
 static void load_family_cb(struct kc_store_job *job)
@@ -97,7 +101,7 @@ static void load_family_cb(struct kc_store_job *job)
     transfer_end(transfer);
 }
 
-void kc_transfer_load_family(struct kc_family *family)
+static void start_loading(struct kc_family *family)
 {
     struct transfer *transfer = transfer_new(family, NULL);
     if (transfer)
@@ -106,18 +110,28 @@ void kc_transfer_load_family(struct kc_family *family)
         family->loaded = true;
 }
 
+struct kc_family *kc_transfer_acquire_family(struct kc_catalog *catalog,
+                                             const struct kc_digest *request)
+{
+    bool is_new = !kc_map_get(&catalog->families, KC_SPAN_OF(*request));
+    struct kc_family *family = kc_family_acquire(catalog, request);
+    if (family && is_new)
+        start_loading(family);
+    return family;
+}
+
 void kc_transfer_reload(struct kc_catalog *catalog, const struct kc_digest *request)
 {
     struct kc_family *family = kc_map_get(&catalog->families, KC_SPAN_OF(*request));
     if (family && family->loaded) {
         family->loaded = false;
-        kc_transfer_load_family(family);
+        start_loading(family);
     }
 }
 
 static void drop_artifact(struct kc_store_job *job, struct kc_db *db)
 {
-    kc_db_drop_blob(db, &OF_JOB(job)->parcel.label.record.artifact);
+    kc_db_drop_blob(db, &OF_JOB(job)->packed.label.record.artifact);
 }
 
 static void drop_artifact_cb(struct kc_store_job *job)
@@ -128,18 +142,19 @@ static void drop_artifact_cb(struct kc_store_job *job)
     transfer_end(OF_JOB(job));
 }
 
-static int unpack_artifact(struct kc_errand *errand)
+static int unpack_artifact(struct kc_work *work)
 {
-    struct transfer *transfer = OF_ERRAND(errand);
-    transfer->artifact = kc_unpack_checked(transfer->parcel.packed_artifact,
-                                           &transfer->parcel.label.record.artifact);
-    kc_blob_unref(KC_TAKE(transfer->parcel.packed_artifact));
+    struct transfer *transfer = OF_WORK(work);
+    transfer->artifact =
+        kc_unpack_checked(transfer->packed.artifact, &transfer->packed.label.record.artifact);
+    kc_blob_unref(KC_TAKE(transfer->packed.artifact));
     return 0;
 }
 
-static void unpack_artifact_cb(struct kc_errand *errand)
+static void unpack_artifact_cb(struct kc_work *work, int rc)
 {
-    struct transfer *transfer = OF_ERRAND(errand);
+    (void)rc;
+    struct transfer *transfer = OF_WORK(work);
     if (!transfer->artifact) {
         kc_store_read(transfer->family->catalog->store,
                       job_of(transfer, drop_artifact, drop_artifact_cb));
@@ -152,21 +167,20 @@ static void unpack_artifact_cb(struct kc_errand *errand)
 static void read_artifact(struct kc_store_job *job, struct kc_db *db)
 {
     struct transfer *transfer = OF_JOB(job);
-    transfer->parcel.packed_artifact =
-        kc_db_read_packed(db, &transfer->parcel.label.record.artifact);
-    if (kc_unpacked_size(kc_blob_span(transfer->parcel.packed_artifact)) < LARGE_BLOB_BYTES)
-        unpack_artifact(&transfer->errand);
+    transfer->packed.artifact = kc_db_read_blob(db, &transfer->packed.label.record.artifact);
+    if (kc_unpacked_size(kc_blob_span(transfer->packed.artifact)) < LARGE_BLOB_BYTES)
+        unpack_artifact(&transfer->work);
 }
 
 static void read_artifact_cb(struct kc_store_job *job)
 {
-    static const struct kc_errand_type unpacking = {.run = unpack_artifact,
-                                                    .end = unpack_artifact_cb};
+    static const struct kc_work_type unpacking = {.run = unpack_artifact,
+                                                  .done = unpack_artifact_cb};
     struct transfer *transfer = OF_JOB(job);
-    if (transfer->parcel.packed_artifact)
-        kc_errand_start(&transfer->errand, &unpacking, transfer->family->catalog->loop, NULL);
+    if (transfer->packed.artifact)
+        kc_work_start(&transfer->work, &unpacking, transfer->family->catalog->loop);
     else
-        unpack_artifact_cb(&transfer->errand);
+        unpack_artifact_cb(&transfer->work, 0);
 }
 
 int kc_transfer_load_artifact(struct kc_family *family, struct kc_entry *entry)
@@ -182,24 +196,27 @@ int kc_transfer_load_artifact(struct kc_family *family, struct kc_entry *entry)
 }
 
 /* The entry's trace no longer grows, so another thread may read it. */
-static int pack_entry(struct kc_errand *errand)
+static int pack_entry(struct kc_work *work)
 {
-    struct transfer *transfer = OF_ERRAND(errand);
+    struct transfer *transfer = OF_WORK(work);
+    if (transfer->message != transfer->artifact)
+        memcpy(transfer->artifact->data, transfer->source, transfer->artifact->size);
+    kc_blob_unref(KC_TAKE(transfer->message));
     struct kc_span trace = kc_buffer_span(&transfer->entry->trace);
     struct kc_span artifact = kc_blob_span(transfer->artifact);
-    transfer->parcel.label.record.trace = kc_digest_of(trace);
-    transfer->parcel.label.record.artifact = kc_digest_of(artifact);
-    transfer->parcel.packed_trace = kc_pack(trace);
-    transfer->parcel.packed_artifact = kc_pack(artifact);
+    transfer->packed.label.record.trace = kc_digest_of(trace);
+    transfer->packed.label.record.artifact = kc_digest_of(artifact);
+    transfer->packed.trace = kc_pack(trace);
+    transfer->packed.artifact = kc_pack(artifact);
     return 0;
 }
 
 static void write_entry(struct kc_store_job *job, struct kc_db *db)
 {
     struct transfer *transfer = OF_JOB(job);
-    if (!transfer->parcel.packed_trace || !transfer->parcel.packed_artifact)
+    if (!transfer->packed.trace || !transfer->packed.artifact)
         return;
-    struct kc_new_record added = kc_parcel_as_record(&transfer->parcel);
+    struct kc_new_record added = kc_packed_entry_as_record(&transfer->packed);
     /* One that can never fit must not empty the store on its way through. */
     if (kc_db_can_keep(db, added.packed_trace.size + added.packed_artifact.size))
         kc_db_trim(db, kc_db_add(db, &added));
@@ -214,59 +231,66 @@ static void write_entry_cb(struct kc_store_job *job)
 static void start_writing(struct transfer *transfer)
 {
     struct kc_catalog *catalog = transfer->family->catalog;
-    kc_transfer_save_uses(catalog); /* which eviction goes by */
+    kc_transfer_save_uses(catalog); /* first, since eviction goes by them */
     kc_store_write(catalog->store, job_of(transfer, write_entry, write_entry_cb));
 }
 
-static void pack_entry_cb(struct kc_errand *errand)
+static void pack_entry_cb(struct kc_work *work, int rc)
 {
-    struct transfer *transfer = OF_ERRAND(errand);
+    (void)rc;
+    struct transfer *transfer = OF_WORK(work);
     struct kc_family *family = transfer->family;
     struct kc_entry *entry = transfer->entry;
-    entry->record = transfer->parcel.label.record;
+    entry->record = transfer->packed.label.record;
     entry->key = kc_record_key(&entry->record);
     entry->artifact = KC_TAKE(transfer->artifact);
     entry->state = KC_ENTRY_READY;
-    kc_family_use(family, entry, transfer->parcel.label.holder, false);
+    kc_family_use(family, entry, transfer->packed.label.holder, false);
 
     struct kc_catalog *catalog = family->catalog;
-    if (catalog->built && transfer->parcel.packed_trace && transfer->parcel.packed_artifact)
-        catalog->built(catalog->built_context, &transfer->parcel);
+    if (catalog->built && transfer->packed.trace && transfer->packed.artifact)
+        catalog->built(catalog->built_context, &transfer->packed);
     start_writing(transfer);
 }
 
-void kc_transfer_save_parcel(struct kc_family *family, struct kc_entry *entry,
-                             const struct kc_parcel *parcel)
+void kc_transfer_save_packed_entry(struct kc_family *family, struct kc_entry *entry,
+                                   const struct kc_packed_entry *packed)
 {
     struct transfer *transfer = transfer_new(family, entry);
     if (!transfer)
         return;
-    transfer->parcel = kc_parcel_ref(parcel);
+    transfer->packed = kc_packed_entry_ref(packed);
     start_writing(transfer);
 }
 
-int kc_transfer_save(struct kc_family *family, struct kc_entry *entry, struct kc_blob *artifact,
-                     struct kc_user *builder, const char *name, const char *arch)
+int kc_transfer_save(struct kc_family *family, struct kc_entry *entry, struct kc_blob *message,
+                     struct kc_span artifact, struct kc_user *builder, const char *name,
+                     const char *arch)
 {
-    static const struct kc_errand_type packing = {.run = pack_entry, .end = pack_entry_cb};
+    static const struct kc_work_type packing = {.run = pack_entry, .done = pack_entry_cb};
     KC_CLEANUP(kc_charge_deinit) struct kc_charge charge = {0};
     int rc = kc_buffer_check(&entry->trace);
     if (rc == 0)
-        rc = kc_user_charge(builder, &charge, artifact->size);
+        rc = kc_user_charge(builder, &charge, artifact.size);
     if (rc < 0)
         return rc;
-    struct transfer *transfer = transfer_new(family, entry);
+    KC_CLEANUP(kc_blob_unrefp)
+    struct kc_blob *own =
+        artifact.size == message->size ? kc_blob_ref(message) : kc_blob_new(artifact.size);
+    struct transfer *transfer = own ? transfer_new(family, entry) : NULL;
     if (!transfer)
         return kc_fail_memory();
 
     transfer->charge = kc_charge_move(&charge);
-    transfer->artifact = kc_blob_ref(artifact);
-    transfer->parcel.label.holder = builder->uid;
-    snprintf(transfer->parcel.label.name, sizeof(transfer->parcel.label.name), "%s",
+    transfer->artifact = KC_TAKE(own);
+    transfer->message = kc_blob_ref(message);
+    transfer->source = artifact.data;
+    transfer->packed.label.holder = builder->uid;
+    snprintf(transfer->packed.label.name, sizeof(transfer->packed.label.name), "%s",
              kc_path_base(name));
-    snprintf(transfer->parcel.label.arch, sizeof(transfer->parcel.label.arch), "%s", arch);
+    snprintf(transfer->packed.label.arch, sizeof(transfer->packed.label.arch), "%s", arch);
     entry->saving = true;
-    kc_errand_start(&transfer->errand, &packing, family->catalog->loop, NULL);
+    kc_work_start(&transfer->work, &packing, family->catalog->loop);
     return 0;
 }
 

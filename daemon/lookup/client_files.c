@@ -4,210 +4,210 @@
 #include "common/base/error.h"
 #include "daemon/cache/trace.h"
 
-void kc_witness_deinit(struct kc_witness *witness)
+void kc_client_files_deinit(struct kc_client_files *files)
 {
-    kc_errand_disown(witness->look ? &witness->look->errand : NULL);
-    kc_map_free_values(&witness->sightings);
-    kc_charge_deinit(&witness->charge);
-    kc_blob_unref(witness->question);
-    kc_buffer_deinit(&witness->bytes);
-    kc_charge_deinit(&witness->bytes_charge);
+    if (files->local_read)
+        kc_work_cancel(&files->local_read->work);
+    kc_map_free_values(&files->by_path);
+    kc_charge_deinit(&files->charge);
+    kc_blob_unref(files->question);
+    kc_buffer_deinit(&files->bytes);
+    kc_charge_deinit(&files->bytes_charge);
 }
 
-/* Copies the sighting, with its path and its file. */
-static int keep(struct kc_witness *witness, struct kc_sighting seen)
+/* Copies the info, with its path and its file. */
+static int keep(struct kc_client_files *files, struct kc_file_info found)
 {
-    size_t size = sizeof(seen) + seen.path.size + seen.file.size;
-    int rc = kc_user_charge(witness->peer->user, &witness->charge, size);
+    size_t size = sizeof(found) + found.path.size + found.file.size;
+    int rc = kc_user_charge(files->peer->user, &files->charge, size);
     if (rc < 0)
         return rc;
-    struct kc_sighting *sighting = malloc(size);
-    if (!sighting)
+    struct kc_file_info *info = malloc(size);
+    if (!info)
         return kc_fail_memory();
-    *sighting = seen;
-    sighting->path.data = sighting->bytes;
-    sighting->file.data = mempcpy(sighting->bytes, seen.path.data, seen.path.size);
-    memcpy(sighting->bytes + seen.path.size, seen.file.data, seen.file.size);
+    *info = found;
+    info->path.data = info->bytes;
+    info->file.data = mempcpy(info->bytes, found.path.data, found.path.size);
+    memcpy(info->bytes + found.path.size, found.file.data, found.file.size);
 
-    struct kc_sighting *earlier = kc_map_get(&witness->sightings, seen.path);
-    rc = kc_map_put(&witness->sightings, sighting->path, sighting);
-    free(rc == 0 ? earlier : sighting);
+    struct kc_file_info *earlier = kc_map_get(&files->by_path, found.path);
+    rc = kc_map_put(&files->by_path, info->path, info);
+    free(rc == 0 ? earlier : info);
     return rc;
 }
 
-static int keep_local(struct kc_witness *witness, struct kc_span path,
+static int keep_local(struct kc_client_files *files, struct kc_span path,
                       const struct kc_local_file *file, bool watched)
 {
-    return keep(witness, (struct kc_sighting){.stamp = file->stamp,
-                                              .digest = file->digest,
-                                              .complete = true,
-                                              .local = true,
-                                              .lasting = watched,
-                                              .path = path,
-                                              .file = KC_SPAN("", 0)});
+    return keep(files, (struct kc_file_info){.stamp = file->stamp,
+                                             .digest = file->digest,
+                                             .complete = true,
+                                             .local = true,
+                                             .stable = watched,
+                                             .path = path,
+                                             .file = KC_SPAN("", 0)});
 }
 
 /* `digest` is of the bytes that came with the stamp, or NULL. */
-static int keep_remote(struct kc_witness *witness, struct kc_span path, struct kc_span file,
-                       const struct kc_digest *digest)
+static int keep_from_client(struct kc_client_files *files, struct kc_span path, struct kc_span file,
+                            const struct kc_digest *digest)
 {
-    struct kc_sighting seen = {.complete = true, .lasting = true, .path = path, .file = file};
-    int rc = kc_stamp_get(&seen.stamp, NULL, file);
+    struct kc_file_info found = {.complete = true, .stable = true, .path = path, .file = file};
+    int rc = kc_stamp_get(&found.stamp, NULL, file);
     if (rc < 0)
         return rc;
-    if (seen.stamp.state != KC_FILE_REGULAR)
-        return keep(witness, seen);
+    if (found.stamp.state != KC_FILE_REGULAR)
+        return keep(files, found);
 
-    struct kc_memo *memo = witness->registry->memo;
-    uid_t uid = witness->peer->user->uid;
-    seen.lasting = seen.stamp.settled;
+    struct kc_memo *memo = files->registry->memo;
+    uid_t uid = files->peer->user->uid;
+    found.stable = found.stamp.settled;
     if (digest)
-        seen.digest = *digest;
+        found.digest = *digest;
     else
-        seen.complete = seen.stamp.settled && kc_memo_get(memo, uid, file, &seen.digest);
-    if (digest && seen.stamp.settled)
+        found.complete = found.stamp.settled && kc_memo_get(memo, uid, file, &found.digest);
+    if (digest && found.stamp.settled)
         kc_memo_put(memo, uid, file, digest);
-    return keep(witness, seen);
+    return keep(files, found);
 }
 
-int kc_witness_note(struct kc_witness *witness, struct kc_span path, struct kc_span file)
+int kc_client_files_add(struct kc_client_files *files, struct kc_span path, struct kc_span file)
 {
-    return keep_remote(witness, path, file, NULL);
+    return keep_from_client(files, path, file, NULL);
 }
 
-static uint64_t generation_of(struct kc_witness *witness)
+static uint64_t generation_of(struct kc_client_files *files)
 {
-    if (!witness->generation)
-        witness->generation = kc_watch_sync(&witness->registry->watch);
-    return witness->generation;
+    if (!files->generation)
+        files->generation = kc_watch_sync(&files->registry->watch);
+    return files->generation;
 }
 
-const struct kc_sighting *kc_witness_recall(struct kc_witness *witness, struct kc_span path)
+const struct kc_file_info *kc_client_files_get(struct kc_client_files *files, struct kc_span path)
 {
-    const struct kc_sighting *sighting = kc_map_get(&witness->sightings, path);
-    if (sighting || !witness->toolkit)
-        return sighting;
-    generation_of(witness);
-    const struct kc_local_file *file = kc_toolkit_recall(witness->registry, witness->toolkit, path);
-    if (!file || keep_local(witness, path, file, true) < 0)
+    const struct kc_file_info *info = kc_map_get(&files->by_path, path);
+    if (info || !files->toolkit)
+        return info;
+    generation_of(files);
+    const struct kc_local_file *file = kc_toolkit_cached(files->registry, files->toolkit, path);
+    if (!file || keep_local(files, path, file, true) < 0)
         return NULL;
-    return kc_map_get(&witness->sightings, path);
+    return kc_map_get(&files->by_path, path);
 }
 
-static bool is_local(const struct kc_witness *witness, struct kc_span path)
+static bool is_local(const struct kc_client_files *files, struct kc_span path)
 {
-    return witness->toolkit && kc_toolkit_covers(witness->toolkit, path.data);
+    return files->toolkit && kc_toolkit_covers(files->toolkit, path.data);
 }
 
-static void look_cb(void *owner, struct kc_toolkit_look *look, int rc)
+static void read_locally_cb(void *owner, struct kc_toolkit_read *read, int rc)
 {
-    struct kc_witness *witness = owner;
-    witness->look = NULL;
-    if (look->wants_bytes) {
-        kc_buffer_deinit(&witness->bytes);
-        witness->bytes = kc_buffer_move(&look->bytes);
+    struct kc_client_files *files = owner;
+    files->local_read = NULL;
+    if (read->wants_bytes) {
+        kc_buffer_deinit(&files->bytes);
+        files->bytes = kc_buffer_move(&read->bytes);
     }
-    const struct kc_toolkit_find *find = look->finds;
-    KC_FIELDS_EACH (path, kc_buffer_span(&look->paths), KC_TAG_PATH) {
+    const struct kc_toolkit_result *result = read->results;
+    KC_FIELDS_EACH (path, kc_buffer_span(&read->paths), KC_TAG_PATH) {
         if (rc == 0)
-            rc = keep_local(witness, path, &find->file, find->watched);
-        find++;
+            rc = keep_local(files, path, &result->file, result->watched);
+        result++;
     }
-    if (rc < 0 || !kc_witness_is_busy(witness))
-        witness->answered(witness, rc);
+    if (rc < 0 || !kc_client_files_is_busy(files))
+        files->answered(files, rc);
 }
 
-static int look(struct kc_witness *witness, struct kc_buffer *paths, bool wants_bytes)
+static int read_locally(struct kc_client_files *files, struct kc_buffer *paths, bool wants_bytes)
 {
-    generation_of(witness);
+    generation_of(files);
     if (!paths->failed)
-        witness->look = kc_toolkit_look(witness->registry, witness->toolkit, paths, wants_bytes,
-                                        look_cb, witness);
-    return witness->look ? 0 : kc_fail_memory();
+        files->local_read = kc_toolkit_read_start(files->registry, files->toolkit, paths,
+                                                  wants_bytes, read_locally_cb, files);
+    return files->local_read ? 0 : kc_fail_memory();
 }
 
-static int question(struct kc_witness *witness, enum kc_message_type type,
+static int question(struct kc_client_files *files, enum kc_message_type type,
                     const struct kc_buffer *paths)
 {
-    if (paths->failed || !(witness->question = kc_blob_copy(kc_buffer_span(paths))))
+    if (paths->failed || !(files->question = kc_blob_copy(kc_buffer_span(paths))))
         return kc_fail_memory();
-    witness->reading = type == KC_MSG_READ;
-    kc_channel_send(witness->peer->channel, type, NULL, witness->question);
+    files->reading = type == KC_MSG_READ;
+    kc_channel_send(files->peer->channel, type, NULL, files->question);
     return 0;
 }
 
-int kc_witness_ask(struct kc_witness *witness, struct kc_span paths, bool reveal_all)
+int kc_client_files_stat(struct kc_client_files *files, struct kc_span paths, bool reveal_all)
 {
     KC_BUFFER(local);
-    KC_BUFFER(remote);
+    KC_BUFFER(client);
     bool first = true;
     KC_FIELDS_EACH (path, paths, KC_TAG_PATH) {
-        if (!kc_witness_recall(witness, path)) {
-            if (is_local(witness, path))
+        if (!kc_client_files_get(files, path)) {
+            if (is_local(files, path))
                 kc_put(&local, KC_TAG_PATH, path);
             else if (first || reveal_all)
-                kc_put(&remote, KC_TAG_PATH, path);
+                kc_put(&client, KC_TAG_PATH, path);
         }
         first = false;
     }
-    int rc = local.size > 0 || local.failed ? look(witness, &local, false) : 0;
-    if (rc == 0 && (remote.size > 0 || remote.failed))
-        rc = question(witness, KC_MSG_STAT, &remote);
+    int rc = local.size > 0 || local.failed ? read_locally(files, &local, false) : 0;
+    if (rc == 0 && (client.size > 0 || client.failed))
+        rc = question(files, KC_MSG_STAT, &client);
     return rc;
 }
 
-int kc_witness_read(struct kc_witness *witness, struct kc_span path, bool wants_bytes)
+int kc_client_files_read(struct kc_client_files *files, struct kc_span path, bool wants_bytes)
 {
     KC_BUFFER(paths);
     kc_put(&paths, KC_TAG_PATH, path);
-    kc_buffer_deinit(&witness->bytes);
-    kc_charge_deinit(&witness->bytes_charge);
-    if (is_local(witness, path))
-        return look(witness, &paths, wants_bytes);
-    witness->wants_bytes = wants_bytes;
-    kc_hasher_init(&witness->hasher);
-    return question(witness, KC_MSG_READ, &paths);
+    kc_buffer_deinit(&files->bytes);
+    kc_charge_deinit(&files->bytes_charge);
+    if (is_local(files, path))
+        return read_locally(files, &paths, wants_bytes);
+    files->wants_bytes = wants_bytes;
+    kc_hasher_init(&files->hasher);
+    return question(files, KC_MSG_READ, &paths);
 }
 
-static uint64_t toolkit_serial(const struct kc_witness *witness)
+static uint64_t toolkit_serial(const struct kc_client_files *files)
 {
-    return witness->toolkit ? witness->toolkit->serial : 0;
+    return files->toolkit ? files->toolkit->serial : 0;
 }
 
-bool kc_witness_confirm(struct kc_witness *witness, const struct kc_receipt *receipt)
+void kc_client_files_check_receipt(struct kc_client_files *files, const struct kc_receipt *receipt)
 {
-    if (receipt->toolkit_serial != toolkit_serial(witness) ||
-        (receipt->generation && receipt->generation != generation_of(witness)))
-        return false;
-    witness->confirmed = receipt->question->size == 0;
-    if (!witness->confirmed) {
-        witness->question = kc_blob_ref(receipt->question);
-        witness->expected = receipt->checksum;
-        witness->reading = false;
-        kc_channel_send(witness->peer->channel, KC_MSG_STAT, NULL, witness->question);
+    if (receipt->toolkit_serial != toolkit_serial(files) ||
+        (receipt->generation && receipt->generation != generation_of(files)))
+        return;
+    files->confirmed = receipt->question->size == 0;
+    if (!files->confirmed) {
+        files->question = kc_blob_ref(receipt->question);
+        files->expected = receipt->checksum;
+        files->reading = false;
+        kc_channel_send(files->peer->channel, KC_MSG_STAT, NULL, files->question);
     }
-    return true;
 }
 
-void kc_witness_issue(struct kc_witness *witness, struct kc_span trace,
-                      struct kc_receipt **receipts)
+void kc_client_files_issue_receipt(struct kc_client_files *files, struct kc_span trace,
+                                   struct kc_receipt **receipts)
 {
-    struct kc_receipt receipt = {.uid = witness->peer->user->uid,
-                                 .toolkit_serial = toolkit_serial(witness)};
+    struct kc_receipt receipt = {.uid = files->peer->user->uid,
+                                 .toolkit_serial = toolkit_serial(files)};
     KC_BUFFER(question);
     size_t asked = 0;
     for (struct kc_probe probe; kc_trace_next(&trace, &probe);) {
-        const struct kc_sighting *sighting = kc_map_get(&witness->sightings, probe.path);
-        if (!sighting || !sighting->lasting)
+        const struct kc_file_info *info = kc_map_get(&files->by_path, probe.path);
+        if (!info || !info->stable)
             return;
-        if (sighting->local) {
-            receipt.generation = witness->generation;
+        if (info->local) {
+            receipt.generation = files->generation;
             continue;
         }
         if (asked == 0)
             kc_put_text(&question, KC_TAG_CHECKSUM, "");
         kc_put(&question, KC_TAG_PATH, probe.path);
-        receipt.checksum += kc_checksum_of_item(asked++, sighting->file);
+        receipt.checksum += kc_checksum_of_item(asked++, info->file);
     }
     if (question.failed)
         return;
@@ -215,57 +215,58 @@ void kc_witness_issue(struct kc_witness *witness, struct kc_span trace,
     kc_receipts_put(receipts, receipt);
 }
 
-static int receive_chunk(struct kc_witness *witness, struct kc_span chunk)
+static int receive_chunk(struct kc_client_files *files, struct kc_span chunk)
 {
     if (chunk.size > KC_MAX_CHUNK_BYTES)
         return kc_fail(KC_EPROTOCOL, "a chunk of a file is too large");
-    kc_hasher_add(&witness->hasher, chunk);
-    if (!witness->wants_bytes)
+    kc_hasher_add(&files->hasher, chunk);
+    if (!files->wants_bytes)
         return 0;
-    if (witness->bytes.size + chunk.size > KC_MAX_HEADER_BYTES)
+    if (files->bytes.size + chunk.size > KC_MAX_HEADER_BYTES)
         return kc_fail(KC_ELIMIT, "%s is past the limit of %zu MiB for a header",
-                       kc_get_text(kc_blob_span(witness->question), KC_TAG_PATH),
+                       kc_get_text(kc_blob_span(files->question), KC_TAG_PATH),
                        KC_MAX_HEADER_BYTES >> 20);
-    int rc = kc_user_charge(witness->peer->user, &witness->bytes_charge, chunk.size);
+    int rc = kc_user_charge(files->peer->user, &files->bytes_charge, chunk.size);
     if (rc == 0)
-        kc_buffer_append(&witness->bytes, chunk);
-    return rc < 0 ? rc : kc_buffer_check(&witness->bytes);
+        kc_buffer_append(&files->bytes, chunk);
+    return rc < 0 ? rc : kc_buffer_check(&files->bytes);
 }
 
-static int receive_files(struct kc_witness *witness, struct kc_span files)
+static int receive_files(struct kc_client_files *files, struct kc_span answer)
 {
-    int rc = kc_fields_check(files);
+    int rc = kc_fields_check(answer);
     if (rc < 0)
         return rc;
-    struct kc_span checksum = kc_get(files, KC_TAG_CHECKSUM);
-    bool summed = checksum.data && kc_get(kc_blob_span(witness->question), KC_TAG_CHECKSUM).data;
-    witness->confirmed = summed && kc_value_number(checksum) == witness->expected;
+    struct kc_span checksum = kc_get(answer, KC_TAG_CHECKSUM);
+    bool summed = checksum.data && kc_get(kc_blob_span(files->question), KC_TAG_CHECKSUM).data;
+    files->confirmed = summed && kc_value_number(checksum) == files->expected;
     if (summed)
         return 0;
 
     struct kc_digest digest =
-        witness->reading ? kc_hasher_finish(&witness->hasher) : (struct kc_digest){0};
-    KC_FIELDS_EACH (path, kc_blob_span(witness->question), KC_TAG_PATH) {
-        rc = keep_remote(witness, path, kc_field_seek(&files, KC_TAG_FILE),
-                         witness->reading ? &digest : NULL);
+        files->reading ? kc_hasher_finish(&files->hasher) : (struct kc_digest){0};
+    KC_FIELDS_EACH (path, kc_blob_span(files->question), KC_TAG_PATH) {
+        rc = keep_from_client(files, path, kc_field_seek(&answer, KC_TAG_FILE),
+                              files->reading ? &digest : NULL);
         if (rc < 0)
             return rc;
     }
     return 0;
 }
 
-int kc_witness_receive(struct kc_witness *witness, enum kc_message_type type, struct kc_span body)
+int kc_client_files_receive(struct kc_client_files *files, enum kc_message_type type,
+                            struct kc_span body)
 {
-    if (!witness->question || (type == KC_MSG_CHUNK && !witness->reading))
+    if (!files->question || (type == KC_MSG_CHUNK && !files->reading))
         return kc_fail(KC_EPROTOCOL, "an answer came that was not asked for");
     if (type == KC_MSG_CHUNK)
-        return receive_chunk(witness, body);
+        return receive_chunk(files, body);
 
-    int rc = receive_files(witness, body);
+    int rc = receive_files(files, body);
     if (rc < 0)
         return rc;
-    kc_blob_unref(KC_TAKE(witness->question));
-    if (!kc_witness_is_busy(witness))
-        witness->answered(witness, 0);
+    kc_blob_unref(KC_TAKE(files->question));
+    if (!kc_client_files_is_busy(files))
+        files->answered(files, 0);
     return 0;
 }

@@ -1,12 +1,12 @@
-/* Asking the history why a lookup missed: for EXPLAIN, and to record it with each build. */
-#include "common/base/error.h"
+#include "daemon/lookup/explanation.h"
+
 #include "common/fs/paths.h"
 #include "daemon/lookup/reasons.h"
-#include "daemon/lookup/steps.h"
 
 struct kc_explanation {
     struct kc_store_job job;
-    struct kc_lookup *lookup; /* that waits for it, or NULL */
+    bool answered;
+    struct kc_waiter *waiter; /* NULL if nobody owns it */
     struct kc_user *builder;  /* NULL if nothing was built */
     struct kc_blob *message;
     struct kc_spec spec;
@@ -18,7 +18,7 @@ struct kc_explanation {
 
 #define OF_JOB(pointer) KC_CONTAINER(pointer, struct kc_explanation, job)
 
-/* The real folder is not known later, and the fixed one says nothing. */
+/* The history cannot map a fixed folder back to the real one, so it shows neither. */
 static const char *without_fixed_folder(const char *reason)
 {
     const char *name = kc_text_after(reason, KC_FIXED_ROOT);
@@ -38,75 +38,81 @@ static void explain(struct kc_store_job *job, struct kc_db *db)
         explanation->cause =
             kc_reason_for(&explanation->reason, &build,
                           kc_db_find_history(db, &build, &earlier) ? &earlier : NULL);
-    kc_db_settle(db);
+    kc_db_reset(db);
     build.cause = kc_cause_name(explanation->cause);
     build.reason = without_fixed_folder(kc_buffer_text(&explanation->reason));
     if (explanation->builder)
         kc_db_add_history(db, &build);
 }
 
-static void explain_cb(struct kc_store_job *job)
+void kc_explanation_free(struct kc_explanation *explanation)
 {
-    struct kc_explanation *explanation = OF_JOB(job);
-    struct kc_lookup *lookup = explanation->lookup;
-    if (explanation->builder)
-        explanation->builder->counters.misses[explanation->cause]++;
-    if (lookup) {
-        lookup->explanation = NULL;
-        kc_buffer_append(&lookup->mismatch, kc_buffer_span(&explanation->reason));
-        kc_lookup_resume(lookup);
-    }
+    if (!explanation)
+        return;
+    explanation->waiter = NULL;
+    if (!explanation->answered)
+        return;
     kc_buffer_deinit(&explanation->reason);
     kc_blob_unref(explanation->message);
     free(explanation);
 }
 
-static struct kc_explanation *explanation_new(const struct kc_lookup *lookup)
+static void explain_cb(struct kc_store_job *job)
+{
+    struct kc_explanation *explanation = OF_JOB(job);
+    explanation->answered = true;
+    if (explanation->builder)
+        explanation->builder->counters.misses[explanation->cause]++;
+    if (explanation->waiter)
+        kc_waiter_wake(explanation->waiter);
+    else
+        kc_explanation_free(explanation);
+}
+
+static struct kc_explanation *explanation_new(const struct kc_query *query)
 {
     struct kc_explanation *explanation = malloc(sizeof(*explanation));
     if (!explanation)
         return NULL;
     *explanation = (struct kc_explanation){.job = {.run = explain, .done = explain_cb},
-                                           .message = kc_blob_ref(lookup->message),
-                                           .spec = lookup->spec,
-                                           .build = {.uid = lookup->peer->user->uid,
-                                                     .name = kc_path_base(lookup->spec.name),
-                                                     .request = lookup->family->request},
+                                           .message = kc_blob_ref(query->message),
+                                           .spec = query->spec,
+                                           .build = {.uid = query->peer->user->uid,
+                                                     .name = kc_path_base(query->spec.name),
+                                                     .request = query->request},
                                            .cause = KC_CAUSE_HEADER};
-    kc_lookup_label_toolchain(lookup, explanation->toolchain);
-    kc_buffer_append(&explanation->reason, kc_buffer_span(&lookup->mismatch));
+    kc_query_label_toolchain(query, explanation->toolchain);
     return explanation;
 }
 
-int kc_explanation_give(struct kc_lookup *lookup)
+struct kc_explanation *kc_explanation_ask(struct kc_query *query)
 {
-    if (lookup->mismatch.size > 0)
-        return kc_fail(KC_ENOENT, "%s", lookup->mismatch.data);
-    if (lookup->explanation)
-        return 0;
-    if (lookup->mismatch.failed || !(lookup->explanation = explanation_new(lookup)))
-        return kc_fail_memory();
-    lookup->explanation->lookup = lookup;
-    kc_store_write(lookup->builds->catalog->store, &lookup->explanation->job);
-    return 0;
+    struct kc_explanation *explanation = explanation_new(query);
+    if (explanation) {
+        explanation->waiter = &query->waiter;
+        kc_store_write(query->services->catalog.store, &explanation->job);
+    }
+    return explanation;
 }
 
-void kc_explanation_record(const struct kc_lookup *lookup, uint64_t cost_ms, bool failed)
+const char *kc_explanation_reason(const struct kc_explanation *explanation)
 {
-    struct kc_user *user = lookup->peer->user;
+    return explanation->answered ? kc_buffer_text(&explanation->reason) : NULL;
+}
+
+void kc_explanation_record(const struct kc_query *query, struct kc_span mismatch,
+                           const struct kc_entry *entry)
+{
+    struct kc_user *user = query->peer->user;
+    bool failed = entry->state == KC_ENTRY_FAILED;
     user->counters.builds++;
     user->counters.failures += failed;
-    struct kc_explanation *explanation = explanation_new(lookup);
+    struct kc_explanation *explanation = explanation_new(query);
     if (!explanation)
         return;
+    kc_buffer_append(&explanation->reason, mismatch);
     explanation->builder = user;
-    explanation->build.cost_ms = cost_ms;
+    explanation->build.cost_ms = entry->record.cost_ms;
     explanation->build.failed = failed;
-    kc_store_write(lookup->builds->catalog->store, &explanation->job);
-}
-
-void kc_explanation_disown(struct kc_explanation *explanation)
-{
-    if (explanation)
-        explanation->lookup = NULL;
+    kc_store_write(query->services->catalog.store, &explanation->job);
 }

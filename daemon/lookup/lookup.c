@@ -1,73 +1,145 @@
 #include "daemon/lookup/lookup.h"
 
-#include <assert.h>
-
-#include "common/base/clock.h"
-#include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/fs/paths.h"
-#include "daemon/lookup/steps.h"
+#include "daemon/lookup/deliver.h"
+#include "daemon/lookup/lease.h"
+#include "daemon/lookup/miss.h"
+#include "daemon/lookup/search.h"
 
 #define HEARTBEAT_MS KC_SECOND_MS
-#define TO(state) (1U << KC_LOOKUP_##state)
 
-static const struct state {
-    int (*step)(struct kc_lookup *lookup);
-    unsigned successors;
-    const char *status;
-} states[] = {
-    [KC_LOOKUP_IDENTIFYING] = {kc_lookup_identify, TO(KEYING), "identifying the compiler"},
-    [KC_LOOKUP_KEYING] = {kc_lookup_key, TO(SEARCHING) | TO(PUBLISHING), "looking up"},
-    [KC_LOOKUP_SEARCHING] = {kc_lookup_search, TO(CONFIRMING) | TO(MATCHING) | TO(MISSED),
-                             "looking up"},
-    [KC_LOOKUP_CONFIRMING] = {kc_lookup_confirm, TO(MATCHING) | TO(DELIVERING), "checking files"},
-    [KC_LOOKUP_MATCHING] = {kc_lookup_match, TO(SEARCHING) | TO(DELIVERING), "checking files"},
-    [KC_LOOKUP_MISSED] = {kc_lookup_miss, TO(SEARCHING) | TO(QUEUED) | TO(LEASED), "preparing"},
-    [KC_LOOKUP_QUEUED] = {kc_lookup_await_slot, TO(SEARCHING) | TO(PREPARING), "queued"},
-    [KC_LOOKUP_PREPARING] = {kc_lookup_prepare, TO(COMPILING), "building"},
-    [KC_LOOKUP_COMPILING] = {kc_lookup_compile, TO(SEARCHING) | TO(DELIVERING), "building"},
-    [KC_LOOKUP_LEASED] = {kc_lookup_await_client, 0, "building under a lease"},
-    [KC_LOOKUP_PUBLISHING] = {kc_lookup_publish, TO(DELIVERING), "publishing"},
-    [KC_LOOKUP_DELIVERING] = {kc_lookup_deliver, TO(SEARCHING) | TO(DONE), "delivering"},
-    [KC_LOOKUP_DONE] = {NULL, 0, "done"},
+enum state {
+    IDENTIFYING, /* which compiler is meant? */
+    KEYING,      /* which request is it, then? */
+    SEARCHING,   /* is there an entry still to try? */
+    MATCHING,    /* are the client's files those of its trace? */
+    MISSED,      /* has another node built it? If not, who is to? */
+    PUBLISHING,  /* in place of those three: is there a lease for what the client has built? */
+    BUILDING,
+    DELIVERING, /* is the artifact in memory, on disk or in the tier? */
+    DONE,
 };
 
-int kc_lookup_go(struct kc_lookup *lookup, enum kc_lookup_state state)
+struct kc_lookup {
+    struct kc_list link;
+    kc_lookup_ended_fn *ended;
+    void *context;
+
+    enum state state;
+    bool stepping, woken;
+    uint64_t started_ms;
+    uint64_t moved_ms; /* the latest tick at which it was not waiting for a disk */
+    char status[64];   /* as the client was last told */
+
+    struct kc_query query;
+    struct kc_search search;
+    struct kc_miss miss;
+    struct kc_builder *builder; /* or NULL */
+};
+
+/* The one that it builds or tries, or NULL. */
+static struct kc_entry *entry_of(const struct kc_lookup *lookup)
 {
-    assert(states[lookup->state].successors & 1U << state);
-    lookup->state = state;
-    lookup->state_ms = uv_now(lookup->builds->loop);
+    return lookup->builder ? lookup->builder->pending.entry : lookup->search.entry;
+}
+
+static void enter(struct kc_lookup *lookup, enum state state)
+{
+    lookup->state = state == SEARCHING && lookup->query.publishing ? PUBLISHING : state;
+    lookup->query.step_ms = kc_query_now_ms(&lookup->query);
     lookup->woken = true;
-    return 0;
 }
 
-int kc_lookup_wait(struct kc_lookup *lookup, struct kc_list *waiters)
+static int identify(struct kc_lookup *lookup)
 {
-    kc_list_append(waiters, &lookup->waiter.link);
-    return 0;
+    return kc_query_identify(&lookup->query);
 }
 
-bool kc_lookup_is_overdue(const struct kc_lookup *lookup)
+static int key(struct kc_lookup *lookup)
 {
-    return uv_now(lookup->builds->loop) - lookup->state_ms >
-           lookup->builds->config->disk_timeout_ms;
+    return kc_query_key(&lookup->query);
 }
 
-bool kc_lookup_has_family(struct kc_lookup *lookup)
+static int search(struct kc_lookup *lookup)
 {
-    return lookup->family->loaded |= kc_lookup_is_overdue(lookup);
+    kc_builder_free(KC_TAKE(lookup->builder));
+    kc_search_drop_candidate(&lookup->search);
+    lookup->query.files.confirmed = false;
+    return kc_search_pick(&lookup->search, &lookup->query);
 }
+
+static int match(struct kc_lookup *lookup)
+{
+    return kc_search_match(&lookup->search, &lookup->query);
+}
+
+static int miss(struct kc_lookup *lookup)
+{
+    /* The tier or another lookup may have added an entry while this one waited here. */
+    if (kc_search_best(&lookup->search, &lookup->query, NULL))
+        return KC_STEP_MISS;
+    return kc_miss_step(&lookup->miss, &lookup->query, kc_buffer_text(&lookup->search.mismatch),
+                        &lookup->builder);
+}
+
+static int publish(struct kc_lookup *lookup)
+{
+    struct kc_query *query = &lookup->query;
+    if (lookup->builder && lookup->builder->pending.family != query->family)
+        kc_builder_free(KC_TAKE(lookup->builder)); /* the lease was for something else */
+    if (!kc_query_has_family(query))
+        return kc_query_wait(query, &query->family->waiters);
+    int rc = lookup->builder ? 0 : kc_lease_start(&lookup->builder, query);
+    return rc < 0 ? rc : KC_STEP_DONE;
+}
+
+static int build(struct kc_lookup *lookup)
+{
+    /* While this build is queued, another user's build of the same request may start. */
+    struct kc_entry *entry = entry_of(lookup);
+    const struct kc_entry *other =
+        entry->builder.queued ? kc_search_best(&lookup->search, &lookup->query, entry) : NULL;
+    if (other && !other->builder.queued)
+        return KC_STEP_MISS;
+
+    int rc = lookup->builder->type->step(lookup->builder, &lookup->query);
+    if (rc == KC_STEP_DONE || entry->state == KC_ENTRY_FAILED)
+        kc_explanation_record(&lookup->query, kc_buffer_span(&lookup->search.mismatch), entry);
+    return rc;
+}
+
+static int deliver(struct kc_lookup *lookup)
+{
+    return kc_deliver(&lookup->query, entry_of(lookup),
+                      lookup->builder ? KC_OUTCOME_COMPILED : lookup->search.outcome);
+}
+
+static const struct {
+    int (*step)(struct kc_lookup *lookup);
+    const char *status;
+    enum state after_done, after_miss;
+} states[] = {
+    [IDENTIFYING] = {identify, "identifying the compiler", KEYING, DONE},
+    [KEYING] = {key, "looking up", SEARCHING, DONE},
+    [SEARCHING] = {search, "looking up", MATCHING, MISSED},
+    [MATCHING] = {match, "checking files", DELIVERING, SEARCHING},
+    [MISSED] = {miss, "preparing", BUILDING, SEARCHING},
+    [PUBLISHING] = {publish, "publishing", BUILDING, DONE},
+    [BUILDING] = {build, NULL, DELIVERING, SEARCHING},
+    [DELIVERING] = {deliver, "delivering", DONE, SEARCHING},
+};
 
 static void end(struct kc_lookup *lookup, int rc)
 {
+    const struct kc_query *query = &lookup->query;
     if (rc < 0) {
         KC_BUFFER(error);
-        kc_put_error(&error, rc, kc_error_message());
-        if (lookup->witness.toolkit)
-            kc_buffer_append(&error,
-                             kc_buffer_span(&lookup->witness.toolkit->found.install.folders));
-        kc_channel_send(lookup->peer->channel, lookup->retry ? KC_MSG_RETRY : KC_MSG_ERROR, &error,
-                        NULL);
+        kc_put_error(&error, rc, kc_error_text(rc));
+        if (query->files.toolkit)
+            kc_buffer_append(&error, kc_buffer_span(&query->files.toolkit->found.install.folders));
+        kc_channel_send(query->peer->channel, query->transient ? KC_MSG_RETRY : KC_MSG_ERROR,
+                        &error, NULL);
     }
     lookup->ended(lookup->context, rc);
 }
@@ -80,76 +152,60 @@ void kc_lookup_resume(struct kc_lookup *lookup)
         return;
     lookup->stepping = true;
     int rc = 0;
-    while (rc == 0 && lookup->woken && lookup->state != KC_LOOKUP_DONE &&
-           !kc_witness_is_busy(&lookup->witness)) {
+    while (rc >= 0 && lookup->woken && lookup->state != DONE &&
+           !kc_client_files_is_busy(&lookup->query.files)) {
         lookup->woken = false;
-        kc_list_remove(&lookup->waiter.link);
+        kc_list_remove(&lookup->query.waiter.link);
+        kc_error_forget();
         rc = states[lookup->state].step(lookup);
+        if (rc == KC_STEP_DONE)
+            enter(lookup, states[lookup->state].after_done);
+        else if (rc == KC_STEP_MISS)
+            enter(lookup, states[lookup->state].after_miss);
     }
-    if (rc < 0 || lookup->state == KC_LOOKUP_DONE)
-        end(lookup, rc);
+    if (rc < 0 || lookup->state == DONE)
+        end(lookup, KC_MIN(rc, 0));
     else
         lookup->stepping = false;
 }
 
 static void wake(struct kc_waiter *waiter)
 {
-    kc_lookup_resume(KC_CONTAINER(waiter, struct kc_lookup, waiter));
+    kc_lookup_resume(KC_CONTAINER(waiter, struct kc_lookup, query.waiter));
 }
 
-static void witness_answered(struct kc_witness *witness, int rc)
+static void files_answered(struct kc_client_files *files, int rc)
 {
-    struct kc_lookup *lookup = KC_CONTAINER(witness, struct kc_lookup, witness);
+    struct kc_lookup *lookup = KC_CONTAINER(files, struct kc_lookup, query.files);
     if (rc < 0)
         end(lookup, rc);
     else
         kc_lookup_resume(lookup);
 }
 
-int kc_lookup_new(struct kc_lookup **out, struct kc_builds *builds, const struct kc_peer *peer,
+int kc_lookup_new(struct kc_lookup **out, struct kc_services *services, const struct kc_peer *peer,
                   enum kc_message_type type, struct kc_blob *message, struct kc_lookup *leased,
                   kc_lookup_ended_fn *ended, void *context)
 {
-    struct kc_span fields = kc_blob_span(message);
-    KC_CLEANUP(kc_charge_deinit) struct kc_charge charge = {0};
-    struct kc_spec spec;
-    int rc = kc_fields_check(fields);
-    if (rc == 0)
-        rc = kc_spec_parse(&spec, kc_get(fields, KC_TAG_SPEC));
-    if (rc == 0)
-        rc = kc_user_charge(peer->user, &charge, sizeof(struct kc_lookup) + fields.size);
-    if (rc < 0)
-        return rc;
     struct kc_lookup *lookup = malloc(sizeof(*lookup));
     if (!lookup)
         return kc_fail_memory();
-
+    uint64_t now_ms = uv_now(services->loop);
     *lookup = (struct kc_lookup){
-        .builds = builds,
-        .peer = peer,
-        .ended = ended,
-        .context = context,
-        .waiter.wake = wake,
-        .started_ms = uv_now(builds->loop),
-        .moved_ms = uv_now(builds->loop),
-        .message = kc_blob_ref(message),
-        .charge = kc_charge_move(&charge),
-        .spec = spec,
-        .publishing = type == KC_MSG_PUBLISH,
-        .background = kc_get_number(fields, KC_TAG_BACKGROUND),
-        .explaining = kc_get_number(fields, KC_TAG_EXPLAIN),
-        .no_build = kc_get_number(fields, KC_TAG_NO_BUILD),
-        .witness = {.registry = builds->registry, .peer = peer, .answered = witness_answered},
-    };
-    if (leased) {
-        lookup->family = KC_TAKE(leased->family);
-        lookup->inquiry = KC_TAKE(leased->inquiry);
-        lookup->entry = KC_TAKE(leased->entry);
-        lookup->mismatch = kc_buffer_move(&leased->mismatch);
-        lookup->building = true;
-        leased->building = false;
+        .ended = ended, .context = context, .started_ms = now_ms, .moved_ms = now_ms};
+    int rc = kc_query_init(&lookup->query, services, peer, type, message);
+    if (rc < 0) {
+        kc_lookup_free(lookup);
+        return rc;
     }
-    kc_list_append(&builds->lookups, &lookup->link);
+    lookup->query.waiter.wake = wake;
+    lookup->query.files.answered = files_answered;
+    if (leased) {
+        lookup->builder = KC_TAKE(leased->builder);
+        lookup->miss.remote = KC_TAKE(leased->miss.remote);
+        lookup->search.mismatch = kc_buffer_move(&leased->search.mismatch);
+    }
+    kc_list_append(&services->lookups, &lookup->link);
     *out = lookup;
     return 0;
 }
@@ -158,52 +214,50 @@ void kc_lookup_free(struct kc_lookup *lookup)
 {
     if (!lookup)
         return;
-    lookup->stepping = true; /* for good */
+    lookup->stepping = true; /* so that nothing resumes it */
     kc_list_remove(&lookup->link);
-    kc_list_remove(&lookup->waiter.link);
-    kc_errand_disown(lookup->hashing);
-    kc_explanation_disown(lookup->explanation);
-    kc_witness_deinit(&lookup->witness);
-    kc_charge_deinit(&lookup->charge);
-    kc_lookup_drop_entry(lookup);
-    kc_inquiry_leave(lookup->inquiry);
-    kc_family_release(lookup->family);
-    kc_toolchain_unref(lookup->toolchain);
-    kc_buffer_deinit(&lookup->rejected);
-    kc_buffer_deinit(&lookup->mismatch);
-    kc_blob_unref(lookup->message);
+    kc_miss_deinit(&lookup->miss);
+    kc_search_deinit(&lookup->search);
+    kc_query_deinit(&lookup->query);
+    kc_builder_free(lookup->builder); /* last, so that whoever takes over finds the charges freed */
     free(lookup);
 }
 
 int kc_lookup_receive(struct kc_lookup *lookup, enum kc_message_type type, struct kc_blob *body)
 {
-    return kc_witness_receive(&lookup->witness, type, kc_blob_span(body));
+    return kc_client_files_receive(&lookup->query.files, type, kc_blob_span(body));
 }
 
 bool kc_lookup_awaits_client(const struct kc_lookup *lookup)
 {
-    return lookup->witness.question || kc_lookup_holds_lease(lookup);
+    return lookup->query.files.question || kc_lookup_holds_lease(lookup);
 }
 
 bool kc_lookup_holds_lease(const struct kc_lookup *lookup)
 {
-    return lookup->state == KC_LOOKUP_LEASED;
+    return lookup->state == BUILDING && entry_of(lookup)->builder.leased &&
+           !lookup->query.publishing;
 }
 
 static bool is_following(const struct kc_lookup *lookup)
 {
-    return lookup->state == KC_LOOKUP_MATCHING && lookup->entry->state == KC_ENTRY_BUILDING;
+    return lookup->state == MATCHING && entry_of(lookup)->state == KC_ENTRY_BUILDING;
 }
 
 static bool awaits_other_node(const struct kc_lookup *lookup)
 {
-    return lookup->state == KC_LOOKUP_MISSED && kc_inquiry_is_waiting(lookup->inquiry);
+    return lookup->state == MISSED && kc_remote_lookup_is_waiting(lookup->miss.remote);
 }
 
 bool kc_lookup_depends_on_lease(const struct kc_lookup *lookup)
 {
     return kc_lookup_holds_lease(lookup) || awaits_other_node(lookup) ||
-           (is_following(lookup) && lookup->entry->builder.leased);
+           (is_following(lookup) && entry_of(lookup)->builder.leased);
+}
+
+static const char *status_of(const struct kc_lookup *lookup)
+{
+    return lookup->state == BUILDING ? lookup->builder->status : states[lookup->state].status;
 }
 
 static void describe(const struct kc_lookup *lookup, char *out, size_t room)
@@ -211,21 +265,21 @@ static void describe(const struct kc_lookup *lookup, char *out, size_t room)
     if (awaits_other_node(lookup))
         snprintf(out, room, "waiting for another node");
     else if (!is_following(lookup))
-        snprintf(out, room, "%s", states[lookup->state].status);
-    else if (lookup->entry->builder.uid == lookup->peer->user->uid)
-        snprintf(out, room, "waiting for process %d", lookup->entry->builder.pid);
+        snprintf(out, room, "%s", status_of(lookup));
+    else if (entry_of(lookup)->builder.uid == lookup->query.peer->user->uid)
+        snprintf(out, room, "waiting for process %d", entry_of(lookup)->builder.pid);
     else
         snprintf(out, room, "waiting for the same build");
 }
 
 static void send_heartbeat(struct kc_lookup *lookup)
 {
-    struct kc_channel *channel = lookup->peer->channel;
+    struct kc_channel *channel = lookup->query.peer->channel;
     char status[sizeof(lookup->status)];
     describe(lookup, status, sizeof(status));
     if (kc_lookup_awaits_client(lookup) || kc_channel_is_busy(channel) ||
         (strcmp(status, lookup->status) == 0 &&
-         uv_now(lookup->builds->loop) - kc_channel_active_ms(channel) < HEARTBEAT_MS))
+         kc_query_now_ms(&lookup->query) - kc_channel_active_ms(channel) < HEARTBEAT_MS))
         return;
     memcpy(lookup->status, status, sizeof(status));
     KC_BUFFER(fields);
@@ -233,46 +287,47 @@ static void send_heartbeat(struct kc_lookup *lookup)
     kc_channel_send(channel, KC_MSG_WAIT, &fields, NULL);
 }
 
-/* For a toolchain's files, or for a thread of the pool, all of which may be stuck on them. */
+/* For a toolchain's files, or for one of libuv's threads, all of which may be stuck on those. */
 static bool awaits_disk(const struct kc_lookup *lookup)
 {
-    if (lookup->witness.look)
+    const struct kc_entry *entry = entry_of(lookup);
+    if (lookup->query.files.local_read)
         return true;
     if (kc_lookup_awaits_client(lookup))
         return false;
-    if (lookup->entry)
-        return lookup->entry->state == KC_ENTRY_BUILDING && lookup->entry->saving;
-    return lookup->state <= KC_LOOKUP_KEYING ||
-           (lookup->state == KC_LOOKUP_MISSED && !lookup->inquiry);
+    if (entry)
+        return entry->state == KC_ENTRY_BUILDING && entry->saving;
+    return lookup->state <= KEYING || (lookup->state == MISSED && !lookup->miss.remote);
 }
 
 void kc_lookup_tick(struct kc_lookup *lookup)
 {
-    uint64_t now_ms = uv_now(lookup->builds->loop);
-    uint64_t limit_ms = lookup->builds->config->disk_timeout_ms;
+    uint64_t now_ms = kc_query_now_ms(&lookup->query);
+    uint64_t limit_ms = lookup->query.services->config->disk_timeout_ms;
     if (!awaits_disk(lookup))
         lookup->moved_ms = now_ms;
     if (now_ms - lookup->moved_ms > limit_ms) {
         end(lookup,
             kc_fail(KC_ETIMEOUT, "the daemon waited %s for a disk while %s (server.disk_timeout)",
-                    kc_format_ms(limit_ms).text, states[lookup->state].status));
+                    kc_format_ms(limit_ms).text, status_of(lookup)));
         return;
     }
     send_heartbeat(lookup);
-    if (lookup->state == KC_LOOKUP_PREPARING || lookup->state == KC_LOOKUP_COMPILING)
-        kc_lookup_check_build(lookup);
-    if (lookup->state > KC_LOOKUP_KEYING && lookup->state != KC_LOOKUP_MISSED)
+    if (lookup->state == BUILDING && lookup->builder->type->tick)
+        lookup->builder->type->tick(lookup->builder, &lookup->query);
+    if (lookup->state > KEYING && lookup->state != MISSED)
         kc_lookup_resume(lookup);
 }
 
-void kc_builds_each(struct kc_builds *builds, void (*visit)(void *, const struct kc_activity *),
-                    void *context)
+void kc_lookups_each(struct kc_services *services,
+                     void (*visit)(void *, const struct kc_activity *), void *context)
 {
-    KC_LIST_EACH (lookup, &builds->lookups, struct kc_lookup, link) {
+    KC_LIST_EACH (lookup, &services->lookups, struct kc_lookup, link) {
+        const struct kc_query *query = &lookup->query;
         char status[sizeof(lookup->status)];
         describe(lookup, status, sizeof(status));
-        visit(context, &(struct kc_activity){lookup->peer->user->uid, lookup->peer->pid,
-                                             kc_path_base(lookup->spec.name), status,
-                                             uv_now(builds->loop) - lookup->started_ms});
+        visit(context, &(struct kc_activity){query->peer->user->uid, query->peer->pid,
+                                             kc_path_base(query->spec.name), status,
+                                             uv_now(services->loop) - lookup->started_ms});
     }
 }

@@ -1,40 +1,53 @@
 #include "daemon/lookup/matcher.h"
 
-#include "common/base/error.h"
-
-struct file {
-    struct identity {
-        uint64_t device;
-        uint64_t inode;
-        struct kc_digest digest; /* since the file may have been replaced between two sightings */
-    } identity;
-    uint32_t number;
-};
-
-void kc_numbering_deinit(struct kc_numbering *numbering)
+void kc_matcher_deinit(struct kc_matcher *matcher)
 {
-    kc_map_free_values(&numbering->files);
+    kc_numbering_deinit(&matcher->numbering);
+    *matcher = (struct kc_matcher){0};
 }
 
-int kc_numbering_find(struct kc_numbering *numbering, const struct kc_sighting *sighting,
-                      struct kc_finding *out)
+static int ask_for(struct kc_client_files *files, struct kc_span rest, bool reveal_all)
 {
-    if (sighting->stamp.state != KC_FILE_REGULAR) {
-        *out = (struct kc_finding){.state = sighting->stamp.state};
-        return 0;
+    /* In a trace that is not to be revealed, look ahead only at files that the daemon reads. */
+    KC_BUFFER(paths);
+    for (struct kc_probe probe; kc_trace_next(&rest, &probe);) {
+        if (!reveal_all && paths.size > 0 && !kc_text_after(probe.path.data, KC_FIXED_TOOLKIT))
+            break;
+        kc_put(&paths, KC_TAG_PATH, probe.path);
+        if (!reveal_all && !files->toolkit)
+            break;
     }
+    int rc = kc_buffer_check(&paths);
+    return rc < 0 ? rc : kc_client_files_stat(files, kc_buffer_span(&paths), reveal_all);
+}
 
-    struct identity identity = {sighting->stamp.device, sighting->stamp.inode, sighting->digest};
-    struct file *file = kc_map_get(&numbering->files, KC_SPAN_OF(identity));
-    if (!file) {
-        file = malloc(sizeof(*file));
-        if (file)
-            *file = (struct file){identity, (uint32_t)numbering->files.count};
-        if (!file || kc_map_put(&numbering->files, KC_SPAN_OF(file->identity), file) < 0) {
-            free(file);
-            return kc_fail_memory();
-        }
+int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct kc_span trace,
+                    bool reveal_all)
+{
+    struct kc_probe *probe = &matcher->probe;
+    for (struct kc_span rest = kc_span_skip(trace, matcher->cursor); kc_trace_next(&rest, probe);) {
+        const struct kc_file_info *info = kc_client_files_get(&query->files, probe->path);
+        if (!info)
+            return ask_for(&query->files, kc_span_skip(trace, matcher->cursor), reveal_all);
+        matcher->found_state = info->stamp.state;
+
+        /* No compile has read such a file, and hashing it could take hours. */
+        if (query->spec.kind == KC_SPEC_NVRTC && info->stamp.size > KC_MAX_HEADER_BYTES)
+            return KC_STEP_MISS;
+        /* Only an attempt tells that a file cannot be read. */
+        if (!info->complete &&
+            (probe->finding.state == KC_FILE_REGULAR || probe->finding.state == KC_FILE_UNREADABLE))
+            return kc_client_files_read(&query->files, probe->path, false);
+        if (info->stamp.state != probe->finding.state)
+            return KC_STEP_MISS;
+
+        struct kc_finding finding;
+        int rc = kc_numbering_find(&matcher->numbering, info, &finding);
+        if (rc < 0)
+            return rc;
+        if (memcmp(&finding, &probe->finding, sizeof(finding)) != 0)
+            return KC_STEP_MISS;
+        matcher->cursor = trace.size - rest.size;
     }
-    *out = (struct kc_finding){KC_FILE_REGULAR, file->number, sighting->digest};
-    return 0;
+    return KC_STEP_DONE;
 }

@@ -1,16 +1,24 @@
-/* Turns sightings into the findings of a trace, numbering the files in the order of appearance. */
+/* Comparing the client's files with a trace, probe by probe. */
 #pragma once
 
-#include "daemon/cache/trace.h"
-#include "daemon/lookup/client_files.h"
+#include "daemon/lookup/numbering.h"
+#include "daemon/lookup/query.h"
 
 /* Zeroed is the start of a trace. */
-struct kc_numbering {
-    struct kc_map files;
+struct kc_matcher {
+    size_t cursor; /* how much of the trace has matched */
+    struct kc_numbering numbering;
+
+    struct kc_probe probe; /* the first that differs */
+    uint32_t found_state;  /* of what is there instead */
 };
 
-void kc_numbering_deinit(struct kc_numbering *numbering);
+/* Zeroes it. */
+void kc_matcher_deinit(struct kc_matcher *matcher);
 
-/* The sighting must be complete. */
-int kc_numbering_find(struct kc_numbering *numbering, const struct kc_sighting *sighting,
-                      struct kc_finding *out);
+/*
+ * A step: DONE if the trace matches as far as it goes, and MISS if a file differs. Unless
+ * `reveal_all`, the client is shown a probe only once it has proved all that come before.
+ */
+int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct kc_span trace,
+                    bool reveal_all);

@@ -1,75 +1,89 @@
-/* No entry matches. The daemon builds one if it has the compiler, and else the client does. */
-#include "common/base/error.h"
-#include "daemon/lookup/steps.h"
+#include "daemon/lookup/miss.h"
 
-/* The same NVRTC may lie elsewhere, or have been installed since the last survey. */
-static struct kc_toolchain *find_toolchain(struct kc_lookup *lookup)
+#include "daemon/lookup/lease.h"
+#include "daemon/lookup/worker_build.h"
+
+/* The same NVRTC may lie elsewhere, or have been installed since the last scan. */
+static struct kc_toolchain *find_toolchain(struct kc_query *query)
 {
-    if (lookup->toolchain && lookup->toolchain->state != KC_TOOLCHAIN_RETIRED)
-        return lookup->toolchain;
-    return kc_registry_find(lookup->builds->registry, &lookup->fingerprint);
+    if (query->toolchain && query->toolchain->state != KC_TOOLCHAIN_RETIRED)
+        return query->toolchain;
+    return kc_registry_find(&query->services->registry, &query->fingerprint);
 }
 
-/* Whether to wait for the cluster tier, which may have an entry or know of a build under way. */
-static bool awaits_tier(struct kc_lookup *lookup, int64_t owner)
+/* A step: DONE if the query then has a toolchain that is loaded, and MISS if the client must build.
+ */
+static int load_toolchain(struct kc_query *query)
 {
-    struct kc_question question = {lookup->family, lookup->peer->user->uid, owner,
-                                   lookup->explaining};
-    return lookup->builds->tier &&
-           kc_tier_consult(lookup->builds->tier, &lookup->inquiry, &question);
-}
-
-static int build_by_client(struct kc_lookup *lookup)
-{
-    const struct kc_user *user = lookup->peer->user;
-    if (awaits_tier(lookup, kc_user_is_trusted_publisher(user) ? KC_EVERYONE : user->uid))
-        return kc_lookup_wait(lookup, &lookup->family->waiters);
-    return kc_lookup_grant_lease(lookup);
-}
-
-static int build_with_nvrtc(struct kc_lookup *lookup)
-{
-    struct kc_toolchain *toolchain = find_toolchain(lookup);
-    if (!toolchain && !lookup->has_own_nvrtc) {
-        lookup->retry = true;
+    struct kc_toolchain *toolchain = find_toolchain(query);
+    if (!toolchain && !query->has_own_nvrtc) {
+        query->transient = true;
         return kc_fail(KC_ETOOLCHAIN, "the daemon's NVRTC keeps changing");
     }
-    if (!toolchain && !lookup->surveyed) {
-        lookup->surveyed = true;
-        return kc_registry_survey(lookup->builds->registry, &lookup->waiter);
-    }
+    if (!toolchain && !query->scanned)
+        return kc_query_scan(query);
     if (toolchain && toolchain->state == KC_TOOLCHAIN_UNTRIED)
         kc_toolchain_try(toolchain);
     if (toolchain && toolchain->state == KC_TOOLCHAIN_UNTRIED)
-        return kc_lookup_wait(lookup, &toolchain->waiters);
-    if (!toolchain || (toolchain->state == KC_TOOLCHAIN_BROKEN && lookup->has_own_nvrtc))
-        return build_by_client(lookup);
+        return kc_query_wait(query, &toolchain->waiters);
+    if (!toolchain || (toolchain->state == KC_TOOLCHAIN_BROKEN && query->has_own_nvrtc))
+        return KC_STEP_MISS;
     if (toolchain->state == KC_TOOLCHAIN_BROKEN)
         return kc_fail(KC_ETOOLCHAIN, "%s", toolchain->trouble);
 
-    if (toolchain != lookup->toolchain && lookup->witness.toolkit) {
-        lookup->retry = true; /* its headers were looked at in the old place */
+    if (toolchain != query->toolchain && query->files.toolkit) {
+        query->transient = true; /* the old one's headers were matched */
         return kc_fail(KC_ETOOLCHAIN, "the daemon's NVRTC keeps changing");
     }
     kc_toolchain_ref(toolchain);
-    kc_toolchain_unref(lookup->toolchain);
-    lookup->toolchain = toolchain;
-    if (awaits_tier(lookup, KC_EVERYONE))
-        return kc_lookup_wait(lookup, &lookup->family->waiters);
-    int rc = kc_toolchain_check_arch(toolchain, lookup->spec.arch.number);
-    return rc < 0 ? rc : kc_lookup_enqueue(lookup);
+    kc_toolchain_unref(query->toolchain);
+    query->toolchain = toolchain;
+    return KC_STEP_DONE;
 }
 
-int kc_lookup_miss(struct kc_lookup *lookup)
+/* Whether to wait for the cluster tier, which may have an entry or know of a build under way. */
+static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t owner)
 {
-    /* Another lookup may have begun the build while this one waited here. */
-    if (kc_lookup_next_candidate(lookup))
-        return kc_lookup_go(lookup, KC_LOOKUP_SEARCHING);
-    if (lookup->explaining && awaits_tier(lookup, KC_EVERYONE))
-        return kc_lookup_wait(lookup, &lookup->family->waiters);
-    if (lookup->explaining)
-        return kc_explanation_give(lookup);
-    if (lookup->no_build)
+    struct kc_remote_question question = {query->family, query->peer->user->uid, owner,
+                                          query->explaining};
+    return query->services->tier &&
+           kc_remote_lookup_ask(query->services->tier, &miss->remote, &question);
+}
+
+static int explain(struct kc_miss *miss, struct kc_query *query, const char *mismatch)
+{
+    if (awaits_tier(miss, query, KC_EVERYONE))
+        return kc_query_wait(query, &query->family->waiters);
+    if (!*mismatch && !miss->explanation && !(miss->explanation = kc_explanation_ask(query)))
+        return kc_fail_memory();
+    const char *reason = *mismatch ? mismatch : kc_explanation_reason(miss->explanation);
+    return reason ? kc_fail(KC_ENOENT, "%s", reason) : KC_STEP_WAIT;
+}
+
+int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *mismatch,
+                 struct kc_builder **out)
+{
+    if (query->explaining)
+        return explain(miss, query, mismatch);
+    if (query->no_build)
         return kc_fail(KC_ENOENT, "it is not in the cache");
-    return lookup->spec.kind == KC_SPEC_NVRTC ? build_with_nvrtc(lookup) : build_by_client(lookup);
+    int rc = query->spec.kind == KC_SPEC_NVRTC ? load_toolchain(query) : KC_STEP_MISS;
+    if (rc <= KC_STEP_WAIT)
+        return rc;
+
+    bool by_client = rc == KC_STEP_MISS;
+    if (awaits_tier(miss, query,
+                    by_client ? kc_user_publishes_for(query->peer->user) : KC_EVERYONE))
+        return kc_query_wait(query, &query->family->waiters);
+    if (by_client)
+        rc = kc_lease_start(out, query);
+    else if ((rc = kc_toolchain_check_arch(query->toolchain, query->spec.arch.number)) == 0)
+        rc = kc_worker_build_start(out, query);
+    return rc < 0 ? rc : KC_STEP_DONE;
+}
+
+void kc_miss_deinit(struct kc_miss *miss)
+{
+    kc_explanation_free(miss->explanation);
+    kc_remote_lookup_leave(miss->remote);
 }

@@ -1,132 +1,102 @@
-/*
- * Starting a compile from a precompiled header. Its trace is matched like an entry's, and becomes
- * the start of the new one. Whatever goes wrong after that, a plain compile has the last word.
- */
-#include "common/base/error.h"
+#include "daemon/lookup/pch_use.h"
+
 #include "daemon/base/log.h"
-#include "daemon/lookup/steps.h"
-#include "daemon/nvrtc/precompile.h"
 #include "daemon/nvrtc/prelude.h"
 
-void kc_head_start_plan(struct kc_lookup *lookup)
+void kc_pch_use_init(struct kc_pch_use *use, const struct kc_query *query)
 {
-    struct kc_head_start *start = &lookup->head_start;
-    const struct kc_config *config = lookup->builds->config;
-    if (lookup->plain || config->build_pch_memory == 0 ||
-        !kc_get_number(kc_buffer_span(&lookup->toolchain->ready), KC_TAG_PCH))
+    *use = (struct kc_pch_use){0};
+    if (query->no_pch || query->services->config->build_pch_memory == 0 ||
+        !kc_get_number(kc_buffer_span(&query->toolchain->ready), KC_TAG_PCH))
         return;
-    if (kc_prelude_spec(&start->prelude, &lookup->spec))
-        start->key = kc_shelf_key(lookup->peer->user, lookup->toolchain, lookup->toolkit_folders,
-                                  kc_buffer_span(&start->prelude));
+    if (kc_prelude_spec(&use->prelude, &query->spec))
+        use->key = kc_pch_key(query->peer->user, query->toolchain, query->toolkit_folders,
+                              kc_buffer_span(&use->prelude));
     else
-        kc_buffer_deinit(&start->prelude);
+        kc_buffer_deinit(&use->prelude);
 }
 
-void kc_head_start_deinit(struct kc_head_start *start)
+void kc_pch_use_deinit(struct kc_pch_use *use)
 {
-    struct kc_precompile *precompile = start->precompile;
-    kc_buffer_deinit(&start->prelude);
-    *start = (struct kc_head_start){0};
-    kc_precompile_cancel(precompile);
+    kc_buffer_deinit(&use->prelude);
+    kc_matcher_deinit(&use->matcher);
+    kc_precompile_cancel(KC_TAKE(use->precompile));
 }
 
-static int start_worker(struct kc_lookup *lookup, const struct kc_pch_order *pch)
+static int start_precompiling(struct kc_pch_use *use, struct kc_query *query)
 {
-    lookup->head_start.in_use = pch != NULL;
-    lookup->fetching = false;
-    lookup->stalled_ms = 0;
-    return kc_compile_start(&lookup->compile, lookup->toolchain, lookup->builds->config,
-                            lookup->spec.fields, lookup->toolkit_folders, pch, &lookup->waiter);
+    use->precompile =
+        kc_precompile_new(&query->services->precompiler, query->peer->user, query->toolchain,
+                          query->toolkit_folders, &use->key, &use->prelude);
+    return KC_STEP_MISS;
 }
 
-static void forget_comparison(struct kc_lookup *lookup)
+static int adopt_trace(struct kc_pch_use *use, struct kc_pending_entry *pending,
+                       struct kc_span trace)
 {
-    kc_numbering_deinit(&lookup->numbering);
-    lookup->cursor = 0;
+    kc_buffer_append(&pending->entry->trace, trace);
+    pending->probes = kc_fields_count(trace, KC_TAG_PROBE);
+    pending->numbering = use->matcher.numbering;
+    use->matcher.numbering = (struct kc_numbering){0};
+    use->in_use = true;
+    int rc = kc_buffer_check(&pending->entry->trace);
+    return rc < 0 ? rc : KC_STEP_DONE;
 }
 
-static int start_plain(struct kc_lookup *lookup, bool precompiles)
+int kc_pch_use_choose(struct kc_pch_use *use, struct kc_query *query,
+                      struct kc_pending_entry *pending, struct kc_pch_job *out)
 {
-    forget_comparison(lookup);
-    struct kc_head_start *start = &lookup->head_start;
-    if (precompiles)
-        start->precompile =
-            kc_precompile_new(lookup->builds, lookup->peer->user, lookup->toolchain,
-                              lookup->toolkit_folders, &start->key, &start->prelude);
-    int rc = start_worker(lookup, NULL);
-    return rc < 0 ? rc : kc_lookup_go(lookup, KC_LOOKUP_COMPILING);
-}
-
-static int start_from(struct kc_lookup *lookup, const struct kc_pch *pch)
-{
-    struct kc_span trace = kc_buffer_span(&pch->trace);
-    kc_buffer_append(&lookup->entry->trace, trace);
-    lookup->probes = kc_fields_count(trace, KC_TAG_PROBE);
-    lookup->peer->user->unused_pchs = 0;
-    struct kc_pch_order order = {.fd = pch->fd, .description = kc_blob_span(pch->description)};
-    int rc = kc_buffer_check(&lookup->entry->trace);
-    if (rc == 0)
-        rc = start_worker(lookup, &order);
-    return rc < 0 ? rc : kc_lookup_go(lookup, KC_LOOKUP_COMPILING);
-}
-
-int kc_lookup_prepare(struct kc_lookup *lookup)
-{
-    struct kc_builds *builds = lookup->builds;
-    struct kc_head_start *start = &lookup->head_start;
-    if (start->prelude.size == 0 || !kc_precompile_has_room(builds->config))
-        return start_plain(lookup, false);
-    struct kc_list *waiters = kc_precompile_want(builds, &start->key, lookup->background);
+    struct kc_precompiler *precompiler = &query->services->precompiler;
+    if (use->prelude.size == 0 || !kc_precompile_has_room(precompiler->config))
+        return KC_STEP_MISS;
+    struct kc_list *waiters = kc_precompiler_want(precompiler, &use->key, query->background);
     if (waiters)
-        return kc_lookup_wait(lookup, waiters);
+        return kc_query_wait(query, waiters);
 
-    const struct kc_pch *pch = kc_shelf_find(&builds->shelf, &start->key, lookup->toolchain);
+    const struct kc_pch *pch = kc_pch_cache_find(&precompiler->cache, &use->key, query->toolchain);
     if (!pch)
-        return start_plain(lookup, true);
-    if (start->serial != pch->serial)
-        forget_comparison(lookup);
-    start->serial = pch->serial;
+        return start_precompiling(use, query);
+    if (use->serial != pch->serial)
+        kc_matcher_deinit(&use->matcher);
+    use->serial = pch->serial;
 
     /* It is this user's own, so the client may see all of its trace. */
-    struct kc_comparison comparison;
-    int rc = kc_lookup_compare(lookup, kc_buffer_span(&pch->trace), true, &comparison);
-    if (rc < 0 || comparison.verdict == KC_TRACE_OPEN)
-        return rc;
-    if (comparison.verdict == KC_TRACE_DIFFERS)
-        return start_plain(lookup, true);
-    return pch->fd < 0 ? start_plain(lookup, false) : start_from(lookup, pch);
+    int rc = kc_matcher_step(&use->matcher, query, kc_buffer_span(&pch->trace), true);
+    if (rc != KC_STEP_DONE)
+        return rc == KC_STEP_MISS ? start_precompiling(use, query) : rc;
+    if (pch->fd < 0)
+        return KC_STEP_MISS;
+    query->peer->user->unused_pchs = 0;
+    *out = (struct kc_pch_job){.fd = pch->fd, .description = kc_blob_span(pch->description)};
+    return adopt_trace(use, pending, kc_buffer_span(&pch->trace));
 }
 
-int kc_head_start_retreat(struct kc_lookup *lookup)
+void kc_pch_use_fall_back(struct kc_pch_use *use, const struct kc_pending_entry *pending)
 {
     kc_log(LOG_DEBUG, "compiling again without the precompiled header");
-    kc_compile_deinit(&lookup->compile);
-    lookup->head_start.unconfirmed = lookup->entry->trace.size;
-    return start_worker(lookup, NULL);
+    use->in_use = false;
+    use->unconfirmed = pending->entry->trace.size;
 }
 
-bool kc_head_start_covers(const struct kc_lookup *lookup)
+bool kc_pch_use_covers(const struct kc_pch_use *use, struct kc_span read)
 {
-    return lookup->head_start.unconfirmed > 0 ||
-           (lookup->head_start.in_use &&
-            kc_get_number(kc_blob_span(lookup->compile.wanted), KC_TAG_PCH));
+    return use->unconfirmed > 0 || (use->in_use && kc_get_number(read, KC_TAG_PCH));
 }
 
-bool kc_head_start_confirm(struct kc_lookup *lookup, const struct kc_sighting *sighting,
-                           struct kc_finding *out)
+bool kc_pch_use_confirm(struct kc_pch_use *use, struct kc_pending_entry *pending,
+                        const struct kc_file_info *info, struct kc_finding *out)
 {
-    struct kc_head_start *start = &lookup->head_start;
-    struct kc_span rest = kc_buffer_span(&lookup->entry->trace);
+    struct kc_span rest = kc_buffer_span(&pending->entry->trace);
     struct kc_probe probe;
     bool found = false;
-    if (start->in_use) {
+    if (use->in_use) {
         while (!found && kc_trace_next(&rest, &probe))
-            found = kc_span_equal(probe.path, sighting->path);
+            found = kc_span_equal(probe.path, info->path);
     } else {
-        rest = kc_span_skip(rest, rest.size - start->unconfirmed);
-        found = kc_trace_next(&rest, &probe) && kc_span_equal(probe.path, sighting->path);
-        start->unconfirmed = rest.size;
+        rest = kc_span_skip(rest, rest.size - use->unconfirmed);
+        found = kc_trace_next(&rest, &probe) && kc_span_equal(probe.path, info->path);
+        use->unconfirmed = rest.size;
     }
-    return found && kc_numbering_find(&lookup->numbering, sighting, out) == 0 &&
+    return found && kc_numbering_find(&pending->numbering, info, out) == 0 &&
            memcmp(out, &probe.finding, sizeof(*out)) == 0;
 }

@@ -1,90 +1,71 @@
-/* The entry that a lookup builds. Others follow its trace as it grows. */
-#include "common/base/error.h"
-#include "daemon/cache/transfer.h"
-#include "daemon/lookup/steps.h"
+#include "daemon/lookup/pending_entry.h"
 
-int kc_draft_begin(struct kc_lookup *lookup, int64_t owner)
+#include "daemon/cache/transfer.h"
+
+int kc_pending_entry_init(struct kc_pending_entry *pending, const struct kc_query *query,
+                          int64_t owner)
 {
-    struct kc_record record = {.request = lookup->family->request, .owner = owner};
-    kc_lookup_label_toolchain(lookup, record.toolchain);
+    struct kc_record record = {.request = query->request, .owner = owner};
+    kc_query_label_toolchain(query, record.toolchain);
     struct kc_entry *entry = kc_entry_new(&record);
     if (!entry)
         return kc_fail_memory();
-    entry->builder.uid = lookup->peer->user->uid;
-    entry->builder.pid = lookup->peer->pid;
-    entry->builder.background = lookup->background;
-    kc_family_add(lookup->family, entry);
-    lookup->entry = entry;
-    lookup->building = true;
+    entry->builder.uid = query->peer->user->uid;
+    entry->builder.pid = query->peer->pid;
+    entry->builder.background = query->background;
+    kc_family_add(query->family, entry);
+    *pending = (struct kc_pending_entry){.family = kc_family_retain(query->family),
+                                         .entry = entry,
+                                         .started_ms = kc_query_now_ms(query)};
     return 0;
 }
 
-int kc_draft_record(struct kc_lookup *lookup, const struct kc_sighting *sighting,
-                    struct kc_finding *out)
+void kc_pending_entry_deinit(struct kc_pending_entry *pending)
 {
-    if (++lookup->probes > KC_MAX_PROBES)
+    if (pending->entry->state == KC_ENTRY_BUILDING && !pending->entry->saving) {
+        kc_family_remove(pending->entry, KC_ENTRY_GONE);
+        kc_waiters_wake(&pending->family->waiters);
+    }
+    kc_numbering_deinit(&pending->numbering);
+    kc_entry_unref(pending->entry);
+    kc_family_release(pending->family);
+}
+
+int kc_pending_entry_add(struct kc_pending_entry *pending, const struct kc_file_info *info,
+                         struct kc_finding *out)
+{
+    if (++pending->probes > KC_MAX_PROBES)
         return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
                        KC_MAX_PROBES);
-    if (lookup->entry->trace.size > KC_MAX_TRACE_BYTES)
+    if (pending->entry->trace.size > KC_MAX_TRACE_BYTES)
         return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %zu MiB",
                        KC_MAX_TRACE_BYTES >> 20);
-    struct kc_probe probe = {.path = sighting->path};
-    int rc = kc_numbering_find(&lookup->numbering, sighting, &probe.finding);
+    int rc = kc_numbering_find(&pending->numbering, info, out);
     if (rc < 0)
         return rc;
-    kc_trace_append(&lookup->entry->trace, &probe);
-    *out = probe.finding;
-    return kc_buffer_check(&lookup->entry->trace);
+    kc_trace_append(&pending->entry->trace, &(struct kc_probe){*out, info->path});
+    return kc_buffer_check(&pending->entry->trace);
 }
 
-static void free_slot(struct kc_lookup *lookup)
+int kc_pending_entry_finish(struct kc_pending_entry *pending, const struct kc_query *query,
+                            struct kc_blob *message, struct kc_span artifact, uint64_t cost_ms)
 {
-    kc_compile_deinit(&lookup->compile);
-    kc_head_start_deinit(&lookup->head_start);
-    kc_scheduler_leave(&lookup->builds->scheduler, &lookup->slot);
-}
-
-int kc_draft_finish(struct kc_lookup *lookup, struct kc_blob *artifact, uint64_t cost_ms)
-{
-    lookup->entry->record.cost_ms = cost_ms;
-    int rc = kc_spec_check_artifact(&lookup->spec, kc_blob_span(artifact));
+    pending->entry->record.cost_ms = cost_ms;
+    int rc = kc_spec_check_artifact(&query->spec, artifact);
     if (rc == 0)
-        rc = kc_transfer_save(lookup->family, lookup->entry, artifact, lookup->peer->user,
-                              lookup->spec.name, lookup->spec.arch.name);
-    if (rc < 0)
-        return kc_draft_fail(lookup, rc, kc_error_message());
-    kc_explanation_record(lookup, cost_ms, false);
-    lookup->building = false;
-    lookup->outcome = KC_OUTCOME_COMPILED;
-    free_slot(lookup);
-    return kc_lookup_go(lookup, KC_LOOKUP_DELIVERING);
+        rc = kc_transfer_save(pending->family, pending->entry, message, artifact, query->peer->user,
+                              query->spec.name, query->spec.arch.name);
+    return rc < 0 ? kc_pending_entry_fail(pending, query, rc) : KC_STEP_DONE;
 }
 
 /* A failure reaches those who wait now, and is not kept. */
-int kc_draft_fail(struct kc_lookup *lookup, int rc, const char *text)
+int kc_pending_entry_fail(struct kc_pending_entry *pending, const struct kc_query *query, int rc)
 {
-    struct kc_entry *entry = lookup->entry;
+    struct kc_entry *entry = pending->entry;
     entry->failure = rc;
-    entry->failure_text = strdup(text);
-    kc_explanation_record(lookup, uv_now(lookup->builds->loop) - lookup->state_ms, true);
-    lookup->building = false;
+    entry->failure_text = strdup(kc_error_text(rc));
+    entry->record.cost_ms = kc_query_now_ms(query) - pending->started_ms;
     kc_family_remove(entry, KC_ENTRY_FAILED);
-    kc_waiters_wake(&lookup->family->waiters);
+    kc_waiters_wake(&pending->family->waiters);
     return kc_fail(rc, "%s", entry->failure_text ? entry->failure_text : "");
-}
-
-void kc_lookup_drop_entry(struct kc_lookup *lookup)
-{
-    if (!lookup->entry)
-        return;
-    if (lookup->building) {
-        lookup->building = false;
-        kc_family_remove(lookup->entry, KC_ENTRY_GONE);
-        kc_waiters_wake(&lookup->family->waiters);
-    }
-    free_slot(lookup);
-    kc_entry_unref(KC_TAKE(lookup->entry));
-    kc_numbering_deinit(&lookup->numbering);
-    lookup->witness.confirmed = false;
-    lookup->cursor = lookup->probes = 0;
 }

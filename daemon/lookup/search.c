@@ -1,197 +1,154 @@
-/* Finding the entry whose trace the client's files match, be it stored or still being built. */
+#include "daemon/lookup/search.h"
+
 #include "common/base/error.h"
-#include "daemon/lookup/steps.h"
 
 /* Other users could start one build after another that never serves this lookup. */
-#define MOST_DISAPPOINTMENTS 3
+#define MOST_WASTED_WAITS 3
 
-static bool is_strangers(const struct kc_lookup *lookup, const struct kc_entry *entry)
+enum rank {
+    USELESS,
+    BUILDING,
+    STORED,
+    HELD,
+};
+
+void kc_search_drop_candidate(struct kc_search *search)
 {
-    return entry->builder.uid != lookup->peer->user->uid;
+    kc_entry_unref(KC_TAKE(search->entry));
+    kc_matcher_deinit(&search->matcher);
 }
 
-static bool is_worth_waiting_for(const struct kc_lookup *lookup, const struct kc_entry *entry)
+void kc_search_deinit(struct kc_search *search)
 {
-    if (lookup->explaining)
+    kc_search_drop_candidate(search);
+    kc_buffer_deinit(&search->rejected);
+    kc_buffer_deinit(&search->mismatch);
+}
+
+static bool is_own_build(const struct kc_query *query, const struct kc_entry *entry)
+{
+    return entry->builder.uid == query->peer->user->uid;
+}
+
+static bool is_worth_waiting_for(const struct kc_search *search, const struct kc_query *query,
+                                 const struct kc_entry *entry)
+{
+    if (query->explaining)
         return false;
-    if (!is_strangers(lookup, entry))
-        return !entry->builder.queued || !entry->builder.background || lookup->background;
+    if (is_own_build(query, entry))
+        return !entry->builder.queued || !entry->builder.background || query->background;
     return !entry->builder.queued && !entry->builder.stalled &&
-           lookup->disappointments < MOST_DISAPPOINTMENTS;
+           search->wasted_waits < MOST_WASTED_WAITS;
 }
 
-static bool is_rejected(const struct kc_lookup *lookup, const struct kc_entry *entry)
+static bool is_rejected(const struct kc_search *search, const struct kc_entry *entry)
 {
-    const uint64_t *serials = (const uint64_t *)lookup->rejected.data;
-    for (size_t i = 0; i < lookup->rejected.size / sizeof(*serials); i++)
+    const uint64_t *serials = (const uint64_t *)search->rejected.data;
+    for (size_t i = 0; i < search->rejected.size / sizeof(*serials); i++)
         if (serials[i] == entry->serial)
             return true;
     return false;
 }
 
-/* 0 for an entry that is of no use. */
-static unsigned promise_of(const struct kc_lookup *lookup, const struct kc_entry *entry)
+static enum rank rank_of(const struct kc_search *search, const struct kc_query *query,
+                         const struct kc_entry *entry)
 {
-    uid_t uid = lookup->peer->user->uid;
+    uid_t uid = query->peer->user->uid;
     if ((entry->record.owner != KC_EVERYONE && entry->record.owner != uid) ||
-        entry == lookup->entry || is_rejected(lookup, entry))
-        return 0;
+        is_rejected(search, entry))
+        return USELESS;
     if (entry->state == KC_ENTRY_BUILDING)
-        return is_worth_waiting_for(lookup, entry);
-    return kc_entry_hold(entry, uid) ? 3 : 2;
+        return is_worth_waiting_for(search, query, entry) ? BUILDING : USELESS;
+    return kc_entry_hold(entry, uid) ? HELD : STORED;
 }
 
-struct kc_entry *kc_lookup_next_candidate(const struct kc_lookup *lookup)
+struct kc_entry *kc_search_best(const struct kc_search *search, const struct kc_query *query,
+                                const struct kc_entry *own)
 {
     struct kc_entry *best = NULL;
-    unsigned best_promise = 0;
-    KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link) {
-        unsigned promise = promise_of(lookup, entry);
-        if (promise > best_promise) {
+    enum rank best_rank = USELESS;
+    KC_LIST_EACH (entry, &query->family->entries, struct kc_entry, family_link) {
+        enum rank rank = entry == own ? USELESS : rank_of(search, query, entry);
+        if (rank > best_rank) {
             best = entry;
-            best_promise = promise;
+            best_rank = rank;
         }
     }
     return best;
 }
 
-int kc_lookup_search(struct kc_lookup *lookup)
+int kc_search_pick(struct kc_search *search, struct kc_query *query)
 {
-    kc_lookup_drop_entry(lookup);
-    if (!kc_lookup_has_family(lookup))
-        return kc_lookup_wait(lookup, &lookup->family->waiters);
-    struct kc_entry *entry = kc_lookup_next_candidate(lookup);
+    if (!kc_query_has_family(query))
+        return kc_query_wait(query, &query->family->waiters);
+    struct kc_entry *entry = kc_search_best(search, query, NULL);
     if (!entry)
-        return kc_lookup_go(lookup, KC_LOOKUP_MISSED);
+        return KC_STEP_MISS;
 
-    lookup->entry = kc_entry_ref(entry);
-    lookup->outcome = entry->state == KC_ENTRY_BUILDING ? KC_OUTCOME_JOINED
-                      : entry->card                     ? KC_OUTCOME_FETCHED
+    search->entry = kc_entry_ref(entry);
+    search->outcome = entry->state == KC_ENTRY_BUILDING ? KC_OUTCOME_JOINED
+                      : entry->remote_header            ? KC_OUTCOME_FETCHED
                                                         : KC_OUTCOME_HIT;
-    const struct kc_receipt *receipt = kc_receipts_find(entry->receipts, lookup->peer->user->uid);
-    bool confirming =
-        receipt && lookup->rejected.size == 0 && kc_witness_confirm(&lookup->witness, receipt);
-    return kc_lookup_go(lookup, confirming ? KC_LOOKUP_CONFIRMING : KC_LOOKUP_MATCHING);
+    const struct kc_receipt *receipt = kc_receipts_find(entry->receipts, query->peer->user->uid);
+    if (receipt && search->rejected.size == 0)
+        kc_client_files_check_receipt(&query->files, receipt);
+    return KC_STEP_DONE;
 }
 
-int kc_lookup_confirm(struct kc_lookup *lookup)
+static int reject(struct kc_search *search, const struct kc_query *query)
 {
-    return kc_lookup_go(lookup,
-                        lookup->witness.confirmed ? KC_LOOKUP_DELIVERING : KC_LOOKUP_MATCHING);
-}
-
-static int reject(struct kc_lookup *lookup)
-{
-    lookup->disappointments +=
-        lookup->outcome == KC_OUTCOME_JOINED && is_strangers(lookup, lookup->entry);
-    kc_buffer_append(&lookup->rejected, KC_SPAN_OF(lookup->entry->serial));
-    int rc = kc_buffer_check(&lookup->rejected);
-    return rc < 0 ? rc : kc_lookup_go(lookup, KC_LOOKUP_SEARCHING);
+    search->wasted_waits +=
+        search->outcome == KC_OUTCOME_JOINED && !is_own_build(query, search->entry);
+    kc_buffer_append(&search->rejected, KC_SPAN_OF(search->entry->serial));
+    int rc = kc_buffer_check(&search->rejected);
+    return rc < 0 ? rc : KC_STEP_MISS;
 }
 
 /* The user has proved all of it before, or another process of theirs is proving it now. */
-static bool may_see_whole_trace(const struct kc_lookup *lookup)
+static bool may_see_whole_trace(const struct kc_search *search, const struct kc_query *query)
 {
-    const struct kc_entry *entry = lookup->entry;
-    uid_t uid = lookup->peer->user->uid;
+    const struct kc_entry *entry = search->entry;
+    uid_t uid = query->peer->user->uid;
     return entry->record.owner == uid || kc_entry_hold(entry, uid) ||
-           (lookup->outcome == KC_OUTCOME_JOINED && !is_strangers(lookup, entry));
+           (search->outcome == KC_OUTCOME_JOINED && is_own_build(query, entry));
 }
 
-static int ask_for(struct kc_lookup *lookup, struct kc_span rest, bool whole)
+static void describe_mismatch(struct kc_buffer *out, const struct kc_matcher *matcher)
 {
-    /* Of a stranger's trace, look ahead only where the client is not asked. */
-    KC_BUFFER(paths);
-    for (struct kc_probe probe; kc_trace_next(&rest, &probe);) {
-        if (!whole && paths.size > 0 && !kc_text_after(probe.path.data, KC_FIXED_TOOLKIT))
-            break;
-        kc_put(&paths, KC_TAG_PATH, probe.path);
-        if (!whole && !lookup->witness.toolkit)
-            break;
-    }
-    int rc = kc_buffer_check(&paths);
-    return rc < 0 ? rc : kc_witness_ask(&lookup->witness, kc_buffer_span(&paths), whole);
+    kc_buffer_printf(out, "%s %s", matcher->probe.path.data,
+                     matcher->found_state == KC_FILE_ABSENT           ? "is gone"
+                     : matcher->probe.finding.state == KC_FILE_ABSENT ? "appeared"
+                                                                      : "changed");
 }
 
-static int differ(struct kc_comparison *out, const struct kc_probe *probe, uint32_t state)
+/* Only an error in the source or the options is sure to happen to another user too. */
+static int share_failure(struct kc_search *search, const struct kc_query *query)
 {
-    *out = (struct kc_comparison){KC_TRACE_DIFFERS, *probe, state};
-    return 0;
-}
-
-int kc_lookup_compare(struct kc_lookup *lookup, struct kc_span trace, bool whole,
-                      struct kc_comparison *out)
-{
-    out->verdict = KC_TRACE_OPEN;
-    for (;;) {
-        struct kc_span unmatched = kc_span_skip(trace, lookup->cursor);
-        struct kc_span rest = unmatched;
-        struct kc_probe probe;
-        if (!kc_trace_next(&rest, &probe))
-            break;
-        const struct kc_sighting *sighting = kc_witness_recall(&lookup->witness, probe.path);
-        if (!sighting)
-            return ask_for(lookup, unmatched, whole);
-        /* No compile has read such a file, and hashing it could take hours. */
-        if (lookup->spec.kind == KC_SPEC_NVRTC && sighting->stamp.size > KC_MAX_HEADER_BYTES)
-            return differ(out, &probe, sighting->stamp.state);
-        /* Only an attempt tells that a file cannot be read. */
-        if (!sighting->complete &&
-            (probe.finding.state == KC_FILE_REGULAR || probe.finding.state == KC_FILE_UNREADABLE))
-            return kc_witness_read(&lookup->witness, probe.path, false);
-        if (sighting->stamp.state != probe.finding.state)
-            return differ(out, &probe, sighting->stamp.state);
-
-        struct kc_finding finding;
-        int rc = kc_numbering_find(&lookup->numbering, sighting, &finding);
-        if (rc < 0)
-            return rc;
-        if (memcmp(&finding, &probe.finding, sizeof(finding)) != 0)
-            return differ(out, &probe, finding.state);
-        lookup->cursor = trace.size - rest.size;
-    }
-    out->verdict = KC_TRACE_MATCHES;
-    return 0;
-}
-
-static int note_mismatch(struct kc_lookup *lookup, const struct kc_probe *probe, uint32_t state)
-{
-    if (lookup->mismatch.size == 0 && kc_entry_hold(lookup->entry, lookup->peer->user->uid))
-        kc_buffer_printf(&lookup->mismatch, "%s %s", probe->path.data,
-                         state == KC_FILE_ABSENT                  ? "is gone"
-                         : probe->finding.state == KC_FILE_ABSENT ? "appeared"
-                                                                  : "changed");
-    return reject(lookup);
-}
-
-/* Only a fault of the source itself is sure to befall another user too. */
-static int share_failure(struct kc_lookup *lookup)
-{
-    const struct kc_entry *entry = lookup->entry;
-    if (entry->failure != KC_EBUILD && entry->failure != KC_EINVAL && is_strangers(lookup, entry))
-        return reject(lookup);
+    const struct kc_entry *entry = search->entry;
+    if (entry->failure != KC_EBUILD && entry->failure != KC_EINVAL && !is_own_build(query, entry))
+        return reject(search, query);
     return kc_fail(entry->failure, "%s", entry->failure_text ? entry->failure_text : "");
 }
 
-int kc_lookup_match(struct kc_lookup *lookup)
+int kc_search_match(struct kc_search *search, struct kc_query *query)
 {
-    const struct kc_entry *entry = lookup->entry;
+    const struct kc_entry *entry = search->entry;
+    if (query->files.confirmed)
+        return KC_STEP_DONE;
     if (entry->state == KC_ENTRY_GONE ||
-        (entry->state == KC_ENTRY_BUILDING && !is_worth_waiting_for(lookup, entry)))
-        return reject(lookup);
+        (entry->state == KC_ENTRY_BUILDING && !is_worth_waiting_for(search, query, entry)))
+        return reject(search, query);
 
-    struct kc_comparison comparison;
-    int rc = kc_lookup_compare(lookup, kc_buffer_span(&entry->trace), may_see_whole_trace(lookup),
-                               &comparison);
-    if (rc < 0 || comparison.verdict == KC_TRACE_OPEN)
+    int rc = kc_matcher_step(&search->matcher, query, kc_buffer_span(&entry->trace),
+                             may_see_whole_trace(search, query));
+    if (rc <= KC_STEP_WAIT)
         return rc;
-    if (comparison.verdict == KC_TRACE_DIFFERS)
-        return note_mismatch(lookup, &comparison.probe, comparison.state);
-
-    if (lookup->cursor != entry->trace.size)
-        return reject(lookup);
+    if (rc == KC_STEP_MISS && search->mismatch.size == 0 &&
+        kc_entry_hold(entry, query->peer->user->uid))
+        describe_mismatch(&search->mismatch, &search->matcher);
+    if (rc == KC_STEP_MISS || search->matcher.cursor != entry->trace.size)
+        return reject(search, query);
     if (entry->state == KC_ENTRY_BUILDING)
-        return kc_lookup_wait(lookup, &lookup->family->waiters);
-    return entry->state == KC_ENTRY_FAILED ? share_failure(lookup)
-                                           : kc_lookup_go(lookup, KC_LOOKUP_DELIVERING);
+        return kc_query_wait(query, &query->family->waiters);
+    return entry->state == KC_ENTRY_FAILED ? share_failure(search, query) : KC_STEP_DONE;
 }

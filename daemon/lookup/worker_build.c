@@ -1,120 +1,185 @@
-/* A build by the daemon. It saw every input, so the entry serves everyone who has the same. */
-#include "common/base/clock.h"
-#include "common/base/error.h"
-#include "daemon/lookup/steps.h"
-#include "daemon/nvrtc/precompile.h"
+#include "daemon/lookup/worker_build.h"
+
+#include "daemon/lookup/pch_use.h"
+#include "daemon/nvrtc/compile.h"
 
 #define STALL_MS KC_SECOND_MS
 
-int kc_lookup_enqueue(struct kc_lookup *lookup)
+struct build {
+    struct kc_builder builder;
+    struct kc_scheduler *scheduler;
+    struct kc_slot slot;
+    struct kc_pch_use pch;
+    struct kc_compile compile;
+    bool started;
+
+    bool fetching;       /* the file that the worker wants is on its way */
+    uint64_t asked_ms;   /* since when */
+    uint64_t stalled_ms; /* for how long the client has kept the worker waiting, in all */
+};
+
+#define OF_BUILDER(pointer) KC_CONTAINER(pointer, struct build, builder)
+
+static int start_worker(struct build *build, struct kc_query *query, const struct kc_pch_job *pch)
 {
-    int rc = kc_draft_begin(lookup, KC_EVERYONE);
-    if (rc < 0)
-        return rc;
-    lookup->entry->builder.queued = true;
-    kc_head_start_plan(lookup);
-    kc_scheduler_enqueue(&lookup->builds->scheduler, &lookup->slot, lookup->peer->user,
-                         lookup->background, &lookup->waiter);
-    if (lookup->slot.state == KC_SLOT_QUEUED)
-        kc_precompile_yield(lookup->builds, &lookup->head_start.key);
-    return kc_lookup_go(lookup, KC_LOOKUP_QUEUED);
+    kc_compile_deinit(&build->compile);
+    build->started = true;
+    build->fetching = false;
+    build->stalled_ms = 0;
+    return kc_compile_start(&build->compile, query->toolchain, query->services->config,
+                            query->spec.fields, query->toolkit_folders, pch, &query->waiter);
 }
 
-int kc_lookup_await_slot(struct kc_lookup *lookup)
+static void free_slot(struct build *build)
 {
-    /* One who would not wait behind this user's queue may have got there first. */
-    const struct kc_entry *other = kc_lookup_next_candidate(lookup);
-    if (other && !other->builder.queued)
-        return kc_lookup_go(lookup, KC_LOOKUP_SEARCHING);
-    if (lookup->slot.state == KC_SLOT_QUEUED)
-        return 0;
-
-    lookup->entry->builder.queued = false;
-    lookup->asked_ms = uv_now(lookup->builds->loop);
-    return kc_lookup_go(lookup, KC_LOOKUP_PREPARING);
+    kc_compile_deinit(&build->compile);
+    kc_pch_use_deinit(&build->pch);
+    kc_scheduler_leave(build->scheduler, &build->slot);
 }
 
-/* A file has changed since it went into the trace, which others may be following. */
-static int start_over(struct kc_lookup *lookup)
+/* The precompiled header's trace has proved wrong, and others may have followed it. */
+static int start_over(struct kc_query *query)
 {
-    lookup->plain = true;
-    return kc_lookup_go(lookup, KC_LOOKUP_SEARCHING);
+    query->no_pch = true;
+    return KC_STEP_MISS;
 }
 
 /* The trace gets the digest of the very bytes that the worker gets. */
-static int serve_header(struct kc_lookup *lookup)
+static int serve_header(struct build *build, struct kc_query *query)
 {
-    struct kc_witness *witness = &lookup->witness;
-    struct kc_span path = kc_get(kc_blob_span(lookup->compile.wanted), KC_TAG_PATH);
-    const struct kc_sighting *sighting = kc_witness_recall(witness, path);
+    struct kc_client_files *files = &query->files;
+    struct kc_pending_entry *pending = &build->builder.pending;
+    struct kc_span read = kc_blob_span(build->compile.wanted), path = kc_get(read, KC_TAG_PATH);
+    const struct kc_file_info *info = kc_client_files_get(files, path);
     struct kc_span text = {0};
-    if (sighting && sighting->local)
-        text = kc_toolkit_recall_text(witness->toolkit, path, &sighting->digest);
-    if (!sighting ||
-        (!lookup->fetching && !text.data && sighting->stamp.state == KC_FILE_REGULAR)) {
-        lookup->fetching = true;
-        lookup->asked_ms = uv_now(lookup->builds->loop);
-        return kc_witness_read(witness, path, true);
+    if (info && info->local)
+        text = kc_toolkit_cached_text(files->toolkit, path, &info->digest);
+    if (!info || (!build->fetching && !text.data && info->stamp.state == KC_FILE_REGULAR)) {
+        build->fetching = true;
+        build->asked_ms = kc_query_now_ms(query);
+        return kc_client_files_read(files, path, true);
     }
-    if (lookup->fetching && !sighting->local)
-        lookup->stalled_ms += uv_now(lookup->builds->loop) - lookup->asked_ms;
-    lookup->fetching = false;
+    if (build->fetching && !info->local)
+        build->stalled_ms += kc_query_now_ms(query) - build->asked_ms;
+    build->fetching = false;
 
     struct kc_finding finding;
-    if (kc_head_start_covers(lookup)) {
-        if (!kc_head_start_confirm(lookup, sighting, &finding))
-            return start_over(lookup);
+    if (kc_pch_use_covers(&build->pch, read)) {
+        if (!kc_pch_use_confirm(&build->pch, pending, info, &finding))
+            return start_over(query);
     } else {
-        int rc = kc_draft_record(lookup, sighting, &finding);
+        int rc = kc_pending_entry_add(pending, info, &finding);
         if (rc < 0)
-            return kc_draft_fail(lookup, rc, kc_error_message());
+            return kc_pending_entry_fail(pending, query, rc);
     }
     if (!text.data)
-        text = finding.state == KC_FILE_REGULAR ? kc_buffer_span(&witness->bytes) : KC_SPAN("", 0);
-    kc_compile_serve(&lookup->compile, &finding, text);
-    kc_precompile_feed(lookup->head_start.precompile, &(struct kc_probe){finding, sighting->path},
-                       text);
+        text = finding.state == KC_FILE_REGULAR ? kc_buffer_span(&files->bytes) : KC_SPAN("", 0);
+    kc_compile_serve(&build->compile, &finding, text);
+    kc_precompile_feed(build->pch.precompile, &(struct kc_probe){finding, info->path}, text);
 
-    /* Those whose first headers differ leave at once; later, they catch up at each tick. */
-    if ((lookup->probes & (lookup->probes - 1)) == 0)
-        kc_waiters_wake(&lookup->family->waiters);
-    return 0;
+    /* Waking the waiters at powers of two lets those whose first headers differ leave early. */
+    if ((pending->probes & (pending->probes - 1)) == 0)
+        kc_waiters_wake(&pending->family->waiters);
+    return KC_STEP_WAIT;
 }
 
-int kc_lookup_compile(struct kc_lookup *lookup)
+static int take_failure(struct build *build, struct kc_query *query)
 {
-    struct kc_compile *compile = &lookup->compile;
-    const char *text = compile->failure_text ? compile->failure_text : "";
-    if (compile->lost) {
-        lookup->retry = true;
-        return kc_fail(compile->failure, "%s", text);
+    const struct kc_compile *compile = &build->compile;
+    if (compile->failure == KC_EBUILD)
+        kc_precompile_release(KC_TAKE(build->pch.precompile));
+    if (build->pch.in_use && !compile->lost && compile->failure != KC_ETIMEOUT) {
+        kc_pch_use_fall_back(&build->pch, &build->builder.pending);
+        return start_worker(build, query, NULL);
     }
-    if (compile->artifact || compile->failure == KC_EBUILD)
-        kc_precompile_release(KC_TAKE(lookup->head_start.precompile));
-    if (compile->failure && compile->failure != KC_ETIMEOUT && lookup->head_start.in_use)
-        return kc_head_start_retreat(lookup);
-    if (compile->failure)
-        return kc_draft_fail(lookup, compile->failure, text);
-    if (compile->artifact && lookup->head_start.unconfirmed > 0)
-        return start_over(lookup);
-    if (compile->artifact) {
-        lookup->peer->user->counters.pch_used += lookup->head_start.in_use;
-        /* What a slow client added is no part of the cost to build again. */
-        uint64_t elapsed_ms = uv_now(lookup->builds->loop) - compile->started_ms;
-        return kc_draft_finish(lookup, compile->artifact, elapsed_ms - lookup->stalled_ms);
-    }
-    return compile->wanted ? serve_header(lookup) : 0;
+    int rc = kc_fail(compile->failure, "%s", compile->failure_text ? compile->failure_text : "");
+    query->transient = compile->lost;
+    return compile->lost ? rc : kc_pending_entry_fail(&build->builder.pending, query, rc);
 }
 
-void kc_lookup_check_build(struct kc_lookup *lookup)
+static int take_artifact(struct build *build, struct kc_query *query)
 {
-    kc_compile_tick(&lookup->compile);
-    uint64_t stalled_ms = lookup->stalled_ms;
-    if (lookup->witness.question)
-        stalled_ms += uv_now(lookup->builds->loop) - lookup->asked_ms;
+    kc_precompile_release(KC_TAKE(build->pch.precompile));
+    if (build->pch.unconfirmed > 0)
+        return start_over(query);
+    query->peer->user->counters.pch_used += build->pch.in_use;
+
+    /* What a slow client added is no part of the cost to build again. */
+    uint64_t cost_ms = kc_query_now_ms(query) - build->compile.started_ms - build->stalled_ms;
+    struct kc_blob *artifact = build->compile.artifact;
+    int rc = kc_pending_entry_finish(&build->builder.pending, query, artifact,
+                                     kc_blob_span(artifact), cost_ms);
+    if (rc == KC_STEP_DONE)
+        free_slot(build);
+    return rc;
+}
+
+static int prepare(struct build *build, struct kc_query *query)
+{
+    struct kc_pending_entry *pending = &build->builder.pending;
+    if (pending->entry->builder.queued) {
+        pending->entry->builder.queued = false;
+        pending->started_ms = build->asked_ms = kc_query_now_ms(query);
+        build->builder.status = "building";
+    }
+    struct kc_pch_job pch;
+    int rc = kc_pch_use_choose(&build->pch, query, pending, &pch);
+    return rc <= KC_STEP_WAIT ? rc : start_worker(build, query, rc == KC_STEP_DONE ? &pch : NULL);
+}
+
+static int step(struct kc_builder *builder, struct kc_query *query)
+{
+    struct build *build = OF_BUILDER(builder);
+    if (build->slot.state == KC_SLOT_QUEUED)
+        return KC_STEP_WAIT;
+    if (!build->started)
+        return prepare(build, query);
+    if (build->compile.failure)
+        return take_failure(build, query);
+    if (build->compile.artifact)
+        return take_artifact(build, query);
+    return build->compile.wanted ? serve_header(build, query) : KC_STEP_WAIT;
+}
+
+/* A worker that waits long for its client gives up its slot, and other users stop waiting for it.
+ */
+static void tick(struct kc_builder *builder, const struct kc_query *query)
+{
+    struct build *build = OF_BUILDER(builder);
+    kc_compile_tick(&build->compile);
+    uint64_t stalled_ms = build->stalled_ms;
+    if (query->files.question)
+        stalled_ms += kc_query_now_ms(query) - build->asked_ms;
     if (stalled_ms > STALL_MS) {
-        lookup->entry->builder.stalled = true;
-        kc_precompile_cancel(KC_TAKE(lookup->head_start.precompile));
-        kc_scheduler_stall(&lookup->builds->scheduler, &lookup->slot);
+        builder->pending.entry->builder.stalled = true;
+        kc_precompile_cancel(KC_TAKE(build->pch.precompile));
+        kc_scheduler_stall(build->scheduler, &build->slot);
     }
+}
+
+static void free_build(struct kc_builder *builder)
+{
+    free_slot(OF_BUILDER(builder));
+    free(OF_BUILDER(builder));
+}
+
+int kc_worker_build_start(struct kc_builder **out, struct kc_query *query)
+{
+    static const struct kc_builder_type type = {step, tick, free_build};
+    KC_CLEANUP(kc_freep) struct build *build = malloc(sizeof(*build));
+    if (!build)
+        return kc_fail_memory();
+    *build = (struct build){.builder = {.type = &type, .status = "queued"},
+                            .scheduler = &query->services->scheduler};
+    int rc = kc_pending_entry_init(&build->builder.pending, query, KC_EVERYONE);
+    if (rc < 0)
+        return rc;
+    build->builder.pending.entry->builder.queued = true;
+    kc_pch_use_init(&build->pch, query);
+    kc_scheduler_enqueue(build->scheduler, &build->slot, query->peer->user, query->background,
+                         &query->waiter);
+    if (build->slot.state == KC_SLOT_QUEUED)
+        kc_precompiler_yield(&query->services->precompiler, &build->pch.key);
+    *out = &KC_TAKE(build)->builder;
+    return 0;
 }

@@ -35,10 +35,10 @@ static void worker_died(struct kc_worker *worker, int status)
     struct kc_compile *compile = KC_CONTAINER(worker, struct kc_compile, worker);
     compile->lost = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     fail(compile, kc_worker_exit_error(status, compile->memory_bytes));
-    compile->waiter->wake(compile->waiter);
+    kc_waiter_wake(compile->waiter);
 }
 
-/* A worker runs the user's source, so it is believed no more than a client. */
+/* A worker runs the user's source, so it is trusted no more than a client. */
 static int worker_message(void *context, enum kc_message_type type, struct kc_blob *body)
 {
     struct kc_compile *compile = context;
@@ -54,7 +54,7 @@ static int worker_message(void *context, enum kc_message_type type, struct kc_bl
     } else {
         fail(compile, kc_fail(KC_ECRASH, "the compiler's worker sent a malformed message"));
     }
-    compile->waiter->wake(compile->waiter);
+    kc_waiter_wake(compile->waiter);
     return 0;
 }
 
@@ -69,12 +69,12 @@ static void worker_broken(void *context, int rc)
         kc_error_set("the compiler's output is past the limit of %s (build.max_output)",
                      kc_format_bytes(compile->output_bytes).text);
     fail(compile, rc);
-    compile->waiter->wake(compile->waiter);
+    kc_waiter_wake(compile->waiter);
 }
 
 int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
                      const struct kc_config *config, struct kc_span spec, uint64_t toolkit_folders,
-                     const struct kc_pch_order *pch, struct kc_waiter *waiter)
+                     const struct kc_pch_job *pch, struct kc_waiter *waiter)
 {
     static const struct kc_channel_handlers handlers = {worker_message, worker_broken};
     *compile = (struct kc_compile){.worker.died = worker_died,
@@ -93,13 +93,13 @@ int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
         return rc;
     kc_channel_limit(compile->channel, compile->output_bytes);
 
-    KC_BUFFER(order);
-    kc_put(&order, KC_TAG_SPEC, spec);
-    kc_put_number(&order, KC_TAG_FOLDER_COUNT, toolkit_folders);
+    KC_BUFFER(message);
+    kc_put(&message, KC_TAG_SPEC, spec);
+    kc_put_number(&message, KC_TAG_FOLDER_COUNT, toolkit_folders);
     if (pch)
-        kc_put(&order, KC_TAG_PCH, pch->description);
-    kc_channel_send(compile->channel, KC_MSG_COMPILE, &order, NULL);
-    return kc_buffer_check(&order);
+        kc_put(&message, KC_TAG_PCH, pch->description);
+    kc_channel_send(compile->channel, KC_MSG_COMPILE, &message, NULL);
+    return kc_buffer_check(&message);
 }
 
 void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *finding,

@@ -1,4 +1,4 @@
-/* The daemon's end of one worker: it passes on the worker's wishes, and holds it to its limits. */
+/* The daemon's end of one worker: it passes on the worker's reads, and holds it to its limits. */
 #pragma once
 
 #include "common/cuda/spec.h"
@@ -24,7 +24,7 @@ struct kc_compile {
 /* `pch` may be NULL. */
 int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
                      const struct kc_config *config, struct kc_span spec, uint64_t toolkit_folders,
-                     const struct kc_pch_order *pch, struct kc_waiter *waiter);
+                     const struct kc_pch_job *pch, struct kc_waiter *waiter);
 
 /* Kills the worker, and zeroes the compile. */
 void kc_compile_deinit(struct kc_compile *compile);

@@ -12,15 +12,15 @@
 #define MOST_TEXT_BYTES ((size_t)32 << 20)
 
 struct kc_precompile {
-    struct kc_builds *builds;
+    struct kc_precompiler *precompiler;
     struct kc_user *user;
     struct kc_toolchain *toolchain;
     uint64_t toolkit_folders;
     struct kc_buffer spec;
     struct kc_digest key;
-    bool fed;    /* the compile still holds it */
+    bool fed;    /* the compile still holds it, and passes files on */
     bool wanted; /* by a second build */
-    bool over;   /* so nothing is kept, and it waits only to be released */
+    bool over;   /* it has ended, and waits only to be released */
 
     /* The compile's answers, a TEXT field for each probe, and how much of them is passed on. */
     struct kc_buffer trace, texts;
@@ -35,12 +35,12 @@ struct kc_precompile {
 
 static void end(struct kc_precompile *precompile)
 {
-    struct kc_builds *builds = precompile->builds;
-    if (builds->precompile == precompile)
-        builds->precompile = NULL;
+    struct kc_precompiler *precompiler = precompile->precompiler;
+    if (precompiler->current == precompile)
+        precompiler->current = NULL;
     precompile->over = true;
     kc_compile_deinit(&precompile->compile);
-    kc_shelf_close(&builds->shelf, kc_take_fd(&precompile->fd));
+    kc_pch_cache_close(&precompiler->cache, kc_take_fd(&precompile->fd));
     kc_buffer_deinit(&precompile->spec);
     kc_buffer_deinit(&precompile->trace);
     kc_buffer_deinit(&precompile->texts);
@@ -51,14 +51,14 @@ static void end(struct kc_precompile *precompile)
     kc_list_init(&waiters);
     kc_list_splice(&waiters, &precompile->waiters);
     bool fed = precompile->fed;
-    kc_scheduler_leave(&builds->scheduler, &precompile->slot);
+    kc_scheduler_leave(precompiler->scheduler, &precompile->slot);
     if (!fed)
         free(precompile);
     kc_waiters_wake(&waiters);
 }
 
 /* A failure is kept too, so that the same files are not tried at every miss. */
-static void shelve(struct kc_precompile *precompile, const char *trouble)
+static void finish(struct kc_precompile *precompile, const char *trouble)
 {
     enum {
         SEALS = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK
@@ -69,22 +69,22 @@ static void shelve(struct kc_precompile *precompile, const char *trouble)
         kc_log(LOG_DEBUG, "no precompiled header for user %u: %s", precompile->user->uid, trouble);
     precompile->user->counters.pch_made += !trouble;
     precompile->user->unused_pchs++;
-    kc_shelf_put(&precompile->builds->shelf, &precompile->key, precompile->toolchain,
-                 trouble ? -1 : kc_take_fd(&precompile->fd), precompile->compile.artifact,
-                 KC_SPAN(precompile->trace.data, precompile->trace_cursor));
+    kc_pch_cache_put(&precompile->precompiler->cache, &precompile->key, precompile->toolchain,
+                     trouble ? -1 : kc_take_fd(&precompile->fd), precompile->compile.artifact,
+                     KC_SPAN(precompile->trace.data, precompile->trace_cursor));
     end(precompile);
 }
 
 static int start_worker(struct kc_precompile *precompile)
 {
     precompile->fd = memfd_create("kerncache-pch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    const struct kc_config *config = precompile->builds->config;
+    const struct kc_config *config = precompile->precompiler->config;
     if (precompile->fd < 0 || config->build_pch_memory == 0 || !kc_precompile_has_room(config))
         return KC_EIO; /* the configuration may have been reloaded */
     return kc_compile_start(
         &precompile->compile, precompile->toolchain, config, kc_buffer_span(&precompile->spec),
         precompile->toolkit_folders,
-        &(struct kc_pch_order){.fd = precompile->fd, .room_bytes = config->build_pch_memory},
+        &(struct kc_pch_job){.fd = precompile->fd, .room_bytes = config->build_pch_memory},
         &precompile->waiter);
 }
 
@@ -106,9 +106,9 @@ static void serve_header(struct kc_precompile *precompile)
     precompile->texts_cursor = precompile->texts.size - texts.size;
 
     if (!kc_span_equal(probe.path, kc_get(kc_blob_span(precompile->compile.wanted), KC_TAG_PATH)))
-        shelve(precompile, "by themselves, the includes read other files");
-    else if (kc_prelude_is_spoiled_by(text))
-        shelve(precompile, "a header uses __BASE_FILE__ or #pragma pack");
+        finish(precompile, "by themselves, the includes read other files");
+    else if (kc_prelude_is_unsafe_with(text))
+        finish(precompile, "a header uses __BASE_FILE__ or #pragma pack");
     else
         kc_compile_serve(&precompile->compile, &probe.finding, text);
 }
@@ -122,20 +122,20 @@ static void step(struct kc_waiter *waiter)
     if (compile->lost || (precompile->fd < 0 && start_worker(precompile) < 0))
         end(precompile);
     else if (compile->failure)
-        shelve(precompile, "the includes draw a diagnostic, or exceed a limit");
+        finish(precompile, "the includes draw a diagnostic, or exceed a limit");
     else if (compile->artifact)
-        shelve(precompile, NULL);
+        finish(precompile, NULL);
     else if (compile->wanted)
         serve_header(precompile);
 }
 
 static void enqueue(struct kc_precompile *precompile)
 {
-    kc_scheduler_enqueue(&precompile->builds->scheduler, &precompile->slot, precompile->user, true,
-                         &precompile->waiter);
+    kc_scheduler_enqueue(precompile->precompiler->scheduler, &precompile->slot, precompile->user,
+                         true, &precompile->waiter);
 }
 
-struct kc_precompile *kc_precompile_new(struct kc_builds *builds, struct kc_user *user,
+struct kc_precompile *kc_precompile_new(struct kc_precompiler *precompiler, struct kc_user *user,
                                         struct kc_toolchain *toolchain, uint64_t toolkit_folders,
                                         const struct kc_digest *key, struct kc_buffer *prelude_spec)
 {
@@ -143,7 +143,7 @@ struct kc_precompile *kc_precompile_new(struct kc_builds *builds, struct kc_user
     if (!precompile)
         return NULL;
     *precompile = (struct kc_precompile){
-        .builds = builds,
+        .precompiler = precompiler,
         .user = user,
         .toolchain = kc_toolchain_ref(toolchain),
         .toolkit_folders = toolkit_folders,
@@ -167,20 +167,21 @@ void kc_precompile_feed(struct kc_precompile *precompile, const struct kc_probe 
         kc_trace_append(&precompile->trace, probe);
         kc_put(&precompile->texts, KC_TAG_TEXT, text);
     }
-    struct kc_builds *builds = precompile->builds;
+    struct kc_precompiler *precompiler = precompile->precompiler;
     bool is_due =
-        precompile->spec.size + precompile->texts.size >= builds->config->build_pch_min_text;
-    bool is_refused = is_due && builds->precompile != precompile &&
-                      (builds->precompile ||
-                       !kc_shelf_welcomes(&builds->shelf, precompile->user, &precompile->key));
+        precompile->spec.size + precompile->texts.size >= precompiler->config->build_pch_min_text;
+    bool is_refused =
+        is_due && precompiler->current != precompile &&
+        (precompiler->current ||
+         !kc_pch_cache_admits(&precompiler->cache, precompile->user, &precompile->key));
     if (!fits || is_refused || precompile->trace.failed || precompile->texts.failed) {
         end(precompile);
-    } else if (builds->precompile == precompile) {
+    } else if (precompiler->current == precompile) {
         step(&precompile->waiter);
     } else if (is_due) {
-        builds->precompile = precompile;
+        precompiler->current = precompile;
         /* Beside the compile only with cores to spare, or it would slow that down. */
-        if (builds->scheduler.running * SPARE_FACTOR <= builds->scheduler.jobs)
+        if (precompiler->scheduler->running * SPARE_FACTOR <= precompiler->scheduler->jobs)
             enqueue(precompile);
     }
 }
@@ -190,7 +191,7 @@ void kc_precompile_release(struct kc_precompile *precompile)
     if (!precompile)
         return;
     precompile->fed = false;
-    if (precompile->builds->precompile != precompile)
+    if (precompile->precompiler->current != precompile)
         end(precompile);
     else if (precompile->slot.state == KC_SLOT_NONE)
         enqueue(precompile);
@@ -206,10 +207,10 @@ void kc_precompile_cancel(struct kc_precompile *precompile)
     end(precompile);
 }
 
-struct kc_list *kc_precompile_want(struct kc_builds *builds, const struct kc_digest *key,
-                                   bool background)
+struct kc_list *kc_precompiler_want(struct kc_precompiler *precompiler, const struct kc_digest *key,
+                                    bool background)
 {
-    struct kc_precompile *precompile = builds->precompile;
+    struct kc_precompile *precompile = precompiler->current;
     if (!precompile || !kc_digest_equal(&precompile->key, key))
         return NULL;
     if (precompile->slot.state == KC_SLOT_NONE)
@@ -221,24 +222,26 @@ struct kc_list *kc_precompile_want(struct kc_builds *builds, const struct kc_dig
     return is_half_made && !precompile->fed ? &precompile->waiters : NULL;
 }
 
-void kc_precompile_yield(struct kc_builds *builds, const struct kc_digest *key)
+void kc_precompiler_yield(struct kc_precompiler *precompiler, const struct kc_digest *key)
 {
-    struct kc_precompile *precompile = builds->precompile;
+    struct kc_precompile *precompile = precompiler->current;
     if (precompile && precompile->slot.state == KC_SLOT_RUNNING && !precompile->wanted &&
         !kc_digest_equal(&precompile->key, key))
         end(precompile);
 }
 
-void kc_precompile_tick(struct kc_builds *builds)
+void kc_precompiler_tick(struct kc_precompiler *precompiler)
 {
-    if (!builds->precompile)
+    kc_pch_cache_trim(&precompiler->cache);
+    if (!precompiler->current)
         return;
-    kc_compile_tick(&builds->precompile->compile);
-    step(&builds->precompile->waiter);
+    kc_compile_tick(&precompiler->current->compile);
+    step(&precompiler->current->waiter);
 }
 
-void kc_precompile_stop(struct kc_builds *builds)
+void kc_precompiler_stop(struct kc_precompiler *precompiler)
 {
-    if (builds->precompile)
-        end(builds->precompile);
+    if (precompiler->current)
+        end(precompiler->current);
+    kc_pch_cache_deinit(&precompiler->cache);
 }

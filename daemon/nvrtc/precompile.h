@@ -1,12 +1,21 @@
 /*
- * Making a precompiled header, for a compile that needed one and in a slot that nobody else
- * wants. Its worker gets the prelude and the same answers as that compile, and never the rest of
- * the source: entries serve other users, so nothing may shape one but its own request and trace.
+ * Making a precompiled header, for a compile that needed one and in an idle slot. Its
+ * worker gets only the prelude and the same files as that compile, never the rest of the source:
+ * the header goes into entries of other sources, which must not depend on this one.
  */
 #pragma once
 
 #include "daemon/cache/trace.h"
-#include "daemon/lookup/lookup.h"
+#include "daemon/nvrtc/pch_cache.h"
+#include "daemon/users/scheduler.h"
+
+/* Makes one header at a time, and keeps those that it has made. */
+struct kc_precompiler {
+    const struct kc_config *config;
+    struct kc_scheduler *scheduler;
+    struct kc_pch_cache cache;
+    struct kc_precompile *current; /* the one that is queued or running, or NULL */
+};
 
 /* Whether a worker's memory limit is large enough to set NVRTC's heap for these headers aside. */
 static inline bool kc_precompile_has_room(const struct kc_config *config)
@@ -15,7 +24,7 @@ static inline bool kc_precompile_has_room(const struct kc_config *config)
 }
 
 /* Takes the spec over. NULL when out of memory. It starts once the headers prove to be large. */
-struct kc_precompile *kc_precompile_new(struct kc_builds *builds, struct kc_user *user,
+struct kc_precompile *kc_precompile_new(struct kc_precompiler *precompiler, struct kc_user *user,
                                         struct kc_toolchain *toolchain, uint64_t toolkit_folders,
                                         const struct kc_digest *key,
                                         struct kc_buffer *prelude_spec);
@@ -24,22 +33,24 @@ struct kc_precompile *kc_precompile_new(struct kc_builds *builds, struct kc_user
 void kc_precompile_feed(struct kc_precompile *precompile, const struct kc_probe *probe,
                         struct kc_span text);
 
-/* The compile has run its course. If precompiling is due, it goes on by itself. Takes NULL. */
+/* The compile has ended. If precompiling is due, it goes on by itself. Takes NULL. */
 void kc_precompile_release(struct kc_precompile *precompile);
 
-/* The compile was cut short, and its headers may be why. Takes NULL. */
+/* The compile was cut short, perhaps by its headers, so this stops too. Takes NULL. */
 void kc_precompile_cancel(struct kc_precompile *precompile);
 
 /*
- * A build could use the header with this key, so making it can no longer wait for an idle slot.
- * Returns the list to wait on if it is nearly made and depends on no client, or else NULL.
+ * Says that a build needs the header with this key, which moves it to the head of the queue. Gives
+ * the list to wait on if it is half made and waits for no client, or else NULL.
  */
-struct kc_list *kc_precompile_want(struct kc_builds *builds, const struct kc_digest *key,
-                                   bool background);
+struct kc_list *kc_precompiler_want(struct kc_precompiler *precompiler, const struct kc_digest *key,
+                                    bool background);
 
-/* A build with this key found no slot. It gets that of a header which nobody has wanted yet. */
-void kc_precompile_yield(struct kc_builds *builds, const struct kc_digest *key);
+/* Frees the slot for a queued build with this key, unless some build needs the header. */
+void kc_precompiler_yield(struct kc_precompiler *precompiler, const struct kc_digest *key);
 
-/* For the one that is under way, if any. */
-void kc_precompile_tick(struct kc_builds *builds);
-void kc_precompile_stop(struct kc_builds *builds);
+/* Enforces the time limit of the header that is being made, and trims the cache. */
+void kc_precompiler_tick(struct kc_precompiler *precompiler);
+
+/* Stops it, and empties the cache. */
+void kc_precompiler_stop(struct kc_precompiler *precompiler);

@@ -100,7 +100,7 @@ static bool may_pack(struct kc_span text)
     return false;
 }
 
-bool kc_prelude_is_spoiled_by(struct kc_span text)
+bool kc_prelude_is_unsafe_with(struct kc_span text)
 {
     return holds(text, "BASE_FILE") || may_pack(text);
 }
@@ -115,7 +115,7 @@ bool kc_prelude_spec(struct kc_buffer *out, const struct kc_spec *spec)
     put_prelude(&prelude, spec->source.data);
     if (prelude.size > 0 && kc_text_wants_linux_integers(spec->source))
         kc_buffer_printf(&prelude,
-                         "// <stdint.h>\n"); /* so that its worker mends the same headers */
+                         "// <stdint.h>\n"); /* so that its worker patches the same headers */
     KC_BUFFER(name);
     kc_buffer_printf(&name, "%.*s" PRELUDE_NAME, (int)(kc_path_base(spec->name) - spec->name),
                      spec->name);
@@ -131,5 +131,5 @@ bool kc_prelude_spec(struct kc_buffer *out, const struct kc_spec *spec)
         else if (field.tag != KC_TAG_EXPRESSION)
             kc_put(out, field.tag, field.value);
     }
-    return !out->failed && !kc_prelude_is_spoiled_by(kc_buffer_span(out));
+    return !out->failed && !kc_prelude_is_unsafe_with(kc_buffer_span(out));
 }

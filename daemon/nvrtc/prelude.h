@@ -10,5 +10,5 @@
  */
 bool kc_prelude_spec(struct kc_buffer *out, const struct kc_spec *spec);
 
-/* Whether a text in a prelude's reach may do what a precompiled header cannot carry over. */
-bool kc_prelude_is_spoiled_by(struct kc_span text);
+/* Whether a file that the prelude includes may have an effect that a precompiled header loses. */
+bool kc_prelude_is_unsafe_with(struct kc_span text);

@@ -19,8 +19,9 @@ static const char usual_places[] =
     "{/usr/local/cuda{,-*},/opt/{cuda,nvrtc}{,-*},/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*,"
     "/opt/conda,/usr/local/lib/python3*/*-packages,/usr/lib/*-linux-gnu/libnvrtc.so.[0-9][0-9]}";
 
-struct survey {
-    struct kc_errand errand;
+struct scan {
+    struct kc_work work;
+    struct kc_registry *registry; /* for the loop only */
     struct kc_memo *memo;
     const struct kc_watch *watch;
     uint64_t generation;
@@ -38,7 +39,7 @@ int kc_registry_init(struct kc_registry *registry, uv_loop_t *loop, const struct
     *registry =
         (struct kc_registry){.loop = loop, .config = config, .memo = memo, .program_fd = -1};
     kc_list_init(&registry->toolchains);
-    kc_list_init(&registry->surveying);
+    kc_list_init(&registry->scanning);
     kc_list_init(&registry->queued);
     kc_watch_init(&registry->watch);
 
@@ -60,7 +61,8 @@ static void retire_all(struct kc_list *toolchains)
 
 void kc_registry_stop(struct kc_registry *registry)
 {
-    kc_errand_disown(KC_TAKE(registry->survey));
+    if (registry->scan)
+        kc_work_cancel(KC_TAKE(registry->scan));
     retire_all(&registry->toolchains);
 }
 
@@ -73,43 +75,43 @@ void kc_registry_deinit(struct kc_registry *registry)
 
 static int examine_install(void *context, struct kc_nvrtc_install *install)
 {
-    struct survey *survey = context;
-    if (survey->count == MOST_TOOLCHAINS)
+    struct scan *scan = context;
+    if (scan->count == MOST_TOOLCHAINS)
         return 0;
-    struct kc_toolchain_files *found = &survey->found[survey->count];
+    struct kc_toolchain_files *found = &scan->found[scan->count];
     const char *paths[] = {
         [KC_LIBRARY] = install->library.data, [KC_BUILTINS] = install->builtins.data};
     for (size_t i = 0; i < KC_TOOLCHAIN_FILES; i++)
-        if (!survey->adopting && !kc_watch_path(survey->watch, paths[i]))
-            survey->generation = 0;
+        if (!scan->adopting && !kc_watch_path(scan->watch, paths[i]))
+            scan->generation = 0;
     for (size_t i = 0; i < KC_TOOLCHAIN_FILES; i++)
-        if (kc_local_file_examine(&found->files[i], survey->memo, paths[i], NULL) < 0 ||
+        if (kc_local_file_examine(&found->files[i], scan->memo, paths[i], NULL) < 0 ||
             found->files[i].stamp.state != KC_FILE_REGULAR)
             return 0;
-    for (size_t i = 0; i < survey->count; i++)
-        if (kc_stamp_equal(&survey->found[i].files[KC_LIBRARY].stamp,
+    for (size_t i = 0; i < scan->count; i++)
+        if (kc_stamp_equal(&scan->found[i].files[KC_LIBRARY].stamp,
                            &found->files[KC_LIBRARY].stamp))
             return 0;
 
-    found->adopted = survey->adopting;
+    found->adopted = scan->adopting;
     found->install = *install;
     *install = (struct kc_nvrtc_install){0};
-    survey->count++;
+    scan->count++;
     return 0;
 }
 
-static int run_survey(struct kc_errand *errand)
+static int run_scan(struct kc_work *work)
 {
-    struct survey *survey = KC_CONTAINER(errand, struct survey, errand);
+    struct scan *scan = KC_CONTAINER(work, struct scan, work);
     KC_CLEANUP(globfree) glob_t usual = {0};
-    if (survey->search_usual && glob(usual_places, GLOB_BRACE, NULL, &usual) == 0)
+    if (scan->search_usual && glob(usual_places, GLOB_BRACE, NULL, &usual) == 0)
         for (size_t i = 0; i < usual.gl_pathc; i++)
-            kc_put_text(&survey->places, KC_TAG_PATH, usual.gl_pathv[i]);
-    KC_FIELDS_EACH (place, kc_buffer_span(&survey->places), KC_TAG_PATH)
-        kc_nvrtc_install_each(place.data, examine_install, survey);
-    survey->adopting = true;
-    KC_FIELDS_EACH (library, kc_buffer_span(&survey->adopted), KC_TAG_PATH)
-        kc_nvrtc_install_each(library.data, examine_install, survey);
+            kc_put_text(&scan->places, KC_TAG_PATH, usual.gl_pathv[i]);
+    KC_FIELDS_EACH (place, kc_buffer_span(&scan->places), KC_TAG_PATH)
+        kc_nvrtc_install_each(place.data, examine_install, scan);
+    scan->adopting = true;
+    KC_FIELDS_EACH (library, kc_buffer_span(&scan->adopted), KC_TAG_PATH)
+        kc_nvrtc_install_each(library.data, examine_install, scan);
     return 0;
 }
 
@@ -135,88 +137,89 @@ static void insert_by_version(struct kc_list *toolchains, struct kc_toolchain *a
     kc_list_append(toolchains, &added->link);
 }
 
-static int start_survey(struct kc_registry *registry);
+static int start_scan(struct kc_registry *registry);
 
-static void run_survey_cb(struct kc_errand *errand, void *owner, int rc)
+static void run_scan_cb(struct kc_work *work, int rc)
 {
     (void)rc;
-    struct survey *survey = KC_CONTAINER(errand, struct survey, errand);
-    struct kc_registry *registry = owner;
+    struct scan *scan = KC_CONTAINER(work, struct scan, work);
+    struct kc_registry *registry = scan->registry;
     struct kc_list previous;
     kc_list_init(&previous);
     kc_list_splice(&previous, &registry->toolchains);
 
-    for (size_t i = 0; i < survey->count; i++) {
+    for (size_t i = 0; i < scan->count; i++) {
         struct kc_toolchain *toolchain = NULL;
         KC_LIST_EACH (known, &previous, struct kc_toolchain, link)
-            if (is_same(known, &survey->found[i]))
+            if (is_same(known, &scan->found[i]))
                 toolchain = known;
         if (toolchain) /* its files may have settled since */
-            memcpy(toolchain->found.files, survey->found[i].files, sizeof(toolchain->found.files));
+            memcpy(toolchain->found.files, scan->found[i].files, sizeof(toolchain->found.files));
         else
-            toolchain = kc_toolchain_new(registry->loop, registry->program_fd, &survey->found[i]);
+            toolchain = kc_toolchain_new(registry->loop, registry->program_fd, &scan->found[i]);
         if (toolchain)
             insert_by_version(&registry->toolchains, toolchain);
     }
-    registry->surveyed_ms = uv_now(registry->loop);
-    registry->surveyed_generation = survey->generation;
+    registry->scanned_ms = uv_now(registry->loop);
+    registry->scanned_generation = scan->generation;
     retire_all(&previous);
-    kc_waiters_wake(&registry->surveying);
+    kc_waiters_wake(&registry->scanning);
 
-    registry->survey = NULL;
-    if (!kc_list_empty(&registry->queued) && start_survey(registry) < 0)
+    registry->scan = NULL;
+    if (!kc_list_empty(&registry->queued) && start_scan(registry) < 0)
         kc_waiters_wake(&registry->queued);
 }
 
-static void free_survey(struct kc_errand *errand)
+static void free_scan(struct kc_work *work)
 {
-    struct survey *survey = KC_CONTAINER(errand, struct survey, errand);
-    for (size_t i = 0; i < survey->count; i++)
-        kc_nvrtc_install_deinit(&survey->found[i].install);
-    kc_buffer_deinit(&survey->places);
-    kc_buffer_deinit(&survey->adopted);
-    free(survey);
+    struct scan *scan = KC_CONTAINER(work, struct scan, work);
+    for (size_t i = 0; i < scan->count; i++)
+        kc_nvrtc_install_deinit(&scan->found[i].install);
+    kc_buffer_deinit(&scan->places);
+    kc_buffer_deinit(&scan->adopted);
+    free(scan);
 }
 
-static int start_survey(struct kc_registry *registry)
+static int start_scan(struct kc_registry *registry)
 {
-    static const struct kc_errand_type type = {run_survey, run_survey_cb, free_survey};
-    struct survey *survey = calloc(1, sizeof(*survey));
-    if (!survey)
+    static const struct kc_work_type type = {run_scan, run_scan_cb, free_scan};
+    struct scan *scan = calloc(1, sizeof(*scan));
+    if (!scan)
         return kc_fail_memory();
-    survey->memo = registry->memo;
-    survey->watch = &registry->watch;
-    survey->generation = kc_watch_sync(&registry->watch);
-    survey->search_usual = registry->config->toolchain_search;
+    scan->registry = registry;
+    scan->memo = registry->memo;
+    scan->watch = &registry->watch;
+    scan->generation = kc_watch_sync(&registry->watch);
+    scan->search_usual = registry->config->toolchain_search;
 
     for (const char *at = registry->config->toolchain_paths; *(at += strspn(at, ":"));) {
         struct kc_span place = KC_SPAN(at, strcspn(at, ":"));
-        kc_put(&survey->places, KC_TAG_PATH, place);
+        kc_put(&scan->places, KC_TAG_PATH, place);
         at += place.size;
     }
-    for (const char *const *name = kc_nvrtc_variables; survey->search_usual && *name; name++) {
+    for (const char *const *name = kc_nvrtc_variables; scan->search_usual && *name; name++) {
         const char *place = getenv(*name);
         if (place)
-            kc_put_text(&survey->places, KC_TAG_PATH, place);
+            kc_put_text(&scan->places, KC_TAG_PATH, place);
     }
-    kc_buffer_append(&survey->adopted, kc_buffer_span(&registry->adopted));
+    kc_buffer_append(&scan->adopted, kc_buffer_span(&registry->adopted));
 
-    kc_list_splice(&registry->surveying, &registry->queued);
-    registry->survey = &survey->errand;
-    kc_errand_start(&survey->errand, &type, registry->loop, registry);
+    kc_list_splice(&registry->scanning, &registry->queued);
+    registry->scan = &scan->work;
+    kc_work_start(&scan->work, &type, registry->loop);
     return 0;
 }
 
-int kc_registry_survey(struct kc_registry *registry, struct kc_waiter *waiter)
+int kc_registry_scan(struct kc_registry *registry, struct kc_waiter *waiter)
 {
     kc_list_append(&registry->queued, &waiter->link);
-    return registry->survey ? 0 : start_survey(registry);
+    return registry->scan ? 0 : start_scan(registry);
 }
 
 bool kc_registry_is_fresh(struct kc_registry *registry)
 {
-    return uv_now(registry->loop) - registry->surveyed_ms < FRESH_MS &&
-           registry->surveyed_generation == kc_watch_sync(&registry->watch);
+    return uv_now(registry->loop) - registry->scanned_ms < FRESH_MS &&
+           registry->scanned_generation == kc_watch_sync(&registry->watch);
 }
 
 bool kc_registry_adopt(struct kc_registry *registry, const char *library)

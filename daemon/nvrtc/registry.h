@@ -15,11 +15,11 @@ struct kc_registry {
     struct kc_list toolchains; /* the newest first */
     struct kc_buffer adopted;  /* PATH fields: libraries that a private daemon's user named */
 
-    uint64_t surveyed_ms;         /* 0 before the first survey */
-    uint64_t surveyed_generation; /* of the watch; 0 if it does not cover all that was found */
-    struct kc_errand *survey;
-    struct kc_list surveying; /* waiters for the survey that is under way */
-    struct kc_list queued;    /* and for the next */
+    uint64_t scanned_ms;         /* 0 before the first scan */
+    uint64_t scanned_generation; /* of the watch; 0 if it does not cover all that was found */
+    struct kc_work *scan;
+    struct kc_list scanning; /* waiters for the scan that is under way */
+    struct kc_list queued;   /* and for the next */
 };
 
 int kc_registry_init(struct kc_registry *registry, uv_loop_t *loop, const struct kc_config *config,
@@ -29,13 +29,13 @@ int kc_registry_init(struct kc_registry *registry, uv_loop_t *loop, const struct
 void kc_registry_stop(struct kc_registry *registry);
 void kc_registry_deinit(struct kc_registry *registry);
 
-/* Wakes the waiter after a look at the disk that began after this call. */
-int kc_registry_survey(struct kc_registry *registry, struct kc_waiter *waiter);
+/* Wakes the waiter after a scan of the disk that began after this call. */
+int kc_registry_scan(struct kc_registry *registry, struct kc_waiter *waiter);
 
 /* Whether the toolchains are sure to be unchanged, and new ones were looked for a moment ago. */
 bool kc_registry_is_fresh(struct kc_registry *registry);
 
-/* Has later surveys look at this library too; false if they do already. For a private daemon. */
+/* Adds a library to later scans; false if it is there already. For a private daemon. */
 bool kc_registry_adopt(struct kc_registry *registry, const char *library);
 
 /* The toolchain whose own files have these settled stamps, on any mount, borrowed, or NULL. */

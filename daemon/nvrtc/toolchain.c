@@ -13,7 +13,7 @@
 #define BROKEN_MS (5 * KC_SECOND_MS)
 
 /* Outlives its toolchain until the process has been reaped. */
-struct kc_forker {
+struct kc_zygote {
     uv_process_t process;
     struct kc_toolchain *toolchain;
     struct kc_channel *channel;
@@ -43,14 +43,14 @@ struct kc_toolchain *kc_toolchain_new(uv_loop_t *loop, int program_fd,
     return toolchain;
 }
 
-static void stop_forker(struct kc_toolchain *toolchain)
+static void stop_zygote(struct kc_toolchain *toolchain)
 {
-    struct kc_forker *forker = KC_TAKE(toolchain->forker);
-    if (!forker)
+    struct kc_zygote *zygote = KC_TAKE(toolchain->zygote);
+    if (!zygote)
         return;
-    forker->toolchain = NULL;
-    kc_channel_close(KC_TAKE(forker->channel));
-    uv_process_kill(&forker->process, SIGKILL);
+    zygote->toolchain = NULL;
+    kc_channel_close(KC_TAKE(zygote->channel));
+    uv_process_kill(&zygote->process, SIGKILL);
 }
 
 struct kc_toolchain *kc_toolchain_ref(struct kc_toolchain *toolchain)
@@ -63,7 +63,7 @@ void kc_toolchain_unref(struct kc_toolchain *toolchain)
 {
     if (!toolchain || --toolchain->references > 0)
         return;
-    stop_forker(toolchain);
+    stop_zygote(toolchain);
     kc_nvrtc_install_deinit(&toolchain->found.install);
     kc_buffer_deinit(&toolchain->ready);
     kc_map_free_values(&toolchain->headers);
@@ -78,11 +78,11 @@ static void mark_broken(struct kc_toolchain *toolchain)
     toolchain->used_ms = uv_now(toolchain->loop);
 }
 
-/* Tells everyone who depended on the forker that it is gone. */
-static void lose_forker(struct kc_toolchain *toolchain)
+/* Tells everyone who depended on the zygote that it is gone. */
+static void lose_zygote(struct kc_toolchain *toolchain)
 {
     kc_toolchain_ref(toolchain);
-    stop_forker(toolchain);
+    stop_zygote(toolchain);
     struct kc_list lost;
     kc_list_init(&lost);
     kc_list_splice(&lost, &toolchain->workers);
@@ -109,12 +109,12 @@ static void on_ready(struct kc_toolchain *toolchain, struct kc_span ready)
 {
     if (!loaded_what_was_hashed(toolchain, ready)) {
         toolchain->state = KC_TOOLCHAIN_RETIRED;
-        lose_forker(toolchain);
+        lose_zygote(toolchain);
         return;
     }
     static uint64_t epoch;
-    toolchain->forker->ready = true;
-    toolchain->forker->pch_epoch = kc_get_number(ready, KC_TAG_PCH) ? ++epoch : 0;
+    toolchain->zygote->ready = true;
+    toolchain->zygote->pch_epoch = kc_get_number(ready, KC_TAG_PCH) ? ++epoch : 0;
     kc_buffer_truncate(&toolchain->ready, 0);
     kc_buffer_append(&toolchain->ready, ready);
     if (toolchain->state == KC_TOOLCHAIN_UNTRIED)
@@ -133,9 +133,9 @@ static void on_died(struct kc_toolchain *toolchain, struct kc_span report)
     }
 }
 
-static int forker_message(void *context, enum kc_message_type type, struct kc_blob *body)
+static int zygote_message(void *context, enum kc_message_type type, struct kc_blob *body)
 {
-    struct kc_toolchain *toolchain = ((struct kc_forker *)context)->toolchain;
+    struct kc_toolchain *toolchain = ((struct kc_zygote *)context)->toolchain;
     if (type == KC_MSG_READY) {
         on_ready(toolchain, kc_blob_span(body));
     } else if (type == KC_MSG_DIED) {
@@ -143,46 +143,46 @@ static int forker_message(void *context, enum kc_message_type type, struct kc_bl
     } else {
         kc_get_error(kc_blob_span(body));
         mark_broken(toolchain);
-        lose_forker(toolchain);
+        lose_zygote(toolchain);
     }
     return 0;
 }
 
 /* Its exit status tells what happened, so that is waited for. */
-static void forker_broken(void *context, int rc)
+static void zygote_broken(void *context, int rc)
 {
     (void)rc;
-    struct kc_forker *forker = context;
-    kc_channel_close(KC_TAKE(forker->channel));
+    struct kc_zygote *zygote = context;
+    kc_channel_close(KC_TAKE(zygote->channel));
 }
 
 static void close_cb(uv_handle_t *handle)
 {
-    free(KC_CONTAINER(handle, struct kc_forker, process));
+    free(KC_CONTAINER(handle, struct kc_zygote, process));
 }
 
-static void forker_exit_cb(uv_process_t *process, int64_t status, int signal)
+static void zygote_exit_cb(uv_process_t *process, int64_t status, int signal)
 {
-    struct kc_forker *forker = KC_CONTAINER(process, struct kc_forker, process);
-    struct kc_toolchain *toolchain = forker->toolchain;
+    struct kc_zygote *zygote = KC_CONTAINER(process, struct kc_zygote, process);
+    struct kc_toolchain *toolchain = zygote->toolchain;
     uv_close((uv_handle_t *)process, close_cb);
     if (!toolchain)
         return;
 
-    toolchain->forker = NULL;
-    kc_channel_close(KC_TAKE(forker->channel));
+    toolchain->zygote = NULL;
+    kc_channel_close(KC_TAKE(zygote->channel));
     if (signal == 0 && status == 0) {
         toolchain->state = KC_TOOLCHAIN_RETIRED;
-    } else if (signal != SIGKILL && !forker->ready) {
+    } else if (signal != SIGKILL && !zygote->ready) {
         kc_worker_exit_error(signal ? signal : (int)status << 8, 0);
         kc_error_set("cannot load %s: %s", toolchain->found.install.library.data,
                      kc_error_message());
         mark_broken(toolchain);
     }
-    lose_forker(toolchain);
+    lose_zygote(toolchain);
 }
 
-static int spawn(struct kc_toolchain *toolchain, struct kc_forker *forker, int socket_fd)
+static int spawn(struct kc_toolchain *toolchain, struct kc_zygote *zygote, int socket_fd)
 {
     /* By descriptor, so that an upgrade on disk cannot bring in another version's worker. */
     enum {
@@ -194,7 +194,7 @@ static int spawn(struct kc_toolchain *toolchain, struct kc_forker *forker, int s
     };
     const struct kc_nvrtc_install *install = &toolchain->found.install;
     uv_process_options_t options = {
-        .exit_cb = forker_exit_cb,
+        .exit_cb = zygote_exit_cb,
         .file = "/proc/self/fd/3",
         .args = (char *[]){KC_WORKER_PROGRAM, install->library.data, install->builtins.data, NULL},
         .env = (char *[]){NULL},
@@ -203,18 +203,18 @@ static int spawn(struct kc_toolchain *toolchain, struct kc_forker *forker, int s
         .stdio_count = KC_COUNT(stdio),
         .stdio = stdio,
     };
-    int error = uv_spawn(toolchain->loop, &forker->process, &options);
+    int error = uv_spawn(toolchain->loop, &zygote->process, &options);
     if (error == 0)
         return 0;
-    uv_close((uv_handle_t *)&forker->process, close_cb);
+    uv_close((uv_handle_t *)&zygote->process, close_cb);
     return kc_fail(KC_ETOOLCHAIN, "cannot start " KC_WORKER_PROGRAM ": %s", uv_strerror(error));
 }
 
-static int start_forker(struct kc_toolchain *toolchain)
+static int start_zygote(struct kc_toolchain *toolchain)
 {
-    static const struct kc_channel_handlers handlers = {forker_message, forker_broken};
+    static const struct kc_channel_handlers handlers = {zygote_message, zygote_broken};
     toolchain->used_ms = uv_now(toolchain->loop);
-    if (toolchain->forker)
+    if (toolchain->zygote)
         return 0;
 
     int fds[2];
@@ -222,23 +222,23 @@ static int start_forker(struct kc_toolchain *toolchain)
         return kc_fail(KC_ETOOLCHAIN, "cannot start " KC_WORKER_PROGRAM ": %m");
     KC_CLEANUP(kc_closep) int ours = fds[0];
     KC_CLEANUP(kc_closep) int theirs = fds[1];
-    struct kc_forker *forker = calloc(1, sizeof(*forker));
-    int rc = forker ? spawn(toolchain, forker, theirs) : kc_fail_memory();
+    struct kc_zygote *zygote = calloc(1, sizeof(*zygote));
+    int rc = zygote ? spawn(toolchain, zygote, theirs) : kc_fail_memory();
     if (rc < 0)
         return rc;
 
-    forker->toolchain = toolchain;
-    toolchain->forker = forker;
-    rc = kc_channel_new(&forker->channel, toolchain->loop, kc_take_fd(&ours), NULL, &handlers,
-                        forker);
+    zygote->toolchain = toolchain;
+    toolchain->zygote = zygote;
+    rc = kc_channel_new(&zygote->channel, toolchain->loop, kc_take_fd(&ours), NULL, &handlers,
+                        zygote);
     if (rc < 0)
-        stop_forker(toolchain);
+        stop_zygote(toolchain);
     return rc;
 }
 
 void kc_toolchain_try(struct kc_toolchain *toolchain)
 {
-    if (start_forker(toolchain) < 0)
+    if (start_zygote(toolchain) < 0)
         mark_broken(toolchain);
 }
 
@@ -255,14 +255,14 @@ int kc_toolchain_check_arch(const struct kc_toolchain *toolchain, unsigned arch)
 
 uint64_t kc_toolchain_pch_epoch(const struct kc_toolchain *toolchain)
 {
-    return toolchain->forker ? toolchain->forker->pch_epoch : 0;
+    return toolchain->zygote ? toolchain->zygote->pch_epoch : 0;
 }
 
 int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *worker,
-                              uint64_t memory_bytes, const struct kc_pch_order *pch, int *socket_fd)
+                              uint64_t memory_bytes, const struct kc_pch_job *pch, int *socket_fd)
 {
     static uint64_t jobs;
-    int rc = start_forker(toolchain);
+    int rc = start_zygote(toolchain);
     if (rc < 0)
         return rc;
     int fds[2];
@@ -270,15 +270,15 @@ int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *
         return kc_fail(KC_EIO, "cannot make a socket for a worker: %m");
 
     worker->job = ++jobs;
-    KC_BUFFER(order);
-    kc_put_number(&order, KC_TAG_JOB, worker->job);
-    kc_put_number(&order, KC_TAG_MEMORY_BYTES, memory_bytes - (pch ? KC_PCH_HEAP_BYTES : 0));
-    kc_put_number(&order, KC_TAG_PCH_ROOM, pch ? pch->room_bytes : 0);
-    struct kc_forker *forker = toolchain->forker;
-    /* If the order does not arrive, the forker's end fails this worker along with the others. */
-    if (forker->channel &&
-        kc_channel_send_fds(forker->channel, KC_MSG_FORK, &order, fds[1], pch ? pch->fd : -1) < 0)
-        uv_process_kill(&forker->process, SIGKILL);
+    KC_BUFFER(message);
+    kc_put_number(&message, KC_TAG_JOB, worker->job);
+    kc_put_number(&message, KC_TAG_MEMORY_BYTES, memory_bytes - (pch ? KC_PCH_HEAP_BYTES : 0));
+    kc_put_number(&message, KC_TAG_PCH_ROOM, pch ? pch->room_bytes : 0);
+    struct kc_zygote *zygote = toolchain->zygote;
+    /* If the message does not arrive, the zygote's end fails this worker along with the others. */
+    if (zygote->channel &&
+        kc_channel_send_fds(zygote->channel, KC_MSG_FORK, &message, fds[1], pch ? pch->fd : -1) < 0)
+        uv_process_kill(&zygote->process, SIGKILL);
     close(fds[1]);
     kc_list_append(&toolchain->workers, &worker->link);
     *socket_fd = fds[0];
@@ -294,17 +294,17 @@ void kc_toolchain_forget_headers(struct kc_toolchain *toolchain)
 void kc_toolchain_tick(struct kc_toolchain *toolchain)
 {
     uint64_t idle_ms = uv_now(toolchain->loop) - toolchain->used_ms;
-    struct kc_forker *forker = toolchain->forker;
+    struct kc_zygote *zygote = toolchain->zygote;
     if (toolchain->header_text_bytes > 0 && kc_list_empty(&toolchain->workers) &&
         idle_ms > HEADER_TEXT_MS)
         kc_toolchain_forget_headers(toolchain);
     if (toolchain->state == KC_TOOLCHAIN_BROKEN && idle_ms > BROKEN_MS) {
         toolchain->state = KC_TOOLCHAIN_UNTRIED;
-    } else if (forker && !forker->ready && idle_ms > LOAD_TIMEOUT_MS) {
+    } else if (zygote && !zygote->ready && idle_ms > LOAD_TIMEOUT_MS) {
         kc_error_set("loading %s took too long", toolchain->found.install.library.data);
         mark_broken(toolchain);
-        lose_forker(toolchain);
-    } else if (forker && kc_list_empty(&toolchain->workers) && idle_ms > KC_FORKER_IDLE_MS) {
-        stop_forker(toolchain);
+        lose_zygote(toolchain);
+    } else if (zygote && kc_list_empty(&toolchain->workers) && idle_ms > KC_ZYGOTE_IDLE_MS) {
+        stop_zygote(toolchain);
     }
 }

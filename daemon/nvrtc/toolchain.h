@@ -1,6 +1,6 @@
 /*
- * One NVRTC of the daemon's, and the process that has it loaded and forks its workers. That process
- * starts on demand and ends when idle.
+ * One NVRTC of the daemon's, and its zygote: the process that has it loaded and forks its workers.
+ * The zygote starts on demand and ends when idle.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "daemon/nvrtc/local_files.h"
 #include "daemon/users/channel.h"
 
-#define KC_FORKER_IDLE_MS (5 * KC_MINUTE_MS)
+#define KC_ZYGOTE_IDLE_MS (5 * KC_MINUTE_MS)
 
 enum kc_toolchain_state {
     KC_TOOLCHAIN_UNTRIED, /* has not been loaded yet */
@@ -25,7 +25,7 @@ enum {
     KC_TOOLCHAIN_FILES
 };
 
-/* What a survey finds. */
+/* What a scan finds. */
 struct kc_toolchain_files {
     struct kc_nvrtc_install install;
     struct kc_local_file files[KC_TOOLCHAIN_FILES];
@@ -50,7 +50,7 @@ struct kc_toolchain {
 
     uv_loop_t *loop;
     int program_fd;
-    struct kc_forker *forker;
+    struct kc_zygote *zygote;
     struct kc_list workers;
     uint64_t used_ms;
 };
@@ -60,7 +60,7 @@ struct kc_worker {
     struct kc_list link;
     uint64_t job;
 
-    /* With a wait status; SIGKILL also if the forking process was lost. */
+    /* With a wait status; SIGKILL also if the zygote was lost. */
     void (*died)(struct kc_worker *worker, int status);
 };
 
@@ -79,20 +79,19 @@ void kc_toolchain_retire(struct kc_toolchain *toolchain);
 /* 0, or KC_ETOOLCHAIN with what it supports instead. */
 int kc_toolchain_check_arch(const struct kc_toolchain *toolchain, unsigned arch);
 
-/* Tells one forker from the next, if there is one and its workers can precompile. Else 0. */
+/* Tells one zygote from the next, if there is one and its workers can precompile. Else 0. */
 uint64_t kc_toolchain_pch_epoch(const struct kc_toolchain *toolchain);
 
 /* A precompiled header for a worker to make or to start from. All is borrowed. */
-struct kc_pch_order {
+struct kc_pch_job {
     int fd;
     uint64_t room_bytes;        /* if it is to be made */
-    struct kc_span description; /* if not: what its maker said of it */
+    struct kc_span description; /* if not: as the worker that made it gave it */
 };
 
 /* Gives the socket of a new worker, which is killed when that is closed. `pch` may be NULL. */
 int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *worker,
-                              uint64_t memory_bytes, const struct kc_pch_order *pch,
-                              int *socket_fd);
+                              uint64_t memory_bytes, const struct kc_pch_job *pch, int *socket_fd);
 
 void kc_toolchain_forget_headers(struct kc_toolchain *toolchain);
 void kc_toolchain_tick(struct kc_toolchain *toolchain);

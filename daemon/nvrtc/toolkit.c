@@ -32,7 +32,7 @@ static struct kc_map *headers_of(struct kc_registry *registry, struct kc_toolcha
     return &toolchain->headers;
 }
 
-const struct kc_local_file *kc_toolkit_recall(struct kc_registry *registry,
+const struct kc_local_file *kc_toolkit_cached(struct kc_registry *registry,
                                               struct kc_toolchain *toolchain,
                                               struct kc_span fixed_path)
 {
@@ -40,7 +40,7 @@ const struct kc_local_file *kc_toolkit_recall(struct kc_registry *registry,
     return header ? &header->file : NULL;
 }
 
-struct kc_span kc_toolkit_recall_text(const struct kc_toolchain *toolchain,
+struct kc_span kc_toolkit_cached_text(const struct kc_toolchain *toolchain,
                                       struct kc_span fixed_path, const struct kc_digest *digest)
 {
     const struct header *header = kc_map_get(&toolchain->headers, fixed_path);
@@ -48,14 +48,14 @@ struct kc_span kc_toolkit_recall_text(const struct kc_toolchain *toolchain,
                                                                    : (struct kc_span){0};
 }
 
-static void remember(const struct kc_toolkit_look *look, struct kc_span path,
+static void remember(const struct kc_toolkit_read *read, struct kc_span path,
                      const struct kc_local_file *file)
 {
-    struct kc_toolchain *toolchain = look->toolchain;
-    struct kc_map *headers = headers_of(look->registry, toolchain);
+    struct kc_toolchain *toolchain = read->toolchain;
+    struct kc_map *headers = headers_of(read->registry, toolchain);
     struct header *earlier = kc_map_get(headers, path);
     size_t text_size =
-        toolchain->header_text_bytes + look->bytes.size <= MOST_TEXT_BYTES ? look->bytes.size : 0;
+        toolchain->header_text_bytes + read->bytes.size <= MOST_TEXT_BYTES ? read->bytes.size : 0;
     if (earlier && (earlier->text.data || text_size == 0))
         return;
     struct header *header = malloc(sizeof(*header) + path.size + text_size + 1);
@@ -64,73 +64,74 @@ static void remember(const struct kc_toolkit_look *look, struct kc_span path,
     *header = (struct header){.file = *file};
     char *text = mempcpy(header->path, path.data, path.size);
     if (text_size > 0)
-        header->text = KC_SPAN(memcpy(text, look->bytes.data, text_size + 1), text_size);
+        header->text = KC_SPAN(memcpy(text, read->bytes.data, text_size + 1), text_size);
     int rc = kc_map_put(headers, KC_SPAN(header->path, path.size), header);
     free(rc == 0 ? earlier : header);
     toolchain->header_text_bytes += text_size;
 }
 
-#define OF_ERRAND(pointer) KC_CONTAINER(pointer, struct kc_toolkit_look, errand)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct kc_toolkit_read, work)
 
-static int look_at_files(struct kc_errand *errand)
+static int read_files(struct kc_work *work)
 {
-    struct kc_toolkit_look *look = OF_ERRAND(errand);
-    struct kc_toolkit_find *find = look->finds;
-    KC_FIELDS_EACH (path, kc_buffer_span(&look->paths), KC_TAG_PATH) {
+    struct kc_toolkit_read *read = OF_WORK(work);
+    struct kc_toolkit_result *result = read->results;
+    KC_FIELDS_EACH (path, kc_buffer_span(&read->paths), KC_TAG_PATH) {
         KC_BUFFER(real);
-        if (!kc_toolkit_resolve(&real, folders_of(look->toolchain), path.data))
+        if (!kc_toolkit_resolve(&real, folders_of(read->toolchain), path.data))
             return kc_fail_memory();
-        find->watched = find->watched || kc_watch_path(&look->registry->watch, real.data);
-        int rc = kc_local_file_examine(&find->file, look->registry->memo, real.data,
-                                       look->wants_bytes ? &look->bytes : NULL);
+        result->watched = result->watched || kc_watch_path(&read->registry->watch, real.data);
+        int rc = kc_local_file_examine(&result->file, read->registry->memo, real.data,
+                                       read->wants_bytes ? &read->bytes : NULL);
         if (rc < 0)
             return rc;
-        find++;
+        result++;
     }
     return 0;
 }
 
-static void look_at_files_cb(struct kc_errand *errand, void *owner, int rc)
+static void read_files_cb(struct kc_work *work, int rc)
 {
-    struct kc_toolkit_look *look = OF_ERRAND(errand);
-    const struct kc_toolkit_find *find = look->finds;
-    KC_FIELDS_EACH (path, kc_buffer_span(&look->paths), KC_TAG_PATH) {
-        if (rc == 0 && find->watched && look->generation == look->registry->watch.generation)
-            remember(look, path, &find->file);
-        find++;
+    struct kc_toolkit_read *read = OF_WORK(work);
+    const struct kc_toolkit_result *result = read->results;
+    KC_FIELDS_EACH (path, kc_buffer_span(&read->paths), KC_TAG_PATH) {
+        if (rc == 0 && result->watched && read->generation == read->registry->watch.generation)
+            remember(read, path, &result->file);
+        result++;
     }
-    look->done(owner, look, rc);
+    read->done(read->owner, read, rc);
 }
 
-static void free_look(struct kc_errand *errand)
+static void free_read(struct kc_work *work)
 {
-    struct kc_toolkit_look *look = OF_ERRAND(errand);
-    kc_toolchain_unref(look->toolchain);
-    kc_buffer_deinit(&look->paths);
-    kc_buffer_deinit(&look->bytes);
-    free(look);
+    struct kc_toolkit_read *read = OF_WORK(work);
+    kc_toolchain_unref(read->toolchain);
+    kc_buffer_deinit(&read->paths);
+    kc_buffer_deinit(&read->bytes);
+    free(read);
 }
 
-struct kc_toolkit_look *
-kc_toolkit_look(struct kc_registry *registry, struct kc_toolchain *toolchain,
-                struct kc_buffer *paths, bool wants_bytes,
-                void (*done)(void *owner, struct kc_toolkit_look *look, int rc), void *owner)
+struct kc_toolkit_read *
+kc_toolkit_read_start(struct kc_registry *registry, struct kc_toolchain *toolchain,
+                      struct kc_buffer *paths, bool wants_bytes,
+                      void (*done)(void *owner, struct kc_toolkit_read *read, int rc), void *owner)
 {
-    static const struct kc_errand_type type = {look_at_files, look_at_files_cb, free_look};
+    static const struct kc_work_type type = {read_files, read_files_cb, free_read};
     size_t count = kc_fields_count(kc_buffer_span(paths), KC_TAG_PATH);
-    struct kc_toolkit_look *look = calloc(1, sizeof(*look) + count * sizeof(look->finds[0]));
-    if (!look)
+    struct kc_toolkit_read *read = calloc(1, sizeof(*read) + count * sizeof(read->results[0]));
+    if (!read)
         return NULL;
-    look->registry = registry;
-    look->toolchain = kc_toolchain_ref(toolchain);
-    look->generation = registry->watch.generation;
-    look->done = done;
-    look->paths = kc_buffer_move(paths);
-    look->wants_bytes = wants_bytes;
+    read->registry = registry;
+    read->toolchain = kc_toolchain_ref(toolchain);
+    read->generation = registry->watch.generation;
+    read->done = done;
+    read->owner = owner;
+    read->paths = kc_buffer_move(paths);
+    read->wants_bytes = wants_bytes;
 
-    struct kc_toolkit_find *find = look->finds;
-    KC_FIELDS_EACH (path, kc_buffer_span(&look->paths), KC_TAG_PATH)
-        (find++)->watched = kc_toolkit_recall(registry, toolchain, path) != NULL;
-    kc_errand_start(&look->errand, &type, registry->loop, owner);
-    return look;
+    struct kc_toolkit_result *result = read->results;
+    KC_FIELDS_EACH (path, kc_buffer_span(&read->paths), KC_TAG_PATH)
+        (result++)->watched = kc_toolkit_cached(registry, toolchain, path) != NULL;
+    kc_work_start(&read->work, &type, registry->loop);
+    return read;
 }

@@ -8,33 +8,34 @@
 bool kc_toolkit_covers(const struct kc_toolchain *toolchain, const char *fixed_path);
 
 /* What is there as of the watch's latest sync, or NULL if that takes a look at the disk. */
-const struct kc_local_file *kc_toolkit_recall(struct kc_registry *registry,
+const struct kc_local_file *kc_toolkit_cached(struct kc_registry *registry,
                                               struct kc_toolchain *toolchain,
                                               struct kc_span fixed_path);
 
 /* The bytes with this digest, if a recent compile read them there. Else NULL data. */
-struct kc_span kc_toolkit_recall_text(const struct kc_toolchain *toolchain,
+struct kc_span kc_toolkit_cached_text(const struct kc_toolchain *toolchain,
                                       struct kc_span fixed_path, const struct kc_digest *digest);
 
-/* A look at some of them. */
-struct kc_toolkit_look {
-    struct kc_errand errand;
+/* Reading some of them, off the loop. */
+struct kc_toolkit_read {
+    struct kc_work work;
     struct kc_registry *registry;
     struct kc_toolchain *toolchain;
     uint64_t generation;
-    void (*done)(void *owner, struct kc_toolkit_look *look, int rc);
+    void (*done)(void *owner, struct kc_toolkit_read *read, int rc);
+    void *owner;
 
     struct kc_buffer paths; /* PATH fields */
     bool wants_bytes;       /* of the only path */
     struct kc_buffer bytes;
-    struct kc_toolkit_find {
+    struct kc_toolkit_result {
         struct kc_local_file file;
         bool watched;
-    } finds[];
+    } results[];
 };
 
-/* Takes `paths` over. NULL when out of memory. The look is freed after done(), or disowned. */
-struct kc_toolkit_look *
-kc_toolkit_look(struct kc_registry *registry, struct kc_toolchain *toolchain,
-                struct kc_buffer *paths, bool wants_bytes,
-                void (*done)(void *owner, struct kc_toolkit_look *look, int rc), void *owner);
+/* Takes `paths` over. NULL when out of memory. It is freed after done(), or once cancelled. */
+struct kc_toolkit_read *
+kc_toolkit_read_start(struct kc_registry *registry, struct kc_toolchain *toolchain,
+                      struct kc_buffer *paths, bool wants_bytes,
+                      void (*done)(void *owner, struct kc_toolkit_read *read, int rc), void *owner);

@@ -47,7 +47,7 @@ void kc_address_set_folder(struct kc_address *address, const char folder[static 
     snprintf(address->shown, sizeof(address->shown), "file://%s", folder);
 }
 
-static int parse_folder(struct kc_address *address, const char *rest)
+int kc_address_parse_folder(struct kc_address *address, const char *rest)
 {
     if (strncasecmp(rest, "localhost/", strlen("localhost/")) == 0)
         rest += strlen("localhost");
@@ -81,8 +81,9 @@ static void take_number(const char **text, char lead, unsigned *out)
     }
 }
 
-static int parse_server(struct kc_address *address, const char *rest)
+int kc_address_parse_server(struct kc_address *address, const char *rest)
 {
+    address->port = DEFAULT_PORT;
     const char *at = strrchr(rest, '@');
     int rc = at ? parse_login(address, rest, at) : 0;
     if (rc < 0)
@@ -105,28 +106,4 @@ static int parse_server(struct kc_address *address, const char *rest)
     snprintf(address->shown, sizeof(address->shown), bracket ? "%s://[%s]:%u" : "%s://%s:%u",
              address->tls ? "rediss" : "redis", address->host, address->port);
     return 0;
-}
-
-int kc_address_parse(struct kc_address *out, const char *url)
-{
-    static const struct {
-        const char *prefix;
-        int (*parse)(struct kc_address *address, const char *rest);
-        bool tls;
-    } schemes[] = {
-        {"redis://", parse_server, false},  {"rediss://", parse_server, true},
-        {"valkey://", parse_server, false}, {"valkeys://", parse_server, true},
-        {"file://", parse_folder, false},
-    };
-    for (size_t i = 0; i < KC_COUNT(schemes); i++) {
-        size_t size = strlen(schemes[i].prefix);
-        if (strncasecmp(url, schemes[i].prefix, size) != 0)
-            continue;
-        struct kc_address address = {.tls = schemes[i].tls, .port = DEFAULT_PORT};
-        int rc = schemes[i].parse(&address, url + size);
-        if (rc == 0)
-            *out = address;
-        return rc;
-    }
-    return kc_fail(KC_EINVAL, "it must start with redis://, rediss:// or file://");
 }

@@ -20,9 +20,10 @@ struct kc_address {
 };
 
 /*
- * redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], the same with valkey[s], or file:///FOLDER.
+ * Each takes what follows a URL's scheme: [[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or /FOLDER.
  * A message never quotes the URL, which may hold a password.
  */
-int kc_address_parse(struct kc_address *out, const char *url);
+int kc_address_parse_server(struct kc_address *address, const char *rest);
+int kc_address_parse_folder(struct kc_address *address, const char *rest);
 
 void kc_address_set_folder(struct kc_address *address, const char folder[static PATH_MAX]);

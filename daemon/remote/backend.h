@@ -1,6 +1,6 @@
 /*
- * What the tier needs of a server or a folder: objects that do not change, shelves that list some
- * of them, and a lease on each shelf. It sees only opaque names and sealed bytes, and is not
+ * What the tier needs of a server or a folder: objects that do not change, indexes that list some
+ * of them, and a lease on each index. It sees only opaque names and encrypted bytes, and is not
  * trusted. Every call blocks.
  *
  * Calls fail with KC_EUNREACHABLE if the backend is of no use for now, and with KC_EIO if it
@@ -13,32 +13,33 @@
 #include "daemon/remote/endpoint.h"
 
 #define KC_MAX_OBJECT_BYTES ((size_t)32 << 20)
-#define KC_MAX_SHELF 64 /* the most names that a shelf lists */
+#define KC_MAX_INDEX 64 /* the most names that an index lists */
 
-/* A later use is not noted, so that a job's thousand nodes only read. */
+/* A use within this time of the last is not recorded, so that a job's thousand nodes only read. */
 #define KC_USE_RESOLUTION_MS KC_MINUTE_MS
 
-/* One thread's use of a backend. */
+/* One work item's use of a backend. */
 struct kc_session {
-    const struct kc_site *site;
-    BIO *connection;                /* to a server; NULL until it is needed */
+    const struct kc_backend *backend;
+    struct kc_endpoint *endpoint;
+    void *connection; /* the backend's own; it starts as NULL, and stays with the thread */
     atomic_uint_least64_t alive_ms; /* when the backend last answered */
     atomic_bool abandoned;          /* nobody waits for the present work any more */
 };
 
-static inline void kc_session_beat(struct kc_session *session)
+static inline void kc_session_mark_alive(struct kc_session *session)
 {
     session->alive_ms = kc_now_ms();
 }
 
-/* Until the next beat the thread computes, so its silence says nothing about the backend. */
-static inline void kc_session_rest(struct kc_session *session)
+/* For a thread that is about to compute: no timeout runs until it is next marked alive. */
+static inline void kc_session_suspend_timeout(struct kc_session *session)
 {
     session->alive_ms = kc_now_ms() + KC_HOUR_MS;
 }
 
-struct kc_place {
-    const struct kc_digest *shelf; /* NULL for an object that is on none */
+struct kc_location {
+    const struct kc_digest *index; /* NULL for an object that is in none */
     struct kc_digest name;
 };
 
@@ -48,31 +49,33 @@ struct kc_listed {
 };
 
 struct kc_backend {
-    /* It tries a write, as those can hang while reads go on. A refusal is an answer. */
+    /* Takes what follows the scheme of cluster.url. */
+    int (*parse_address)(struct kc_address *address, const char *rest);
+
+    /* Whether it answers, if only to refuse. It tries a write, which can hang while reads go on. */
     int (*ping)(struct kc_session *session);
 
     /* Readers get the whole of the old object or the whole of the new one. */
-    int (*put)(struct kc_session *session, struct kc_place place, struct kc_span bytes);
+    int (*put)(struct kc_session *session, struct kc_location location, struct kc_span bytes);
 
     /* These two fail with KC_ENOENT. An object that is kept counts as used `pin_ms` from now. */
-    int (*get)(struct kc_session *session, struct kc_place place, struct kc_buffer *out);
-    int (*keep)(struct kc_session *session, struct kc_place place, uint64_t pin_ms);
+    int (*get)(struct kc_session *session, struct kc_location location, struct kc_buffer *out);
+    int (*keep)(struct kc_session *session, struct kc_location location, uint64_t pin_ms);
 
-    int (*drop)(struct kc_session *session, struct kc_place place);
+    int (*drop)(struct kc_session *session, struct kc_location location);
 
     /* Appends an array of struct kc_listed, the most recently used first. */
-    int (*list)(struct kc_session *session, const struct kc_digest *shelf, struct kc_buffer *out);
+    int (*list)(struct kc_session *session, const struct kc_digest *index, struct kc_buffer *out);
 
-    /* Takes or renews the lease unless another token has it. Gives the holder; zero if unknown. */
-    int (*lease)(struct kc_session *session, const struct kc_digest *shelf,
-                 const struct kc_digest *token, struct kc_digest *holder);
-    int (*release)(struct kc_session *session, const struct kc_digest *shelf,
+    /* Takes or renews the lease unless another token has it. Gives the lessee; zero if unknown. */
+    int (*lease)(struct kc_session *session, const struct kc_digest *index,
+                 const struct kc_digest *token, struct kc_digest *lessee);
+    int (*release)(struct kc_session *session, const struct kc_digest *index,
                    const struct kc_digest *token);
+
+    /* Evicts down to cluster.max_size. NULL for a backend that does so by itself. */
+    int (*sweep)(struct kc_session *session);
+
+    /* Frees a session's connection. NULL for a backend that makes none. */
+    void (*disconnect)(void *connection);
 };
-
-extern const struct kc_backend kc_folder_backend, kc_valkey_backend;
-
-static inline const struct kc_backend *kc_backend_of(const struct kc_session *session)
-{
-    return *session->site->address.folder ? &kc_folder_backend : &kc_valkey_backend;
-}

@@ -8,11 +8,11 @@
 #include "common/base/error.h"
 
 /* Followed by the ciphertext. */
-struct seal {
+struct prefix {
     uint8_t nonce[12];
     uint8_t tag[16];
 };
-_Static_assert(sizeof(struct seal) == KC_SEAL_BYTES, "the header says so");
+_Static_assert(sizeof(struct prefix) == KC_CIPHER_OVERHEAD_BYTES, "as cipher.h says");
 
 KC_DEFINE_CLEANUP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
 
@@ -25,7 +25,7 @@ static bool authenticate(struct kc_digest *out, struct kc_span key, struct kc_sp
 int kc_keys_derive(struct kc_keys *out, struct kc_span secret)
 {
     if (!authenticate(&out->naming, secret, kc_span_text("kerncache names " KC_TIER_VERSION)) ||
-        !authenticate(&out->sealing, secret, kc_span_text("kerncache seals " KC_TIER_VERSION)))
+        !authenticate(&out->encryption, secret, kc_span_text("kerncache seals " KC_TIER_VERSION)))
         return kc_fail(KC_EIO, "libcrypto cannot compute HMAC-SHA-256");
     return 0;
 }
@@ -45,42 +45,44 @@ struct kc_digest kc_keys_name(const struct kc_keys *keys, char kind, const struc
     return name;
 }
 
-static bool run_cipher(const struct kc_keys *keys, const struct kc_digest *name, struct seal *seal,
-                       struct kc_span input, uint8_t *output, bool sealing)
+static bool run_cipher(const struct kc_keys *keys, const struct kc_digest *name,
+                       struct prefix *prefix, struct kc_span input, uint8_t *output,
+                       bool encrypting)
 {
     KC_CLEANUP(EVP_CIPHER_CTX_freep) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     struct kc_digest key;
     int size;
     return cipher && input.size <= INT_MAX &&
-           authenticate(&key, KC_SPAN_OF(keys->sealing), KC_SPAN_OF(*name)) &&
-           EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key.bytes, seal->nonce, sealing) &&
+           authenticate(&key, KC_SPAN_OF(keys->encryption), KC_SPAN_OF(*name)) &&
+           EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key.bytes, prefix->nonce,
+                             encrypting) &&
            EVP_CipherUpdate(cipher, output, &size, (const uint8_t *)input.data, (int)input.size) &&
-           (sealing ||
-            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, sizeof(seal->tag), seal->tag)) &&
+           (encrypting ||
+            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, sizeof(prefix->tag), prefix->tag)) &&
            EVP_CipherFinal_ex(cipher, output + size, &size) &&
-           (!sealing ||
-            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof(seal->tag), seal->tag));
+           (!encrypting ||
+            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof(prefix->tag), prefix->tag));
 }
 
-struct kc_blob *kc_seal(const struct kc_keys *keys, const struct kc_digest *name,
-                        struct kc_span plain)
+struct kc_blob *kc_encrypt(const struct kc_keys *keys, const struct kc_digest *name,
+                           struct kc_span plain)
 {
-    struct seal seal;
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *sealed = kc_blob_new(sizeof(seal) + plain.size);
-    if (!sealed || RAND_bytes(seal.nonce, sizeof(seal.nonce)) != 1 ||
-        !run_cipher(keys, name, &seal, plain, (uint8_t *)sealed->data + sizeof(seal), true))
+    struct prefix prefix;
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *encrypted = kc_blob_new(sizeof(prefix) + plain.size);
+    if (!encrypted || RAND_bytes(prefix.nonce, sizeof(prefix.nonce)) != 1 ||
+        !run_cipher(keys, name, &prefix, plain, (uint8_t *)encrypted->data + sizeof(prefix), true))
         return NULL;
-    memcpy(sealed->data, &seal, sizeof(seal));
-    return KC_TAKE(sealed);
+    memcpy(encrypted->data, &prefix, sizeof(prefix));
+    return KC_TAKE(encrypted);
 }
 
-int kc_unseal(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span sealed,
-              void *plain)
+int kc_decrypt(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span encrypted,
+               void *plain)
 {
-    struct seal seal;
-    if (sealed.size >= sizeof(seal)) {
-        memcpy(&seal, sealed.data, sizeof(seal));
-        if (run_cipher(keys, name, &seal, kc_span_skip(sealed, sizeof(seal)), plain, false))
+    struct prefix prefix;
+    if (encrypted.size >= sizeof(prefix)) {
+        memcpy(&prefix, encrypted.data, sizeof(prefix));
+        if (run_cipher(keys, name, &prefix, kc_span_skip(encrypted, sizeof(prefix)), plain, false))
             return 0;
     }
     return kc_fail(KC_EPROTOCOL, "it was altered or damaged");

@@ -9,7 +9,7 @@
 
 struct kc_keys {
     struct kc_digest naming;
-    struct kc_digest sealing;
+    struct kc_digest encryption;
 };
 
 int kc_keys_derive(struct kc_keys *out, struct kc_span secret);
@@ -19,11 +19,12 @@ struct kc_digest kc_keys_name(const struct kc_keys *keys, char kind, const struc
                               int64_t number);
 
 /* AES-256-GCM, under a key that is for this name alone. NULL when out of memory. */
-struct kc_blob *kc_seal(const struct kc_keys *keys, const struct kc_digest *name,
-                        struct kc_span plain);
+struct kc_blob *kc_encrypt(const struct kc_keys *keys, const struct kc_digest *name,
+                           struct kc_span plain);
 
-#define KC_SEAL_BYTES 28 /* what sealing adds */
+#define KC_CIPHER_OVERHEAD_BYTES 28 /* what encryption adds */
 
-/* Writes KC_SEAL_BYTES less than it is given. KC_EPROTOCOL unless kc_seal() made these bytes. */
-int kc_unseal(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span sealed,
-              void *plain);
+/* Writes KC_CIPHER_OVERHEAD_BYTES less than it is given. KC_EPROTOCOL unless kc_encrypt() made
+ * these bytes. */
+int kc_decrypt(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span encrypted,
+               void *plain);

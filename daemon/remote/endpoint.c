@@ -17,16 +17,16 @@ const char *kc_tls_trouble(void)
                                    : ERR_reason_error_string(error);
 }
 
-static int read_key(struct kc_site *site, const struct kc_config *config)
+static int read_key(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
     KC_CLEANUP(kc_secret_deinit) struct kc_buffer secret = {0};
     KC_BUFFER(path);
     int rc = 0;
     if (*config->cluster_key_file) {
         kc_buffer_printf(&path, "%s", config->cluster_key_file);
-    } else if (*site->address.folder && !config->shared) {
-        kc_buffer_printf(&path, "%s/" OWN_KEY_NAME, site->address.folder);
-        rc = kc_path_make_folders(site->address.folder, 0700);
+    } else if (*endpoint->address.folder && !config->shared) {
+        kc_buffer_printf(&path, "%s/" OWN_KEY_NAME, endpoint->address.folder);
+        rc = kc_path_make_folders(endpoint->address.folder, 0700);
         if (rc == 0)
             rc = kc_secret_create(kc_buffer_text(&path));
     } else {
@@ -36,7 +36,7 @@ static int read_key(struct kc_site *site, const struct kc_config *config)
     if (rc == 0)
         rc = kc_secret_read(&secret, kc_buffer_text(&path), KC_MIN_KEY_BYTES, !config->shared);
     if (rc == 0)
-        rc = kc_keys_derive(&site->keys, kc_buffer_span(&secret));
+        rc = kc_keys_derive(&endpoint->keys, kc_buffer_span(&secret));
     return rc < 0 ? kc_fail(rc, "cluster.key_file: %s", kc_error_message()) : 0;
 }
 
@@ -53,57 +53,59 @@ static int read_password(struct kc_address *address, const char *path)
     return 0;
 }
 
-static int prepare_tls(struct kc_site *site, const struct kc_config *config)
+static int prepare_tls(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
     const char *authority = config->cluster_ca_file, *own = config->cluster_cert_file;
-    site->tls = SSL_CTX_new(TLS_client_method());
-    if (!site->tls)
+    endpoint->tls = SSL_CTX_new(TLS_client_method());
+    if (!endpoint->tls)
         return kc_fail_memory();
-    SSL_CTX_set_min_proto_version(site->tls, TLS1_2_VERSION);
-    SSL_CTX_set_verify(site->tls, SSL_VERIFY_PEER, NULL);
-    if (!(*authority ? SSL_CTX_load_verify_file(site->tls, authority)
-                     : SSL_CTX_set_default_verify_paths(site->tls)))
+    SSL_CTX_set_min_proto_version(endpoint->tls, TLS1_2_VERSION);
+    SSL_CTX_set_verify(endpoint->tls, SSL_VERIFY_PEER, NULL);
+    if (!(*authority ? SSL_CTX_load_verify_file(endpoint->tls, authority)
+                     : SSL_CTX_set_default_verify_paths(endpoint->tls)))
         return kc_fail(KC_EINVAL, "cluster.ca_file: cannot use %s: %s", authority,
                        kc_tls_trouble());
-    if (*own && !(SSL_CTX_use_certificate_chain_file(site->tls, own) &&
-                  SSL_CTX_use_PrivateKey_file(site->tls, own, SSL_FILETYPE_PEM)))
+    if (*own && !(SSL_CTX_use_certificate_chain_file(endpoint->tls, own) &&
+                  SSL_CTX_use_PrivateKey_file(endpoint->tls, own, SSL_FILETYPE_PEM)))
         return kc_fail(KC_EINVAL, "cluster.cert_file: %s needs a certificate and its key: %s", own,
                        kc_tls_trouble());
     return 0;
 }
 
-int kc_site_new(struct kc_site **out, const struct kc_config *config)
+int kc_endpoint_new(struct kc_endpoint **out, const struct kc_address *address,
+                    const struct kc_config *config)
 {
-    KC_CLEANUP(kc_site_freep) struct kc_site *site = calloc(1, sizeof(*site));
-    if (!site)
+    KC_CLEANUP(kc_endpoint_unrefp) struct kc_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+    if (!endpoint)
         return kc_fail_memory();
-    site->timeout_ms = config->cluster_timeout_ms;
-    site->lease_ms = config->cluster_lease_ms;
-    site->retention_ms = config->cluster_retention_ms;
-    site->max_size = config->cluster_max_size;
+    atomic_init(&endpoint->references, 1);
+    endpoint->address = *address;
+    endpoint->timeout_ms = config->cluster_timeout_ms;
+    endpoint->lease_ms = config->cluster_lease_ms;
+    endpoint->retention_ms = config->cluster_retention_ms;
+    endpoint->max_size = config->cluster_max_size;
 
-    int rc = 0;
-    if (*config->cluster_url)
-        rc = kc_address_parse(&site->address, config->cluster_url);
-    else
-        kc_address_set_folder(&site->address, config->cluster_home);
-    if (rc < 0)
-        return kc_fail(rc, "cluster.url: %s", kc_error_message());
-    rc = read_key(site, config);
+    int rc = read_key(endpoint, config);
     if (rc == 0 && *config->cluster_password_file)
-        rc = read_password(&site->address, config->cluster_password_file);
-    if (rc == 0 && site->address.tls)
-        rc = prepare_tls(site, config);
+        rc = read_password(&endpoint->address, config->cluster_password_file);
+    if (rc == 0 && endpoint->address.tls)
+        rc = prepare_tls(endpoint, config);
     if (rc == 0)
-        *out = KC_TAKE(site);
+        *out = KC_TAKE(endpoint);
     return rc;
 }
 
-void kc_site_free(struct kc_site *site)
+struct kc_endpoint *kc_endpoint_ref(struct kc_endpoint *endpoint)
 {
-    if (!site)
+    atomic_fetch_add(&endpoint->references, 1);
+    return endpoint;
+}
+
+void kc_endpoint_unref(struct kc_endpoint *endpoint)
+{
+    if (!endpoint || atomic_fetch_sub(&endpoint->references, 1) > 1)
         return;
-    SSL_CTX_free(site->tls);
-    explicit_bzero(site, sizeof(*site));
-    free(site);
+    SSL_CTX_free(endpoint->tls);
+    explicit_bzero(endpoint, sizeof(*endpoint));
+    free(endpoint);
 }

@@ -7,7 +7,8 @@
 #include "daemon/remote/address.h"
 #include "daemon/remote/cipher.h"
 
-struct kc_site {
+struct kc_endpoint {
+    atomic_uint references;
     struct kc_address address;
     struct kc_keys keys;
     SSL_CTX *tls; /* NULL without TLS */
@@ -19,10 +20,12 @@ struct kc_site {
 };
 
 /* Reads the files that the settings name, and touches no server. A message names the setting. */
-int kc_site_new(struct kc_site **out, const struct kc_config *config);
+int kc_endpoint_new(struct kc_endpoint **out, const struct kc_address *address,
+                    const struct kc_config *config);
 
-void kc_site_free(struct kc_site *site); /* takes NULL */
-KC_DEFINE_CLEANUP(struct kc_site *, kc_site_free)
+struct kc_endpoint *kc_endpoint_ref(struct kc_endpoint *endpoint);
+void kc_endpoint_unref(struct kc_endpoint *endpoint); /* takes NULL */
+KC_DEFINE_CLEANUP(struct kc_endpoint *, kc_endpoint_unref)
 
 /* Why this thread's latest call of OpenSSL failed, or NULL. */
 const char *kc_tls_trouble(void);

@@ -1,15 +1,15 @@
-/* Fetching the artifact of an entry whose trace has matched, and adding the entry to the store. */
+#include "daemon/remote/fetch.h"
+
 #include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/remote/objects.h"
-#include "daemon/remote/tier.h"
 
 struct fetch {
-    struct kc_task task;
+    struct kc_remote_work work;
     struct kc_blob *fields;
-    struct kc_card card;
+    struct kc_entry_header header;
     uint64_t used_ms;
-    struct kc_parcel parcel;
+    struct kc_packed_entry packed;
     struct kc_blob *artifact;
 
     /* The loop's. */
@@ -19,73 +19,73 @@ struct fetch {
     struct kc_charge charge;
 };
 
-#define OF_TASK(pointer) KC_CONTAINER(pointer, struct fetch, task)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct fetch, work)
 
-static int fetch_artifact(struct kc_task *task, struct kc_session *session)
+static int fetch_artifact(struct kc_remote_work *work, struct kc_session *session)
 {
-    struct fetch *fetch = OF_TASK(task);
-    fetch->parcel.packed_trace = kc_blob_copy(fetch->card.packed_trace);
-    return kc_depot_fetch(session, &fetch->card, fetch->used_ms, &fetch->parcel.packed_artifact,
-                          &fetch->artifact);
+    struct fetch *fetch = OF_WORK(work);
+    fetch->packed.trace = kc_blob_copy(fetch->header.packed_trace);
+    return kc_objects_fetch(session, &fetch->header, fetch->used_ms, &fetch->packed.artifact,
+                            &fetch->artifact);
 }
 
-static void fetch_artifact_cb(struct kc_task *task, int rc)
+static void fetch_artifact_cb(struct kc_remote_work *work, int rc)
 {
-    struct fetch *fetch = OF_TASK(task);
+    struct fetch *fetch = OF_WORK(work);
     struct kc_entry *entry = fetch->entry;
     kc_charge_deinit(&fetch->charge);
-    kc_blob_unref(KC_TAKE(entry->card));
+    kc_blob_unref(KC_TAKE(entry->remote_header));
     if (rc < 0) {
-        kc_tier_note_failure(fetch->tier, rc);
+        kc_tier_record_failure(fetch->tier, rc);
         kc_family_remove(entry, KC_ENTRY_GONE);
         entry->state = KC_ENTRY_GONE;
     } else {
         fetch->tier->counters.fetched++;
-        fetch->tier->counters.fetched_bytes += kc_parcel_bytes(&fetch->parcel);
+        fetch->tier->counters.fetched_bytes += kc_packed_entry_bytes(&fetch->packed);
         entry->artifact = KC_TAKE(fetch->artifact);
-        kc_transfer_save_parcel(fetch->family, entry, &fetch->parcel);
+        kc_transfer_save_packed_entry(fetch->family, entry, &fetch->packed);
     }
     kc_waiters_wake(&fetch->family->waiters);
     kc_entry_unref(entry);
     kc_family_release(fetch->family);
 }
 
-static void free_fetch(struct kc_task *task)
+static void free_fetch(struct kc_remote_work *work)
 {
-    struct fetch *fetch = OF_TASK(task);
+    struct fetch *fetch = OF_WORK(work);
     kc_blob_unref(fetch->fields);
     kc_blob_unref(fetch->artifact);
-    kc_parcel_deinit(&fetch->parcel);
+    kc_packed_entry_deinit(&fetch->packed);
     free(fetch);
 }
 
 int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entry *entry,
                   struct kc_user *user)
 {
-    static const struct kc_task_type fetching = {
+    static const struct kc_remote_work_type fetching = {
         .bulky = true, .run = fetch_artifact, .done = fetch_artifact_cb, .free = free_fetch};
     if (entry->loading)
         return 0;
     KC_CLEANUP(kc_freep) struct fetch *fetch = calloc(1, sizeof(*fetch));
-    int rc = fetch ? kc_card_parse(&fetch->card, kc_blob_span(entry->card)) : kc_fail_memory();
+    int rc = fetch ? kc_entry_header_parse(&fetch->header, kc_blob_span(entry->remote_header))
+                   : kc_fail_memory();
     if (rc == 0)
-        rc = kc_user_charge(user, &fetch->charge, fetch->card.packed_size);
+        rc = kc_user_charge(user, &fetch->charge, fetch->header.packed_size);
     if (rc < 0)
         return rc;
 
-    fetch->fields = kc_blob_ref(entry->card);
-    fetch->used_ms = entry->card_used_ms;
-    fetch->parcel.label = fetch->card.label;
-    fetch->parcel.label.holder = user->uid;
+    fetch->fields = kc_blob_ref(entry->remote_header);
+    fetch->used_ms = entry->remote_header_used_ms;
+    fetch->packed.label = fetch->header.label;
+    fetch->packed.label.holder = user->uid;
     fetch->tier = tier;
     fetch->family = kc_family_retain(family);
     fetch->entry = kc_entry_ref(entry);
     entry->loading = true;
 
     /* A slow fetch is still the quicker way for as long as the build would take. */
-    uint64_t patience_ms =
-        kc_tier_patience_ms(tier, fetch->card.packed_size) +
-        KC_MIN(entry->record.cost_ms, tier->catalog->config->cluster_max_wait_ms);
-    kc_crew_submit(tier->crew, &KC_TAKE(fetch)->task, &fetching, patience_ms);
+    uint64_t limit_ms = kc_tier_time_limit_ms(tier, fetch->header.packed_size) +
+                        KC_MIN(entry->record.cost_ms, tier->catalog->config->cluster_max_wait_ms);
+    kc_dispatcher_submit(tier->dispatcher, &KC_TAKE(fetch)->work, &fetching, limit_ms);
     return 0;
 }

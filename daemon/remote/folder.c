@@ -9,6 +9,8 @@
 
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "daemon/remote/folder_layout.h"
+#include "daemon/remote/folder_sweep.h"
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
@@ -29,15 +31,15 @@ static struct path path_of(const struct kc_session *session, const struct kc_dig
     struct path path;
     struct kc_hex hex = kc_digest_hex(first);
     snprintf(path.text, sizeof(path.text), "%s/" KC_FOLDER_NAME "/%.2s/%s%s%.64s",
-             session->site->address.folder, hex.text, hex.text, second ? "/" : "",
+             session->endpoint->address.folder, hex.text, hex.text, second ? "/" : "",
              second ? second : "");
     return path;
 }
 
-static struct path object_path(const struct kc_session *session, struct kc_place place)
+static struct path object_path(const struct kc_session *session, struct kc_location location)
 {
-    return place.shelf ? path_of(session, place.shelf, kc_digest_hex(&place.name).text)
-                       : path_of(session, &place.name, NULL);
+    return location.index ? path_of(session, location.index, kc_digest_hex(&location.name).text)
+                          : path_of(session, &location.name, NULL);
 }
 
 static int fail_file(const char *action, const struct path *path)
@@ -50,7 +52,7 @@ static int fail_file(const char *action, const struct path *path)
 /* Whatever the umask, all that is made is as open as the tier's folder, so a group can share it. */
 static int create_file(const struct kc_session *session, const struct path *path)
 {
-    const char *root = session->site->address.folder;
+    const char *root = session->endpoint->address.folder;
     struct stat status;
     if (stat(root, &status) < 0 &&
         (kc_path_make_folders(root, 0700) < 0 || stat(root, &status) < 0))
@@ -87,7 +89,7 @@ static bool write_all(int fd, struct kc_span rest)
 static int ping(struct kc_session *session)
 {
     /* Unlike stat(), open() asks the file server. */
-    const char *root = session->site->address.folder;
+    const char *root = session->endpoint->address.folder;
     KC_CLEANUP(kc_closep) int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : kc_fail(KC_EUNREACHABLE, "cannot open %s: %m", root);
@@ -95,31 +97,31 @@ static int ping(struct kc_session *session)
     return 0;
 }
 
-/* There is no fsync(): a file that a crash tears fails its seal, and is built again. */
-static int put(struct kc_session *session, struct kc_place place, struct kc_span bytes)
+/* There is no fsync(): a file that a crash tears fails to decrypt, and is built again. */
+static int put(struct kc_session *session, struct kc_location location, struct kc_span bytes)
 {
-    struct path path = object_path(session, place), draft = path;
+    struct path path = object_path(session, location), temporary = path;
     unsigned long long unique = 0;
     if (getrandom(&unique, sizeof(unique), 0) < 0)
         return kc_fail(KC_EIO, "cannot make a file's name: %m");
-    size_t size = strlen(draft.text);
-    snprintf(draft.text + size, sizeof(draft.text) - size, ".%016llx", unique);
+    size_t size = strlen(temporary.text);
+    snprintf(temporary.text + size, sizeof(temporary.text) - size, ".%016llx", unique);
 
-    KC_CLEANUP(kc_closep) int fd = create_file(session, &draft);
+    KC_CLEANUP(kc_closep) int fd = create_file(session, &temporary);
     struct stat old;
     bool written = fd >= 0 && write_all(fd, bytes);
     if (written && stat(path.text, &old) == 0 && kc_modified_ms(&old) > kc_wall_ms())
         futimens(fd, (struct timespec[]){old.st_mtim, old.st_mtim}); /* its pin */
-    if (written && close(kc_take_fd(&fd)) == 0 && rename(draft.text, path.text) == 0)
+    if (written && close(kc_take_fd(&fd)) == 0 && rename(temporary.text, path.text) == 0)
         return 0;
     fail_file("write", &path);
-    unlink(draft.text);
+    unlink(temporary.text);
     return KC_EIO;
 }
 
-static int get(struct kc_session *session, struct kc_place place, struct kc_buffer *out)
+static int get(struct kc_session *session, struct kc_location location, struct kc_buffer *out)
 {
-    struct path path = object_path(session, place);
+    struct path path = object_path(session, location);
     KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
     if (fd < 0)
         return fail_file("read", &path);
@@ -129,9 +131,9 @@ static int get(struct kc_session *session, struct kc_place place, struct kc_buff
     return rc == KC_EIO ? fail_file("read", &path) : rc;
 }
 
-static int keep(struct kc_session *session, struct kc_place place, uint64_t pin_ms)
+static int keep(struct kc_session *session, struct kc_location location, uint64_t pin_ms)
 {
-    struct path path = object_path(session, place);
+    struct path path = object_path(session, location);
     struct stat status;
     KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -149,9 +151,9 @@ static int keep(struct kc_session *session, struct kc_place place, uint64_t pin_
     return 0;
 }
 
-static int drop(struct kc_session *session, struct kc_place place)
+static int drop(struct kc_session *session, struct kc_location location)
 {
-    struct path path = object_path(session, place);
+    struct path path = object_path(session, location);
     return unlink(path.text) == 0 || errno == ENOENT ? 0 : fail_file("remove", &path);
 }
 
@@ -161,15 +163,15 @@ static int latest_first(const void *left, const void *right)
     return (a->used_ms < b->used_ms) - (a->used_ms > b->used_ms);
 }
 
-static int list(struct kc_session *session, const struct kc_digest *shelf, struct kc_buffer *out)
+static int list(struct kc_session *session, const struct kc_digest *index, struct kc_buffer *out)
 {
-    struct path path = path_of(session, shelf, NULL);
+    struct path path = path_of(session, index, NULL);
     KC_CLEANUP(closedirp) DIR *folder = opendir(path.text);
     if (!folder)
         return fail_file("list", &path) == KC_ENOENT ? 0 : KC_EIO;
 
     KC_BUFFER(found);
-    for (struct dirent *file; (file = readdir(folder)); kc_session_beat(session)) {
+    for (struct dirent *file; (file = readdir(folder)); kc_session_mark_alive(session)) {
         struct kc_listed listed;
         struct stat status;
         if (strlen(file->d_name) == 2 * sizeof(listed.name) &&
@@ -183,47 +185,47 @@ static int list(struct kc_session *session, const struct kc_digest *shelf, struc
     if (count > 1)
         qsort(found.data, count, sizeof(struct kc_listed), latest_first);
     kc_buffer_append(
-        out, KC_SPAN(found.data, KC_MIN(count, (size_t)KC_MAX_SHELF) * sizeof(struct kc_listed)));
+        out, KC_SPAN(found.data, KC_MIN(count, (size_t)KC_MAX_INDEX) * sizeof(struct kc_listed)));
     return kc_buffer_check(out);
 }
 
-static struct path lease_path(const struct kc_session *session, const struct kc_digest *shelf,
+static struct path lease_path(const struct kc_session *session, const struct kc_digest *index,
                               int number)
 {
     char name[32];
     snprintf(name, sizeof(name), "lease.%d", number);
-    return path_of(session, shelf, name);
+    return path_of(session, index, name);
 }
 
-/* Gives the file, or -1. The holder is zero if the token has not been written yet. */
-static int open_lease(const struct path *path, struct kc_digest *holder)
+/* Gives the file, or -1. The lessee is zero if the token has not been written yet. */
+static int open_lease(const struct path *path, struct kc_digest *lessee)
 {
     int fd = open(path->text, O_RDONLY | OPEN_FLAGS);
-    if (fd < 0 || read(fd, holder, sizeof(*holder)) != sizeof(*holder))
-        *holder = (struct kc_digest){0};
+    if (fd < 0 || read(fd, lessee, sizeof(*lessee)) != sizeof(*lessee))
+        *lessee = (struct kc_digest){0};
     return fd;
 }
 
-/* By the file server's clock, which a touch of the shelf reads, so the nodes' need not agree. */
-static bool has_expired(const struct kc_session *session, const struct kc_digest *shelf, int fd)
+/* Touching the index tells the file server's time, so the nodes' clocks need not agree. */
+static bool has_expired(const struct kc_session *session, const struct kc_digest *index, int fd)
 {
-    struct path path = path_of(session, shelf, NULL);
+    struct path path = path_of(session, index, NULL);
     struct stat lease, now;
     if (fstat(fd, &lease) < 0 || utimensat(AT_FDCWD, path.text, NULL, 0) < 0 ||
         stat(path.text, &now) < 0)
         return true;
     int64_t age_ms = (int64_t)(kc_modified_ms(&now) - kc_modified_ms(&lease));
-    return (uint64_t)llabs(age_ms) > session->site->lease_ms;
+    return (uint64_t)llabs(age_ms) > session->endpoint->lease_ms;
 }
 
-static int lease(struct kc_session *session, const struct kc_digest *shelf,
-                 const struct kc_digest *token, struct kc_digest *holder)
+static int lease(struct kc_session *session, const struct kc_digest *index,
+                 const struct kc_digest *token, struct kc_digest *lessee)
 {
-    for (int number = 0; number < MAX_LEASE_NUMBER; number++, kc_session_beat(session)) {
-        struct path path = lease_path(session, shelf, number);
+    for (int number = 0; number < MAX_LEASE_NUMBER; number++, kc_session_mark_alive(session)) {
+        struct path path = lease_path(session, index, number);
         KC_CLEANUP(kc_closep) int fd = create_file(session, &path);
         if (fd >= 0 && write_all(fd, KC_SPAN_OF(*token))) {
-            *holder = *token;
+            *lessee = *token;
             return 0;
         }
         if (fd >= 0 || errno != EEXIST) {
@@ -233,30 +235,30 @@ static int lease(struct kc_session *session, const struct kc_digest *shelf,
             return KC_EIO;
         }
 
-        fd = open_lease(&path, holder);
+        fd = open_lease(&path, lessee);
         if (fd < 0 && fail_file("read", &path) == KC_ENOENT)
             return 0; /* just released, so there may be an entry to find first */
-        if (kc_digest_equal(holder, token))
+        if (kc_digest_equal(lessee, token))
             return futimens(fd, NULL) == 0 ? 0 : fail_file("renew", &path);
-        if (!has_expired(session, shelf, fd))
+        if (!has_expired(session, index, fd))
             return 0;
     }
     return kc_fail(KC_EIO, "%d nodes have lost the lease for one request", MAX_LEASE_NUMBER);
 }
 
-static int release(struct kc_session *session, const struct kc_digest *shelf,
+static int release(struct kc_session *session, const struct kc_digest *index,
                    const struct kc_digest *token)
 {
     for (int number = 0; number < MAX_LEASE_NUMBER; number++) {
-        struct path path = lease_path(session, shelf, number);
-        struct kc_digest holder;
-        int fd = open_lease(&path, &holder);
+        struct path path = lease_path(session, index, number);
+        struct kc_digest lessee;
+        int fd = open_lease(&path, &lessee);
         if (fd < 0)
             break;
         close(fd); /* or NFS would keep the file under another name */
-        if (kc_digest_equal(&holder, token)) {
+        if (kc_digest_equal(&lessee, token)) {
             unlink(path.text);
-            rmdir(path_of(session, shelf, NULL).text); /* if the build failed, it is empty */
+            rmdir(path_of(session, index, NULL).text); /* if the build failed, it is empty */
             break;
         }
     }
@@ -264,6 +266,7 @@ static int release(struct kc_session *session, const struct kc_digest *shelf,
 }
 
 const struct kc_backend kc_folder_backend = {
+    .parse_address = kc_address_parse_folder,
     .ping = ping,
     .put = put,
     .get = get,
@@ -272,4 +275,5 @@ const struct kc_backend kc_folder_backend = {
     .list = list,
     .lease = lease,
     .release = release,
+    .sweep = kc_folder_sweep,
 };

@@ -9,96 +9,99 @@
 #define PIECE_BYTES ((size_t)4 << 20)
 
 enum kind {
-    SHELF = 's',
-    CARD = 'c',
+    INDEX = 's',
+    HEADER = 'c',
     PIECE = 'p'
 };
 
-int kc_card_parse(struct kc_card *out, struct kc_span fields)
+int kc_entry_header_parse(struct kc_entry_header *out, struct kc_span fields)
 {
-    struct kc_card card = {.packed_trace = kc_get(fields, KC_TAG_PACKED_TRACE),
-                           .packed_size = kc_get_number(fields, KC_TAG_PACKED_SIZE)};
+    struct kc_entry_header header = {.packed_trace = kc_get(fields, KC_TAG_PACKED_TRACE),
+                                     .packed_size = kc_get_number(fields, KC_TAG_PACKED_SIZE)};
     struct kc_span digest = kc_get(fields, KC_TAG_PACKED_DIGEST);
-    if (kc_label_get(&card.label, fields) < 0 || !card.packed_trace.data ||
-        digest.size != sizeof(card.packed_digest) || card.packed_size > KC_MAX_MESSAGE_BYTES)
-        return kc_fail(KC_EPROTOCOL, "its card is malformed");
-    memcpy(&card.packed_digest, digest.data, digest.size);
-    *out = card;
+    if (kc_label_get(&header.label, fields) < 0 || !header.packed_trace.data ||
+        digest.size != sizeof(header.packed_digest) || header.packed_size > KC_MAX_MESSAGE_BYTES)
+        return kc_fail(KC_EPROTOCOL, "its header is malformed");
+    memcpy(&header.packed_digest, digest.data, digest.size);
+    *out = header;
     return 0;
 }
 
-struct kc_digest kc_shelf_name(const struct kc_keys *keys, const struct kc_digest *request,
+struct kc_digest kc_index_name(const struct kc_keys *keys, const struct kc_digest *request,
                                int64_t owner)
 {
-    return kc_keys_name(keys, SHELF, request, owner);
+    return kc_keys_name(keys, INDEX, request, owner);
 }
 
-struct kc_digest kc_card_name(const struct kc_keys *keys, const struct kc_record *record)
+struct kc_digest kc_header_name(const struct kc_keys *keys, const struct kc_record *record)
 {
     struct kc_digest seal = kc_record_seal(record);
-    return kc_keys_name(keys, CARD, &seal, 0);
+    return kc_keys_name(keys, HEADER, &seal, 0);
 }
 
-/* The shelf is the caller's to keep. */
-static struct kc_place card_place(const struct kc_session *session, const struct kc_record *record,
-                                  struct kc_digest *shelf)
+/* The index is the caller's to keep. */
+static struct kc_location header_location(const struct kc_session *session,
+                                          const struct kc_record *record, struct kc_digest *index)
 {
-    *shelf = kc_shelf_name(&session->site->keys, &record->request, record->owner);
-    return (struct kc_place){shelf, kc_card_name(&session->site->keys, record)};
+    *index = kc_index_name(&session->endpoint->keys, &record->request, record->owner);
+    return (struct kc_location){index, kc_header_name(&session->endpoint->keys, record)};
 }
 
 /* No two entries share a piece, so the tier does not show who has built the same. */
-static struct kc_place piece_place(const struct kc_session *session, const struct kc_card *card,
-                                   size_t offset)
+static struct kc_location piece_location(const struct kc_session *session,
+                                         const struct kc_entry_header *header, size_t offset)
 {
-    struct kc_digest seal = kc_record_seal(&card->label.record);
-    struct kc_digest whole = kc_digest_join(&seal, &card->packed_digest);
-    return (struct kc_place){NULL,
-                             kc_keys_name(&session->site->keys, PIECE, &whole, (int64_t)offset)};
+    struct kc_digest seal = kc_record_seal(&header->label.record);
+    struct kc_digest whole = kc_digest_join(&seal, &header->packed_digest);
+    return (struct kc_location){
+        NULL, kc_keys_name(&session->endpoint->keys, PIECE, &whole, (int64_t)offset)};
 }
 
 /* Passes a backend's result on, unless nobody waits for the work any more. */
 static int answered(struct kc_session *session, int rc)
 {
-    kc_session_beat(session);
+    kc_session_mark_alive(session);
     return rc == 0 && session->abandoned ? kc_fail(KC_ECANCELED, "it took too long") : rc;
 }
 
-static int put_sealed(struct kc_session *session, struct kc_place place, struct kc_span plain)
+static int put_encrypted(struct kc_session *session, struct kc_location location,
+                         struct kc_span plain)
 {
     KC_CLEANUP(kc_blob_unrefp)
-    struct kc_blob *sealed = kc_seal(&session->site->keys, &place.name, plain);
-    if (!sealed)
+    struct kc_blob *encrypted = kc_encrypt(&session->endpoint->keys, &location.name, plain);
+    if (!encrypted)
         return kc_fail_memory();
-    return answered(session, kc_backend_of(session)->put(session, place, kc_blob_span(sealed)));
+    return answered(session, session->backend->put(session, location, kc_blob_span(encrypted)));
 }
 
-/* Gives `rc` back. If it says that the entry is of no use, the card goes. */
-static int drop_if_spoilt(struct kc_session *session, struct kc_place card, int rc)
+/* Gives `rc` back. If it says that the entry is of no use, the header goes. */
+static int drop_if_unusable(struct kc_session *session, struct kc_location header, int rc)
 {
     if (rc == KC_EPROTOCOL)
         kc_log(LOG_WARNING, "dropped the entry %.16s of the cluster tier: %s",
-               kc_digest_hex(&card.name).text, kc_error_message());
+               kc_digest_hex(&header.name).text, kc_error_message());
     if (rc != KC_EPROTOCOL && rc != KC_ENOENT)
         return rc;
-    kc_backend_of(session)->drop(session, card);
+    session->backend->drop(session, header);
     return kc_fail(KC_ENOENT, "the cluster tier does not have it");
 }
 
-static int read_card(struct kc_session *session, struct kc_place place, struct kc_blob **fields,
-                     struct kc_card *card)
+static int read_header(struct kc_session *session, struct kc_location location,
+                       struct kc_blob **fields, struct kc_entry_header *header)
 {
-    KC_BUFFER(sealed);
-    int rc = answered(session, kc_backend_of(session)->get(session, place, &sealed));
+    KC_BUFFER(encrypted);
+    int rc = answered(session, session->backend->get(session, location, &encrypted));
     if (rc < 0)
         return rc;
     KC_CLEANUP(kc_blob_unrefp)
-    struct kc_blob *plain = kc_blob_new(sealed.size - KC_MIN(sealed.size, KC_SEAL_BYTES));
+    struct kc_blob *plain =
+        kc_blob_new(encrypted.size - KC_MIN(encrypted.size, KC_CIPHER_OVERHEAD_BYTES));
     if (!plain)
         return kc_fail_memory();
-    rc = kc_unseal(&session->site->keys, &place.name, kc_buffer_span(&sealed), plain->data);
+    rc = kc_decrypt(&session->endpoint->keys, &location.name, kc_buffer_span(&encrypted),
+                    plain->data);
     if (rc == 0)
-        rc = kc_card_parse(card, kc_blob_span(plain));
+        rc = kc_entry_header_parse(header, kc_blob_span(plain));
     if (rc == 0)
         *fields = KC_TAKE(plain);
     return rc;
@@ -112,25 +115,26 @@ static bool is_among(const struct kc_buffer *names, const struct kc_digest *name
     return false;
 }
 
-int kc_depot_find(struct kc_session *session, const struct kc_digest *request, int64_t owner,
-                  struct kc_buffer *seen, kc_card_fn *visit, void *context)
+int kc_objects_find(struct kc_session *session, const struct kc_digest *request, int64_t owner,
+                    struct kc_buffer *seen, kc_header_fn *visit, void *context)
 {
-    struct kc_digest shelf = kc_shelf_name(&session->site->keys, request, owner);
+    struct kc_digest index = kc_index_name(&session->endpoint->keys, request, owner);
     KC_BUFFER(listing);
-    int rc = answered(session, kc_backend_of(session)->list(session, &shelf, &listing));
-    const struct kc_listed *cards = (const struct kc_listed *)listing.data;
-    for (size_t i = 0; rc == 0 && i < listing.size / sizeof(*cards); i++) {
-        struct kc_place place = {&shelf, cards[i].name};
-        if (is_among(seen, &place.name))
+    int rc = answered(session, session->backend->list(session, &index, &listing));
+    const struct kc_listed *headers = (const struct kc_listed *)listing.data;
+    for (size_t i = 0; rc == 0 && i < listing.size / sizeof(*headers); i++) {
+        struct kc_location location = {&index, headers[i].name};
+        if (is_among(seen, &location.name))
             continue;
-        kc_buffer_append(seen, KC_SPAN_OF(place.name));
+        kc_buffer_append(seen, KC_SPAN_OF(location.name));
 
-        /* A shelf is not sealed, so a card that is sound may yet have been put on the wrong one. */
+        /* An index is not authenticated, so a sound header may have been put in the wrong one. */
         KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
-        struct kc_card card;
-        rc = drop_if_spoilt(session, place, read_card(session, place, &fields, &card));
-        if (rc == 0 && kc_digest_equal(&card.label.record.request, request) &&
-            card.label.record.owner == owner && !visit(context, KC_TAKE(fields), cards[i].used_ms))
+        struct kc_entry_header header;
+        rc = drop_if_unusable(session, location, read_header(session, location, &fields, &header));
+        if (rc == 0 && kc_digest_equal(&header.label.record.request, request) &&
+            header.label.record.owner == owner &&
+            !visit(context, KC_TAKE(fields), headers[i].used_ms))
             break;
         if (rc == KC_ENOENT)
             rc = 0;
@@ -138,94 +142,99 @@ int kc_depot_find(struct kc_session *session, const struct kc_digest *request, i
     return rc < 0 ? rc : kc_buffer_check(seen);
 }
 
-static int read_pieces(struct kc_session *session, const struct kc_card *card, struct kc_blob *out)
+static int read_pieces(struct kc_session *session, const struct kc_entry_header *header,
+                       struct kc_blob *out)
 {
     int rc = 0;
-    KC_BUFFER(sealed);
+    KC_BUFFER(encrypted);
     for (size_t offset = 0; rc == 0 && offset < out->size; offset += PIECE_BYTES) {
-        struct kc_place place = piece_place(session, card, offset);
-        kc_buffer_truncate(&sealed, 0);
-        rc = answered(session, kc_backend_of(session)->get(session, place, &sealed));
-        if (rc == 0 && sealed.size != KC_MIN(PIECE_BYTES, out->size - offset) + KC_SEAL_BYTES)
+        struct kc_location location = piece_location(session, header, offset);
+        kc_buffer_truncate(&encrypted, 0);
+        rc = answered(session, session->backend->get(session, location, &encrypted));
+        if (rc == 0 &&
+            encrypted.size != KC_MIN(PIECE_BYTES, out->size - offset) + KC_CIPHER_OVERHEAD_BYTES)
             rc = kc_fail(KC_EPROTOCOL, "it was altered or damaged");
         if (rc == 0)
-            rc = kc_unseal(&session->site->keys, &place.name, kc_buffer_span(&sealed),
-                           out->data + offset);
+            rc = kc_decrypt(&session->endpoint->keys, &location.name, kc_buffer_span(&encrypted),
+                            out->data + offset);
     }
     return rc;
 }
 
-static int keep_all(struct kc_session *session, const struct kc_card *card, struct kc_place place,
-                    uint64_t pin_ms)
+static int keep_all(struct kc_session *session, const struct kc_entry_header *header,
+                    struct kc_location location, uint64_t pin_ms)
 {
-    const struct kc_backend *backend = kc_backend_of(session);
-    int rc = answered(session, backend->keep(session, place, pin_ms));
-    for (size_t offset = 0; rc == 0 && offset < card->packed_size; offset += PIECE_BYTES)
-        rc = answered(session, backend->keep(session, piece_place(session, card, offset), pin_ms));
+    const struct kc_backend *backend = session->backend;
+    int rc = answered(session, backend->keep(session, location, pin_ms));
+    for (size_t offset = 0; rc == 0 && offset < header->packed_size; offset += PIECE_BYTES)
+        rc = answered(session,
+                      backend->keep(session, piece_location(session, header, offset), pin_ms));
     return rc;
 }
 
-int kc_depot_fetch(struct kc_session *session, const struct kc_card *card, uint64_t used_ms,
-                   struct kc_blob **packed, struct kc_blob **artifact)
+int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *header,
+                     uint64_t used_ms, struct kc_blob **packed, struct kc_blob **artifact)
 {
-    struct kc_digest shelf;
-    struct kc_place place = card_place(session, &card->label.record, &shelf);
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_blob_new(card->packed_size);
-    int rc = bytes ? read_pieces(session, card, bytes) : kc_fail_memory();
+    struct kc_digest index;
+    struct kc_location location = header_location(session, &header->label.record, &index);
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_blob_new(header->packed_size);
+    int rc = bytes ? read_pieces(session, header, bytes) : kc_fail_memory();
     if (rc < 0)
-        return drop_if_spoilt(session, place, rc);
-    if (used_ms + KC_MIN(KC_USE_RESOLUTION_MS, session->site->retention_ms / 2) < kc_wall_ms())
-        keep_all(session, card, place, 0);
+        return drop_if_unusable(session, location, rc);
+    if (used_ms + KC_MIN(KC_USE_RESOLUTION_MS, session->endpoint->retention_ms / 2) < kc_wall_ms())
+        keep_all(session, header, location, 0);
 
-    kc_session_rest(session);
-    struct kc_blob *unpacked = kc_unpack_checked(bytes, &card->label.record.artifact);
+    kc_session_suspend_timeout(session);
+    struct kc_blob *unpacked = kc_unpack_checked(bytes, &header->label.record.artifact);
     if (!unpacked)
-        return drop_if_spoilt(session, place, kc_fail(KC_EPROTOCOL, "its digest is wrong"));
+        return drop_if_unusable(session, location, kc_fail(KC_EPROTOCOL, "its digest is wrong"));
     *packed = KC_TAKE(bytes);
     *artifact = unpacked;
     return 0;
 }
 
-int kc_depot_publish(struct kc_session *session, const struct kc_parcel *parcel)
+int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed)
 {
     /* One that can never fit must not empty the tier on its way through. */
-    if (kc_parcel_bytes(parcel) > session->site->max_size / 2)
+    if (kc_packed_entry_bytes(packed) > session->endpoint->max_size / 2)
         return kc_fail(KC_ELIMIT, "an entry of %s is more than half of cluster.max_size",
-                       kc_format_bytes(kc_parcel_bytes(parcel)).text);
+                       kc_format_bytes(kc_packed_entry_bytes(packed)).text);
 
-    kc_session_rest(session);
-    struct kc_span packed = kc_blob_span(parcel->packed_artifact);
-    struct kc_card card = {.label = parcel->label, .packed_digest = kc_digest_of(packed)};
+    kc_session_suspend_timeout(session);
+    struct kc_span artifact = kc_blob_span(packed->artifact);
+    struct kc_entry_header header = {.label = packed->label,
+                                     .packed_digest = kc_digest_of(artifact)};
     KC_BUFFER(fields);
-    kc_label_put(&fields, &card.label);
-    kc_put(&fields, KC_TAG_PACKED_DIGEST, KC_SPAN_OF(card.packed_digest));
-    kc_put_number(&fields, KC_TAG_PACKED_SIZE, packed.size);
-    kc_put(&fields, KC_TAG_PACKED_TRACE, kc_blob_span(parcel->packed_trace));
+    kc_label_put(&fields, &header.label);
+    kc_put(&fields, KC_TAG_PACKED_DIGEST, KC_SPAN_OF(header.packed_digest));
+    kc_put_number(&fields, KC_TAG_PACKED_SIZE, artifact.size);
+    kc_put(&fields, KC_TAG_PACKED_TRACE, kc_blob_span(packed->trace));
     int rc = answered(session, kc_buffer_check(&fields));
-    if (rc == 0 && fields.size + KC_SEAL_BYTES > KC_MAX_OBJECT_BYTES)
+    if (rc == 0 && fields.size + KC_CIPHER_OVERHEAD_BYTES > KC_MAX_OBJECT_BYTES)
         return kc_fail(KC_ELIMIT, "a trace is past the limit of %zu MiB",
                        KC_MAX_OBJECT_BYTES >> 20);
 
-    /* The card goes last, so that whoever finds it finds all. */
-    for (size_t offset = 0; rc == 0 && offset < packed.size; offset += PIECE_BYTES)
-        rc = put_sealed(session, piece_place(session, &card, offset),
-                        KC_SPAN(packed.data + offset, KC_MIN(PIECE_BYTES, packed.size - offset)));
-    struct kc_digest shelf;
+    /* The header goes last, so that whoever finds it finds all. */
+    for (size_t offset = 0; rc == 0 && offset < artifact.size; offset += PIECE_BYTES)
+        rc = put_encrypted(
+            session, piece_location(session, &header, offset),
+            KC_SPAN(artifact.data + offset, KC_MIN(PIECE_BYTES, artifact.size - offset)));
+    struct kc_digest index;
     return rc < 0 ? rc
-                  : put_sealed(session, card_place(session, &card.label.record, &shelf),
-                               kc_buffer_span(&fields));
+                  : put_encrypted(session, header_location(session, &header.label.record, &index),
+                                  kc_buffer_span(&fields));
 }
 
-int kc_depot_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
+int kc_objects_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
 {
-    struct kc_digest shelf;
-    struct kc_place place = card_place(session, record, &shelf);
+    struct kc_digest index;
+    struct kc_location location = header_location(session, record, &index);
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
-    struct kc_card card;
-    int rc = read_card(session, place, &fields, &card);
+    struct kc_entry_header header;
+    int rc = read_header(session, location, &fields, &header);
     if (rc == KC_ENOENT) /* and it must not be dropped, as it may be on its way there */
         return kc_fail(rc, "the cluster tier does not have it");
     if (rc == 0)
-        rc = keep_all(session, &card, place, pin_ms);
-    return drop_if_spoilt(session, place, rc);
+        rc = keep_all(session, &header, location, pin_ms);
+    return drop_if_unusable(session, location, rc);
 }

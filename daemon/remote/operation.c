@@ -3,116 +3,124 @@
 #include "common/base/error.h"
 #include "daemon/store/packing.h"
 
-/* The latest card is usually the one, and an extension's is large: the rest can wait. */
+/* The latest header is usually the one, and an extension's is large: the rest can wait. */
 #define ENOUGH_BYTES ((size_t)128 << 10)
 
-#define OF_TASK(pointer) KC_CONTAINER(pointer, struct kc_visit, task)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct kc_operation, work)
 
 static bool add_entry(void *context, struct kc_blob *fields, uint64_t used_ms)
 {
-    struct kc_visit *visit = context;
-    struct kc_card card;
-    struct kc_entry *entry =
-        kc_card_parse(&card, kc_blob_span(fields)) == 0 ? kc_entry_new(&card.label.record) : NULL;
+    struct kc_operation *operation = context;
+    struct kc_entry_header header;
+    struct kc_entry *entry = kc_entry_header_parse(&header, kc_blob_span(fields)) == 0
+                                 ? kc_entry_new(&header.label.record)
+                                 : NULL;
     if (!entry) {
         kc_blob_unref(fields);
         return true;
     }
     entry->state = KC_ENTRY_READY;
     entry->key = kc_record_key(&entry->record);
-    entry->card = fields;
-    entry->card_used_ms = used_ms;
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = kc_unpack(card.packed_trace);
+    entry->remote_header = fields;
+    entry->remote_header_used_ms = used_ms;
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = kc_unpack(header.packed_trace);
     kc_buffer_append(&entry->trace, kc_blob_span(trace));
-    kc_buffer_append(&entry->holds, KC_SPAN_OF((struct kc_hold){.uid = card.label.holder}));
+    kc_buffer_append(&entry->holds, KC_SPAN_OF((struct kc_hold){.uid = header.label.holder}));
 
     struct kc_digest digest = kc_digest_of(kc_buffer_span(&entry->trace));
     if (!kc_digest_equal(&digest, &entry->record.trace)) {
         kc_entry_unref(entry);
         return true;
     }
-    kc_list_prepend(&visit->found, &entry->family_link);
-    visit->found_bytes += fields->size;
-    return visit->found_bytes < ENOUGH_BYTES;
+    kc_list_prepend(&operation->found, &entry->family_link);
+    operation->found_bytes += fields->size;
+    return operation->found_bytes < ENOUGH_BYTES;
 }
 
-/* Two shelves can serve a user. The one where this build would go is the likelier. */
-static int look(struct kc_visit *visit, struct kc_session *session)
+/* Two indexes can serve a user. The one where this build would go is the likelier. */
+static int find(struct kc_operation *operation, struct kc_session *session)
 {
-    int64_t other = visit->owner == KC_EVERYONE ? (int64_t)visit->uid : KC_EVERYONE;
-    int rc = kc_depot_find(session, &visit->request, visit->owner, &visit->seen, add_entry, visit);
-    if (rc < 0 || !kc_list_empty(&visit->found))
+    int64_t other = operation->owner == KC_EVERYONE ? (int64_t)operation->uid : KC_EVERYONE;
+    int rc = kc_objects_find(session, &operation->request, operation->owner, &operation->seen,
+                             add_entry, operation);
+    if (rc < 0 || !kc_list_empty(&operation->found))
         return rc;
-    return kc_depot_find(session, &visit->request, other, &visit->seen, add_entry, visit);
+    return kc_objects_find(session, &operation->request, other, &operation->seen, add_entry,
+                           operation);
 }
 
-static int try_lease(struct kc_visit *visit, struct kc_session *session,
-                     const struct kc_digest *shelf)
+static int try_lease(struct kc_operation *operation, struct kc_session *session,
+                     const struct kc_digest *index)
 {
-    const struct kc_backend *backend = kc_backend_of(session);
-    struct kc_digest awaited = visit->holder;
-    int rc = backend->lease(session, shelf, &visit->token, &visit->holder);
-    if (rc < 0 || kc_digest_equal(&visit->holder, &awaited))
+    const struct kc_backend *backend = session->backend;
+    struct kc_digest awaited = operation->lessee;
+    int rc = backend->lease(session, index, &operation->token, &operation->lessee);
+    if (rc < 0 || kc_digest_equal(&operation->lessee, &awaited))
         return rc;
 
-    /* The last holder may have left an entry. */
-    rc = look(visit, session);
-    if (kc_digest_equal(&visit->holder, &visit->token) &&
-        (!kc_list_empty(&visit->found) || (rc < 0 && rc != KC_EUNREACHABLE)))
-        backend->release(session, shelf, &visit->token);
+    /* The last lessee may have left an entry. */
+    rc = find(operation, session);
+    if (kc_digest_equal(&operation->lessee, &operation->token) &&
+        (!kc_list_empty(&operation->found) || (rc < 0 && rc != KC_EUNREACHABLE)))
+        backend->release(session, index, &operation->token);
     return rc;
 }
 
-static int claim(struct kc_visit *visit, struct kc_session *session, const struct kc_digest *shelf)
+static int claim(struct kc_operation *operation, struct kc_session *session,
+                 const struct kc_digest *index)
 {
-    int rc = look(visit, session);
-    return rc < 0 || !kc_list_empty(&visit->found) ? rc : try_lease(visit, session, shelf);
+    int rc = find(operation, session);
+    return rc < 0 || !kc_list_empty(&operation->found) ? rc : try_lease(operation, session, index);
 }
 
-static int run(struct kc_task *task, struct kc_session *session)
+static int run(struct kc_remote_work *work, struct kc_session *session)
 {
-    struct kc_visit *visit = OF_TASK(task);
-    struct kc_digest shelf = kc_shelf_name(&session->site->keys, &visit->request, visit->owner);
-    switch (visit->purpose) {
-    case KC_VISIT_LOOK:
-        return look(visit, session);
-    case KC_VISIT_CLAIM:
-        return claim(visit, session, &shelf);
-    case KC_VISIT_POLL:
-        return try_lease(visit, session, &shelf);
-    case KC_VISIT_RENEW:
-        return kc_backend_of(session)->lease(session, &shelf, &visit->token, &visit->holder);
+    struct kc_operation *operation = OF_WORK(work);
+    struct kc_digest index =
+        kc_index_name(&session->endpoint->keys, &operation->request, operation->owner);
+    switch (operation->kind) {
+    case KC_OPERATION_FIND:
+        return find(operation, session);
+    case KC_OPERATION_CLAIM:
+        return claim(operation, session, &index);
+    case KC_OPERATION_POLL:
+        return try_lease(operation, session, &index);
+    case KC_OPERATION_RENEW:
+        return session->backend->lease(session, &index, &operation->token, &operation->lessee);
     default:
-        return kc_backend_of(session)->release(session, &shelf, &visit->token);
+        return session->backend->release(session, &index, &operation->token);
     }
 }
 
-static void run_cb(struct kc_task *task, int rc)
+static void run_cb(struct kc_remote_work *work, int rc)
 {
-    OF_TASK(task)->done(OF_TASK(task), OF_TASK(task)->context, rc);
+    OF_WORK(work)->done(OF_WORK(work), OF_WORK(work)->context, rc);
 }
 
-static void free_visit(struct kc_task *task)
+static void free_operation(struct kc_remote_work *work)
 {
-    struct kc_visit *visit = OF_TASK(task);
-    KC_LIST_EACH (entry, &visit->found, struct kc_entry, family_link)
+    struct kc_operation *operation = OF_WORK(work);
+    KC_LIST_EACH (entry, &operation->found, struct kc_entry, family_link)
         kc_entry_unref(entry);
-    kc_buffer_deinit(&visit->seen);
-    free(visit);
+    kc_buffer_deinit(&operation->seen);
+    free(operation);
 }
 
-struct kc_visit *kc_visit_new(void)
+struct kc_operation *kc_operation_new(void)
 {
-    struct kc_visit *visit = calloc(1, sizeof(*visit));
-    if (visit)
-        kc_list_init(&visit->found);
-    return visit;
+    struct kc_operation *operation = calloc(1, sizeof(*operation));
+    if (operation)
+        kc_list_init(&operation->found);
+    return operation;
 }
 
-void kc_visit_start(struct kc_visit *visit, struct kc_tier *tier, kc_visit_fn *done, void *context)
+void kc_operation_start(struct kc_operation *operation, struct kc_tier *tier, kc_operation_fn *done,
+                        void *context)
 {
-    static const struct kc_task_type visiting = {.run = run, .done = run_cb, .free = free_visit};
-    visit->done = done;
-    visit->context = context;
-    kc_crew_submit(tier->crew, &visit->task, &visiting, kc_tier_patience_ms(tier, 0));
+    static const struct kc_remote_work_type in_flight = {
+        .run = run, .done = run_cb, .free = free_operation};
+    operation->done = done;
+    operation->context = context;
+    kc_dispatcher_submit(tier->dispatcher, &operation->work, &in_flight,
+                         kc_tier_time_limit_ms(tier, 0));
 }

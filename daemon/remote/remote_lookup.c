@@ -5,14 +5,15 @@
 
 #define QUICKEST_POLL_MS 20
 #define SLOWEST_POLL_MS 500
-#define LOOK_MS (5 * KC_SECOND_MS) /* a holder may build several versions under one lease */
+#define FIND_INTERVAL_MS                                                                           \
+    (5 * KC_SECOND_MS) /* a lessee may build several versions under one lease */
 #define RENEWALS_PER_LEASE 4
 
 /* If builds fail or differ, the nodes must not take turns at them one by one. */
-#define MOST_HOLDERS 3
+#define MOST_LESSEES 3
 
 enum state {
-    ANSWERED, /* entries came, and the lookups try them */
+    ANSWERED, /* entries came, and the members try them */
     ASKING,
     WAITING, /* for the node that has the lease */
     LEASED,
@@ -27,26 +28,26 @@ struct key {
     uint32_t passive;
 };
 
-struct kc_inquiry {
+struct kc_remote_lookup {
     struct key key;
     struct kc_tier *tier;
     struct kc_family *family;
     enum state state;
     unsigned members;
     uv_timer_t timer;
-    bool visiting; /* one visit at a time keeps renewals and the release in order */
+    bool in_flight; /* one operation at a time keeps renewals and the release in order */
 
-    struct kc_buffer seen; /* names of cards, so that none is tried for ever */
-    struct kc_digest token, holder;
-    unsigned holders;
-    uint64_t started_ms, looked_ms, renewed_ms;
+    struct kc_buffer seen; /* names of headers, so that none is tried for ever */
+    struct kc_digest token, lessee;
+    unsigned lessees;
+    uint64_t started_ms, searched_ms, renewed_ms;
 };
 
-static void advance(struct kc_inquiry *inquiry);
+static void advance(struct kc_remote_lookup *lookup);
 
-static uint64_t now_ms(const struct kc_inquiry *inquiry)
+static uint64_t now_ms(const struct kc_remote_lookup *lookup)
 {
-    return uv_now(inquiry->tier->catalog->loop);
+    return uv_now(lookup->tier->catalog->loop);
 }
 
 static void close_cb(uv_handle_t *timer)
@@ -54,11 +55,11 @@ static void close_cb(uv_handle_t *timer)
     free(timer->data);
 }
 
-static void free_inquiry(struct kc_inquiry *inquiry)
+static void free_lookup(struct kc_remote_lookup *lookup)
 {
-    kc_family_release(inquiry->family);
-    kc_buffer_deinit(&inquiry->seen);
-    uv_close((uv_handle_t *)&inquiry->timer, close_cb);
+    kc_family_release(lookup->family);
+    kc_buffer_deinit(&lookup->seen);
+    uv_close((uv_handle_t *)&lookup->timer, close_cb);
 }
 
 static void advance_cb(uv_timer_t *timer)
@@ -66,215 +67,217 @@ static void advance_cb(uv_timer_t *timer)
     advance(timer->data);
 }
 
-/* Never at once, so that no caller sees the inquiry go. */
-static void advance_in(struct kc_inquiry *inquiry, uint64_t delay_ms)
+/* From a timer, so that the lookup is never freed under its caller. */
+static void advance_in(struct kc_remote_lookup *lookup, uint64_t delay_ms)
 {
-    uv_timer_start(&inquiry->timer, advance_cb, delay_ms, 0);
+    uv_timer_start(&lookup->timer, advance_cb, delay_ms, 0);
 }
 
-static void add_entries(struct kc_inquiry *inquiry, struct kc_list *found)
+static void add_entries(struct kc_remote_lookup *lookup, struct kc_list *found)
 {
     KC_LIST_EACH (entry, found, struct kc_entry, family_link) {
-        bool known = kc_family_find(inquiry->family, &entry->record);
+        bool known = kc_family_find(lookup->family, &entry->record);
         kc_list_remove(&entry->family_link);
         if (!known)
-            kc_family_add(inquiry->family, entry);
+            kc_family_add(lookup->family, entry);
         kc_entry_unref(entry);
     }
 }
 
-/* The lease may then be this node's, for another user, whose queue and pace must hold up nobody. */
-static bool is_built_here(const struct kc_inquiry *inquiry)
+/* If so, this node may have the lease for another user, whose slow build must not delay this one.
+ */
+static bool is_built_here(const struct kc_remote_lookup *lookup)
 {
-    KC_LIST_EACH (entry, &inquiry->family->entries, struct kc_entry, family_link)
-        if (entry->state == KC_ENTRY_BUILDING && entry->record.owner == inquiry->key.owner)
+    KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link)
+        if (entry->state == KC_ENTRY_BUILDING && entry->record.owner == lookup->key.owner)
             return true;
     return false;
 }
 
-static enum state wait_for(struct kc_inquiry *inquiry, const struct kc_digest *holder)
+static enum state wait_for(struct kc_remote_lookup *lookup, const struct kc_digest *lessee)
 {
-    if (!kc_digest_equal(holder, &inquiry->holder) &&
-        !kc_digest_equal(holder, &(struct kc_digest){0})) {
-        inquiry->holder = *holder;
-        inquiry->holders++;
-        kc_buffer_truncate(&inquiry->seen, 0); /* it may be replacing a card that was spoilt */
+    if (!kc_digest_equal(lessee, &lookup->lessee) &&
+        !kc_digest_equal(lessee, &(struct kc_digest){0})) {
+        lookup->lessee = *lessee;
+        lookup->lessees++;
+        kc_buffer_truncate(&lookup->seen, 0); /* the new lessee may replace a damaged header */
     }
-    uint64_t waited_ms = now_ms(inquiry) - inquiry->started_ms;
-    bool tired = waited_ms >= inquiry->tier->catalog->config->cluster_max_wait_ms;
-    return tired || inquiry->holders > MOST_HOLDERS || is_built_here(inquiry) ? ALONE : WAITING;
+    uint64_t waited_ms = now_ms(lookup) - lookup->started_ms;
+    bool overdue = waited_ms >= lookup->tier->catalog->config->cluster_max_wait_ms;
+    return overdue || lookup->lessees > MOST_LESSEES || is_built_here(lookup) ? ALONE : WAITING;
 }
 
-static enum state take_answer(struct kc_inquiry *inquiry, struct kc_visit *visit)
+static enum state take_answer(struct kc_remote_lookup *lookup, struct kc_operation *operation)
 {
-    kc_buffer_append(&inquiry->seen,
-                     kc_span_skip(kc_buffer_span(&visit->seen), visit->seen_before));
-    if (!kc_list_empty(&visit->found)) {
-        add_entries(inquiry, &visit->found);
+    kc_buffer_append(&lookup->seen,
+                     kc_span_skip(kc_buffer_span(&operation->seen), operation->seen_before));
+    if (!kc_list_empty(&operation->found)) {
+        add_entries(lookup, &operation->found);
         return ANSWERED;
     }
-    if (inquiry->key.passive)
+    if (lookup->key.passive)
         return ALONE;
-    inquiry->renewed_ms = now_ms(inquiry);
-    return kc_digest_equal(&visit->holder, &inquiry->token) ? LEASED
-                                                            : wait_for(inquiry, &visit->holder);
+    lookup->renewed_ms = now_ms(lookup);
+    return kc_digest_equal(&operation->lessee, &lookup->token)
+               ? LEASED
+               : wait_for(lookup, &operation->lessee);
 }
 
-static void visit_cb(struct kc_visit *visit, void *context, int rc)
+static void operation_cb(struct kc_operation *operation, void *context, int rc)
 {
-    struct kc_inquiry *inquiry = context;
-    inquiry->visiting = false;
+    struct kc_remote_lookup *lookup = context;
+    lookup->in_flight = false;
     if (rc < 0)
-        kc_tier_note_failure(inquiry->tier, rc);
-    if (visit->purpose == KC_VISIT_RENEW || visit->purpose == KC_VISIT_RELEASE) {
-        advance_in(inquiry, 0);
+        kc_tier_record_failure(lookup->tier, rc);
+    if (operation->kind == KC_OPERATION_RENEW || operation->kind == KC_OPERATION_RELEASE) {
+        advance_in(lookup, 0);
         return;
     }
-    inquiry->state = rc < 0 ? ALONE : take_answer(inquiry, visit);
+    lookup->state = rc < 0 ? ALONE : take_answer(lookup, operation);
 
     /* Polling in step with the time waited adds at most a twentieth to it. */
-    uint64_t poll_ms = (now_ms(inquiry) - inquiry->started_ms) / 20;
+    uint64_t poll_ms = (now_ms(lookup) - lookup->started_ms) / 20;
     poll_ms = KC_MIN(KC_MAX(poll_ms, QUICKEST_POLL_MS), SLOWEST_POLL_MS);
-    advance_in(inquiry, inquiry->state == WAITING ? poll_ms : 0);
-    if (inquiry->state != WAITING)
-        kc_waiters_wake(&inquiry->family->waiters);
+    advance_in(lookup, lookup->state == WAITING ? poll_ms : 0);
+    if (lookup->state != WAITING)
+        kc_waiters_wake(&lookup->family->waiters);
 }
 
-static bool start_visit(struct kc_inquiry *inquiry, enum kc_visit_purpose purpose)
+static bool start_operation(struct kc_remote_lookup *lookup, enum kc_operation_kind kind)
 {
-    struct kc_visit *visit = kc_visit_new();
-    if (!visit)
+    struct kc_operation *operation = kc_operation_new();
+    if (!operation)
         return false;
-    visit->purpose = purpose;
-    visit->request = inquiry->key.request;
-    visit->uid = inquiry->key.uid;
-    visit->owner = inquiry->key.owner;
-    visit->token = inquiry->token;
-    visit->holder = inquiry->holder;
-    kc_buffer_append(&visit->seen, kc_buffer_span(&inquiry->seen));
-    KC_LIST_EACH (entry, &inquiry->family->entries, struct kc_entry, family_link) {
-        struct kc_digest name = kc_card_name(&inquiry->tier->site->keys, &entry->record);
-        kc_buffer_append(&visit->seen, KC_SPAN_OF(name));
+    operation->kind = kind;
+    operation->request = lookup->key.request;
+    operation->uid = lookup->key.uid;
+    operation->owner = lookup->key.owner;
+    operation->token = lookup->token;
+    operation->lessee = lookup->lessee;
+    kc_buffer_append(&operation->seen, kc_buffer_span(&lookup->seen));
+    KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link) {
+        struct kc_digest name = kc_header_name(&lookup->tier->endpoint->keys, &entry->record);
+        kc_buffer_append(&operation->seen, KC_SPAN_OF(name));
     }
-    visit->seen_before = visit->seen.size;
-    inquiry->visiting = true;
-    kc_visit_start(visit, inquiry->tier, visit_cb, inquiry);
+    operation->seen_before = operation->seen.size;
+    lookup->in_flight = true;
+    kc_operation_start(operation, lookup->tier, operation_cb, lookup);
     return true;
 }
 
-static bool ask(struct kc_inquiry *inquiry)
+static bool ask(struct kc_remote_lookup *lookup)
 {
-    if (kc_crew_outage(inquiry->tier->crew))
+    if (kc_dispatcher_outage(lookup->tier->dispatcher))
         return false;
-    if (inquiry->state == WAITING && now_ms(inquiry) - inquiry->looked_ms < LOOK_MS)
-        return start_visit(inquiry, KC_VISIT_POLL);
-    inquiry->looked_ms = now_ms(inquiry);
-    return start_visit(inquiry, inquiry->key.passive ? KC_VISIT_LOOK : KC_VISIT_CLAIM);
+    if (lookup->state == WAITING && now_ms(lookup) - lookup->searched_ms < FIND_INTERVAL_MS)
+        return start_operation(lookup, KC_OPERATION_POLL);
+    lookup->searched_ms = now_ms(lookup);
+    return start_operation(lookup, lookup->key.passive ? KC_OPERATION_FIND : KC_OPERATION_CLAIM);
 }
 
-/* A build by a client outlives its lookup. A client that dawdles must not hold up the cluster. */
-static bool needs_lease(const struct kc_inquiry *inquiry)
+/* A build under way keeps the lease even without members, unless its client has long stalled. */
+static bool needs_lease(const struct kc_remote_lookup *lookup)
 {
-    bool needed = inquiry->members > 0;
-    KC_LIST_EACH (entry, &inquiry->family->entries, struct kc_entry, family_link) {
-        if (entry->state != KC_ENTRY_BUILDING || entry->builder.uid != inquiry->key.uid)
+    bool needed = lookup->members > 0;
+    KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link) {
+        if (entry->state != KC_ENTRY_BUILDING || entry->builder.uid != lookup->key.uid)
             continue;
         if (entry->builder.stalled &&
-            now_ms(inquiry) - inquiry->started_ms > inquiry->tier->site->lease_ms)
+            now_ms(lookup) - lookup->started_ms > lookup->tier->endpoint->lease_ms)
             return false;
         needed = true;
     }
     return needed;
 }
 
-static void hold_lease(struct kc_inquiry *inquiry)
+static void hold_lease(struct kc_remote_lookup *lookup)
 {
-    uint64_t renewal_ms = inquiry->tier->site->lease_ms / RENEWALS_PER_LEASE;
-    advance_in(inquiry, KC_MIN(renewal_ms, SLOWEST_POLL_MS) / 2);
-    if (!needs_lease(inquiry)) {
-        inquiry->state = ANSWERED;
-        start_visit(inquiry, KC_VISIT_RELEASE);
-    } else if (now_ms(inquiry) - inquiry->renewed_ms >= renewal_ms) {
-        inquiry->renewed_ms = now_ms(inquiry);
-        start_visit(inquiry, KC_VISIT_RENEW);
+    uint64_t renewal_ms = lookup->tier->endpoint->lease_ms / RENEWALS_PER_LEASE;
+    advance_in(lookup, KC_MIN(renewal_ms, SLOWEST_POLL_MS) / 2);
+    if (!needs_lease(lookup)) {
+        lookup->state = ANSWERED;
+        start_operation(lookup, KC_OPERATION_RELEASE);
+    } else if (now_ms(lookup) - lookup->renewed_ms >= renewal_ms) {
+        lookup->renewed_ms = now_ms(lookup);
+        start_operation(lookup, KC_OPERATION_RENEW);
     }
 }
 
-static void advance(struct kc_inquiry *inquiry)
+static void advance(struct kc_remote_lookup *lookup)
 {
-    if (inquiry->visiting)
+    if (lookup->in_flight)
         return;
-    if (inquiry->state == LEASED) {
-        hold_lease(inquiry);
-    } else if (inquiry->members == 0) {
-        kc_map_remove(&inquiry->tier->inquiries, KC_SPAN_OF(inquiry->key));
-        free_inquiry(inquiry);
-    } else if ((inquiry->state == ASKING || inquiry->state == WAITING) && !ask(inquiry)) {
-        inquiry->state = ALONE;
-        kc_waiters_wake(&inquiry->family->waiters);
+    if (lookup->state == LEASED) {
+        hold_lease(lookup);
+    } else if (lookup->members == 0) {
+        kc_map_remove(&lookup->tier->lookups, KC_SPAN_OF(lookup->key));
+        free_lookup(lookup);
+    } else if ((lookup->state == ASKING || lookup->state == WAITING) && !ask(lookup)) {
+        lookup->state = ALONE;
+        kc_waiters_wake(&lookup->family->waiters);
     }
 }
 
-static struct kc_inquiry *join(struct kc_tier *tier, const struct key *key)
+static struct kc_remote_lookup *join(struct kc_tier *tier, const struct key *key)
 {
-    struct kc_inquiry *inquiry = kc_map_get(&tier->inquiries, KC_SPAN_OF(*key));
-    if (inquiry)
-        inquiry->members++;
-    return inquiry;
+    struct kc_remote_lookup *lookup = kc_map_get(&tier->lookups, KC_SPAN_OF(*key));
+    if (lookup)
+        lookup->members++;
+    return lookup;
 }
 
-static struct kc_inquiry *inquiry_new(struct kc_tier *tier, const struct key *key,
-                                      struct kc_family *family)
+static struct kc_remote_lookup *lookup_new(struct kc_tier *tier, const struct key *key,
+                                           struct kc_family *family)
 {
-    KC_CLEANUP(kc_freep) struct kc_inquiry *inquiry = malloc(sizeof(*inquiry));
-    if (!inquiry)
+    KC_CLEANUP(kc_freep) struct kc_remote_lookup *lookup = malloc(sizeof(*lookup));
+    if (!lookup)
         return NULL;
-    *inquiry = (struct kc_inquiry){.key = *key, .tier = tier, .state = ANSWERED, .members = 1};
-    if (uv_random(NULL, NULL, &inquiry->token, sizeof(inquiry->token), 0, NULL) < 0 ||
-        kc_map_put(&tier->inquiries, KC_SPAN_OF(inquiry->key), inquiry) < 0)
+    *lookup = (struct kc_remote_lookup){.key = *key, .tier = tier, .state = ANSWERED, .members = 1};
+    if (uv_random(NULL, NULL, &lookup->token, sizeof(lookup->token), 0, NULL) < 0 ||
+        kc_map_put(&tier->lookups, KC_SPAN_OF(lookup->key), lookup) < 0)
         return NULL;
-    inquiry->family = kc_family_retain(family);
-    inquiry->started_ms = now_ms(inquiry);
-    uv_timer_init(tier->catalog->loop, &inquiry->timer);
-    inquiry->timer.data = inquiry;
-    return KC_TAKE(inquiry);
+    lookup->family = kc_family_retain(family);
+    lookup->started_ms = now_ms(lookup);
+    uv_timer_init(tier->catalog->loop, &lookup->timer);
+    lookup->timer.data = lookup;
+    return KC_TAKE(lookup);
 }
 
-bool kc_tier_consult(struct kc_tier *tier, struct kc_inquiry **joined,
-                     const struct kc_question *question)
+bool kc_remote_lookup_ask(struct kc_tier *tier, struct kc_remote_lookup **joined,
+                          const struct kc_remote_question *question)
 {
     struct key key = {question->family->request, question->owner, question->uid, question->passive};
     if (!*joined && !(*joined = join(tier, &key)))
-        *joined = inquiry_new(tier, &key, question->family);
-    struct kc_inquiry *inquiry = *joined;
-    if (!inquiry)
+        *joined = lookup_new(tier, &key, question->family);
+    struct kc_remote_lookup *lookup = *joined;
+    if (!lookup)
         return false;
-    if (inquiry->state == ANSWERED) {
-        inquiry->state = ASKING;
-        advance_in(inquiry, 0);
+    if (lookup->state == ANSWERED) {
+        lookup->state = ASKING;
+        advance_in(lookup, 0);
     }
-    return inquiry->state == ASKING || inquiry->state == WAITING;
+    return lookup->state == ASKING || lookup->state == WAITING;
 }
 
-struct kc_inquiry *kc_inquiry_join(struct kc_tier *tier, const struct kc_label *label)
+struct kc_remote_lookup *kc_remote_lookup_join(struct kc_tier *tier, const struct kc_label *label)
 {
     return join(tier, &(struct key){label->record.request, label->record.owner, label->holder, 0});
 }
 
-void kc_inquiry_leave(struct kc_inquiry *inquiry)
+void kc_remote_lookup_leave(struct kc_remote_lookup *lookup)
 {
-    if (inquiry && --inquiry->members == 0)
-        advance_in(inquiry, 0);
+    if (lookup && --lookup->members == 0)
+        advance_in(lookup, 0);
 }
 
-bool kc_inquiry_is_waiting(const struct kc_inquiry *inquiry)
+bool kc_remote_lookup_is_waiting(const struct kc_remote_lookup *lookup)
 {
-    return inquiry && inquiry->state == WAITING;
+    return lookup && lookup->state == WAITING;
 }
 
-void kc_inquiries_end(struct kc_tier *tier)
+void kc_remote_lookups_end(struct kc_tier *tier)
 {
-    KC_MAP_EACH (inquiry, &tier->inquiries, struct kc_inquiry)
-        free_inquiry(inquiry);
-    kc_map_deinit(&tier->inquiries);
+    KC_MAP_EACH (lookup, &tier->lookups, struct kc_remote_lookup)
+        free_lookup(lookup);
+    kc_map_deinit(&tier->lookups);
 }

@@ -65,19 +65,19 @@ int kc_secret_create(const char *path)
 {
     if (access(path, F_OK) == 0)
         return 0;
-    KC_BUFFER(draft);
+    KC_BUFFER(temporary);
     struct kc_digest key;
-    kc_buffer_printf(&draft, "%s.XXXXXX", path);
-    if (draft.failed || RAND_priv_bytes(key.bytes, sizeof(key)) != 1)
+    kc_buffer_printf(&temporary, "%s.XXXXXX", path);
+    if (temporary.failed || RAND_priv_bytes(key.bytes, sizeof(key)) != 1)
         return kc_fail(KC_EIO, "cannot make a key");
 
     /* Unlike rename(), link() never replaces a key that is in use. */
-    KC_CLEANUP(kc_closep) int fd = mkostemp(draft.data, O_CLOEXEC);
+    KC_CLEANUP(kc_closep) int fd = mkostemp(temporary.data, O_CLOEXEC);
     bool made = fd >= 0 && dprintf(fd, "%s\n", kc_digest_hex(&key).text) > 0 && fsync(fd) == 0 &&
-                (link(draft.data, path) == 0 || errno == EEXIST);
+                (link(temporary.data, path) == 0 || errno == EEXIST);
     int rc = made ? 0 : kc_fail(KC_EIO, "cannot create %s: %m", path);
     if (fd >= 0)
-        unlink(draft.data);
+        unlink(temporary.data);
     return rc;
 }
 

@@ -1,67 +1,67 @@
-/* Sending an entry to the tier. No build waits for it. */
+#include "daemon/remote/upload.h"
+
 #include "common/base/error.h"
-#include "daemon/remote/folder.h"
 #include "daemon/remote/objects.h"
-#include "daemon/remote/tier.h"
 
 #define MAX_UNSENT_BYTES (UINT64_C(1) << 30)
+#define ENTRY_OVERHEAD_BYTES (12 << 10) /* a block each for an index, a header and a piece */
 #define SPARE_MS KC_MINUTE_MS
 #define LONGEST_SWEEP_MS KC_HOUR_MS
 
 struct upload {
-    struct kc_task task;
+    struct kc_remote_work work;
     struct kc_tier *tier;
-    struct kc_parcel parcel;
+    struct kc_packed_entry packed;
     uint64_t pin_ms;
     kc_sent_fn *sent;
     void *context;
 };
 
-#define OF_TASK(pointer) KC_CONTAINER(pointer, struct upload, task)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct upload, work)
 
-static int sweep(struct kc_task *task, struct kc_session *session)
+static int sweep(struct kc_remote_work *work, struct kc_session *session)
 {
-    (void)task;
-    return kc_folder_sweep(session);
+    (void)work;
+    return session->backend->sweep(session);
 }
 
-static void free_upload(struct kc_task *task)
+static void free_upload(struct kc_remote_work *work)
 {
-    kc_parcel_deinit(&OF_TASK(task)->parcel);
-    free(OF_TASK(task));
+    kc_packed_entry_deinit(&OF_WORK(work)->packed);
+    free(OF_WORK(work));
 }
 
-/* A server evicts by itself. */
 static void sweep_if_due(struct kc_tier *tier, uint64_t written_bytes)
 {
-    static const struct kc_task_type sweeping = {.bulky = true, .run = sweep, .free = free_upload};
-    tier->unswept_bytes += written_bytes + KC_FOLDER_ENTRY_BYTES;
-    struct upload *work;
-    if (*tier->site->address.folder &&
-        tier->unswept_bytes >= tier->site->max_size / KC_SWEEPS_PER_SIZE &&
-        (work = calloc(1, sizeof(*work)))) {
+    static const struct kc_remote_work_type sweeping = {
+        .bulky = true, .run = sweep, .free = free_upload};
+    tier->unswept_bytes += written_bytes + ENTRY_OVERHEAD_BYTES;
+    struct upload *upload;
+    if (tier->backend->sweep &&
+        tier->unswept_bytes >= tier->endpoint->max_size / KC_SWEEPS_PER_SIZE &&
+        (upload = calloc(1, sizeof(*upload)))) {
         tier->unswept_bytes = 0;
-        kc_crew_submit(tier->crew, &work->task, &sweeping, LONGEST_SWEEP_MS);
+        kc_dispatcher_submit(tier->dispatcher, &upload->work, &sweeping, LONGEST_SWEEP_MS);
     }
 }
 
-static int send_parcel(struct kc_task *task, struct kc_session *session)
+static int send_packed_entry(struct kc_remote_work *work, struct kc_session *session)
 {
-    struct upload *upload = OF_TASK(task);
-    int rc = kc_depot_publish(session, &upload->parcel);
+    struct upload *upload = OF_WORK(work);
+    int rc = kc_objects_publish(session, &upload->packed);
     if (rc == 0 && upload->pin_ms > 0)
-        rc = kc_depot_keep(session, &upload->parcel.label.record, upload->pin_ms);
+        rc = kc_objects_keep(session, &upload->packed.label.record, upload->pin_ms);
     return rc;
 }
 
-static void send_parcel_cb(struct kc_task *task, int rc)
+static void send_packed_entry_cb(struct kc_remote_work *work, int rc)
 {
-    struct upload *upload = OF_TASK(task);
+    struct upload *upload = OF_WORK(work);
     struct kc_tier *tier = upload->tier;
-    uint64_t bytes = kc_parcel_bytes(&upload->parcel);
+    uint64_t bytes = kc_packed_entry_bytes(&upload->packed);
     tier->unsent_bytes -= bytes;
     if (rc < 0) {
-        kc_tier_note_failure(tier, rc);
+        kc_tier_record_failure(tier, rc);
     } else {
         tier->counters.sent++;
         tier->counters.sent_bytes += bytes;
@@ -71,23 +71,23 @@ static void send_parcel_cb(struct kc_task *task, int rc)
     upload->sent(upload->context, rc);
 }
 
-int kc_tier_send(struct kc_tier *tier, const struct kc_parcel *parcel, uint64_t pin_ms,
+int kc_tier_send(struct kc_tier *tier, const struct kc_packed_entry *packed, uint64_t pin_ms,
                  kc_sent_fn *sent, void *context)
 {
-    static const struct kc_task_type sending = {
-        .bulky = true, .run = send_parcel, .done = send_parcel_cb, .free = free_upload};
+    static const struct kc_remote_work_type sending = {
+        .bulky = true, .run = send_packed_entry, .done = send_packed_entry_cb, .free = free_upload};
     if (tier->unsent_bytes > MAX_UNSENT_BYTES)
         return kc_fail(KC_ELIMIT, "it takes entries more slowly than this node builds them");
     struct upload *upload = malloc(sizeof(*upload));
     if (!upload)
         return kc_fail_memory();
     *upload = (struct upload){.tier = tier,
-                              .parcel = kc_parcel_ref(parcel),
+                              .packed = kc_packed_entry_ref(packed),
                               .pin_ms = pin_ms,
                               .sent = sent,
                               .context = context};
-    tier->unsent_bytes += kc_parcel_bytes(parcel);
-    kc_crew_submit(tier->crew, &upload->task, &sending,
-                   kc_tier_patience_ms(tier, tier->unsent_bytes) + SPARE_MS);
+    tier->unsent_bytes += kc_packed_entry_bytes(packed);
+    kc_dispatcher_submit(tier->dispatcher, &upload->work, &sending,
+                         kc_tier_time_limit_ms(tier, tier->unsent_bytes) + SPARE_MS);
     return 0;
 }

@@ -17,13 +17,13 @@ enum {
 KC_DEFINE_CLEANUP(redisReader *, redisReaderFree)
 KC_DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
-void kc_batch_deinit(struct kc_batch *batch)
+void kc_pipeline_deinit(struct kc_pipeline *pipeline)
 {
-    kc_buffer_deinit(&batch->commands);
-    freeReplyObject(KC_TAKE(batch->reply));
+    kc_buffer_deinit(&pipeline->commands);
+    freeReplyObject(KC_TAKE(pipeline->reply));
 }
 
-void kc_batch_add(struct kc_batch *batch, const char *format, ...)
+void kc_pipeline_add(struct kc_pipeline *pipeline, const char *format, ...)
 {
     char *command;
     va_list arguments;
@@ -31,23 +31,23 @@ void kc_batch_add(struct kc_batch *batch, const char *format, ...)
     int size = redisvFormatCommand(&command, format, arguments);
     va_end(arguments);
     if (size < 0) {
-        batch->commands.failed = true;
+        pipeline->commands.failed = true;
         return;
     }
-    kc_buffer_append(&batch->commands, KC_SPAN(command, (size_t)size));
+    kc_buffer_append(&pipeline->commands, KC_SPAN(command, (size_t)size));
     redisFreeCommand(command);
-    batch->count++;
+    pipeline->count++;
 }
 
-void kc_session_disconnect(struct kc_session *session)
+void kc_valkey_disconnect(void *connection)
 {
-    BIO_free_all(KC_TAKE(session->connection));
+    BIO_free_all(connection);
 }
 
 static int fail_late(const struct kc_session *session)
 {
     return kc_fail(KC_ETIMEOUT, "no answer within %s (cluster.timeout)",
-                   kc_format_ms(session->site->timeout_ms).text);
+                   kc_format_ms(session->endpoint->timeout_ms).text);
 }
 
 static int fail_connection(const struct kc_session *session)
@@ -94,40 +94,40 @@ static int receive_reply(struct kc_session *session, redisReader *reader, uint64
 }
 
 /* Keeps the connection only if every reply was read. */
-static int exchange(struct kc_session *session, struct kc_batch *batch)
+static int exchange(struct kc_session *session, struct kc_pipeline *pipeline)
 {
     KC_CLEANUP(redisReaderFreep) redisReader *reader = redisReaderCreate();
-    if (!reader || batch->commands.failed)
+    if (!reader || pipeline->commands.failed)
         return kc_fail_memory();
-    uint64_t deadline_ms = kc_now_ms() + session->site->timeout_ms;
+    uint64_t deadline_ms = kc_now_ms() + session->endpoint->timeout_ms;
     int refusal = 0;
-    int rc = send_commands(session, kc_buffer_span(&batch->commands), deadline_ms);
-    for (size_t i = 0; rc == 0 && i < batch->count; i++) {
-        freeReplyObject(KC_TAKE(batch->reply));
-        rc = receive_reply(session, reader, deadline_ms, &batch->reply);
-        if (rc == 0 && refusal == 0 && batch->reply->type == REDIS_REPLY_ERROR)
-            refusal = kc_fail(KC_EIO, "the server says: %.200s", batch->reply->str);
+    int rc = send_commands(session, kc_buffer_span(&pipeline->commands), deadline_ms);
+    for (size_t i = 0; rc == 0 && i < pipeline->count; i++) {
+        freeReplyObject(KC_TAKE(pipeline->reply));
+        rc = receive_reply(session, reader, deadline_ms, &pipeline->reply);
+        if (rc == 0 && refusal == 0 && pipeline->reply->type == REDIS_REPLY_ERROR)
+            refusal = kc_fail(KC_EIO, "the server says: %.200s", pipeline->reply->str);
     }
     if (rc < 0)
-        kc_session_disconnect(session);
+        kc_valkey_disconnect(KC_TAKE(session->connection));
     else
-        kc_session_beat(session);
+        kc_session_mark_alive(session);
     return rc < 0 ? rc : refusal;
 }
 
 static int open_socket(struct kc_session *session)
 {
-    const struct kc_site *site = session->site;
+    const struct kc_endpoint *endpoint = session->endpoint;
     char port[16];
-    snprintf(port, sizeof(port), "%u", site->address.port);
+    snprintf(port, sizeof(port), "%u", endpoint->address.port);
     KC_CLEANUP(freeaddrinfop) struct addrinfo *found = NULL;
-    int error = getaddrinfo(site->address.host, port,
+    int error = getaddrinfo(endpoint->address.host, port,
                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (error)
         return kc_fail(KC_EUNREACHABLE, "cannot find the host: %s", gai_strerror(error));
 
-    struct timeval timeout = {.tv_sec = (time_t)(site->timeout_ms / 1000),
-                              .tv_usec = (suseconds_t)(site->timeout_ms % 1000 * 1000)};
+    struct timeval timeout = {.tv_sec = (time_t)(endpoint->timeout_ms / 1000),
+                              .tv_usec = (suseconds_t)(endpoint->timeout_ms % 1000 * 1000)};
     int rc = KC_EUNREACHABLE;
     for (struct addrinfo *each = found; each; each = each->ai_next) {
         KC_CLEANUP(kc_closep) int fd = socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -146,9 +146,9 @@ static int open_socket(struct kc_session *session)
 
 static int start_tls(struct kc_session *session)
 {
-    const char *host = session->site->address.host;
+    const char *host = session->endpoint->address.host;
     SSL *tls;
-    BIO *filter = BIO_new_ssl(session->site->tls, 1);
+    BIO *filter = BIO_new_ssl(session->endpoint->tls, 1);
     if (!filter)
         return kc_fail_memory();
     session->connection = BIO_push(filter, session->connection);
@@ -168,36 +168,36 @@ static int start_tls(struct kc_session *session)
 
 static int log_in(struct kc_session *session)
 {
-    const struct kc_address *address = &session->site->address;
-    KC_BATCH(batch);
+    const struct kc_address *address = &session->endpoint->address;
+    KC_PIPELINE(pipeline);
     if (*address->password)
-        kc_batch_add(&batch, "AUTH %s %s", *address->user ? address->user : "default",
-                     address->password);
+        kc_pipeline_add(&pipeline, "AUTH %s %s", *address->user ? address->user : "default",
+                        address->password);
     if (address->database > 0)
-        kc_batch_add(&batch, "SELECT %u", address->database);
-    kc_batch_add(&batch, "PING");
-    return exchange(session, &batch);
+        kc_pipeline_add(&pipeline, "SELECT %u", address->database);
+    kc_pipeline_add(&pipeline, "PING");
+    return exchange(session, &pipeline);
 }
 
 static int connect_to_server(struct kc_session *session)
 {
     ERR_clear_error();
     int rc = open_socket(session);
-    if (rc == 0 && session->site->tls)
+    if (rc == 0 && session->endpoint->tls)
         rc = start_tls(session);
     if (rc == 0)
         rc = log_in(session);
     if (rc == 0)
         return 0;
-    kc_session_disconnect(session);
+    kc_valkey_disconnect(KC_TAKE(session->connection));
     return KC_EUNREACHABLE;
 }
 
-int kc_batch_run(struct kc_batch *batch, struct kc_session *session)
+int kc_pipeline_run(struct kc_pipeline *pipeline, struct kc_session *session)
 {
     /* A server that has restarted, or closes idle connections, is not down. */
-    int rc = session->connection ? exchange(session, batch) : KC_EUNREACHABLE;
+    int rc = session->connection ? exchange(session, pipeline) : KC_EUNREACHABLE;
     if (rc == KC_EUNREACHABLE && (rc = connect_to_server(session)) == 0)
-        rc = exchange(session, batch);
+        rc = exchange(session, pipeline);
     return rc == KC_ETIMEOUT ? KC_EUNREACHABLE : rc;
 }

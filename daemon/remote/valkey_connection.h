@@ -9,20 +9,20 @@
 #include "daemon/remote/backend.h"
 
 /* Commands that share one round trip. Zeroed is empty. */
-struct kc_batch {
+struct kc_pipeline {
     struct kc_buffer commands;
     size_t count;
-    redisReply *reply; /* to the last command, once the batch has run */
+    redisReply *reply; /* to the last command, once the pipeline has run */
 };
 
-#define KC_BATCH(name) KC_CLEANUP(kc_batch_deinit) struct kc_batch name = {0}
+#define KC_PIPELINE(name) KC_CLEANUP(kc_pipeline_deinit) struct kc_pipeline name = {0}
 
-void kc_batch_deinit(struct kc_batch *batch);
+void kc_pipeline_deinit(struct kc_pipeline *pipeline);
 
 /* The format is that of redisCommand(), in which %b takes bytes and their size. */
-void kc_batch_add(struct kc_batch *batch, const char *format, ...);
+void kc_pipeline_add(struct kc_pipeline *pipeline, const char *format, ...);
 
 /* Connects if need be. Commands may be sent twice. An error in reply to any of them is KC_EIO. */
-int kc_batch_run(struct kc_batch *batch, struct kc_session *session);
+int kc_pipeline_run(struct kc_pipeline *pipeline, struct kc_session *session);
 
-void kc_session_disconnect(struct kc_session *session);
+void kc_valkey_disconnect(void *connection);

@@ -2,66 +2,67 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
-#include "daemon/cache/transfer.h"
-#include "daemon/server/rpc.h"
+#include "daemon/server/export.h"
+#include "daemon/server/import.h"
+#include "daemon/server/keep.h"
 #include "daemon/server/status.h"
 #include "daemon/store/reports.h"
 
-struct kc_command {
+/* An RPC that the store answers, in as many jobs as it needs. */
+struct report {
+    struct kc_rpc rpc;
     struct kc_store_job job;
-    struct kc_connection *connection; /* NULL once that has closed */
-    struct kc_store *store;
-    kc_report_fn *report;
+    kc_report_fn *add;
     struct kc_report_query query;
     json_t *answer;
     bool finished;
     char trouble[sizeof(((struct kc_db *)NULL)->trouble)];
 };
 
+#define OF(pointer, member) KC_CONTAINER(pointer, struct report, member)
+
 static void run_report(struct kc_store_job *job, struct kc_db *db)
 {
-    struct kc_command *command = KC_CONTAINER(job, struct kc_command, job);
-    command->finished = command->report(db, &command->query, command->answer);
+    struct report *report = OF(job, job);
+    report->finished = report->add(db, &report->query, report->answer);
     if (db->failure)
-        memcpy(command->trouble, db->trouble, sizeof(command->trouble));
+        memcpy(report->trouble, db->trouble, sizeof(report->trouble));
 }
 
 static void run_report_cb(struct kc_store_job *job)
 {
-    struct kc_command *command = KC_CONTAINER(job, struct kc_command, job);
-    struct kc_connection *connection = command->connection;
-    if (connection && !command->finished) {
-        kc_store_write(command->store, job); /* behind whatever came meanwhile */
+    struct report *report = OF(job, job);
+    if (!kc_rpc_resume(&report->rpc))
+        return;
+    if (!report->finished) {
+        kc_rpc_ask_store(&report->rpc, job, run_report, run_report_cb);
         return;
     }
-    if (connection) {
-        connection->command = NULL;
-        if (*command->trouble)
-            json_object_set_new(command->answer, "trouble", kc_json_text(command->trouble));
-        int rc = kc_connection_report(connection, KC_TAKE(command->answer));
-        if (rc < 0)
-            kc_connection_refuse(connection, rc);
-    }
-    json_decref(command->answer);
-    free(command);
+    if (*report->trouble)
+        json_object_set_new(report->answer, "trouble", kc_json_text(report->trouble));
+    kc_rpc_report(&report->rpc, KC_TAKE(report->answer));
 }
 
-/* Takes `answer` over, for the report to add to. */
-static int ask_store(struct kc_connection *connection, kc_report_fn *report, struct kc_span fields,
+static void free_report(struct kc_rpc *rpc)
+{
+    json_decref(OF(rpc, rpc)->answer);
+    free(OF(rpc, rpc));
+}
+
+/* Takes `answer` over, for the store to add to. */
+static int ask_store(struct kc_caller *caller, kc_report_fn *add, struct kc_span fields,
                      json_t *answer)
 {
-    struct kc_command *command = answer ? malloc(sizeof(*command)) : NULL;
-    if (!command) {
+    static const struct kc_rpc_type type = {.free = free_report};
+    struct report *report = answer ? malloc(sizeof(*report)) : NULL;
+    if (!report) {
         json_decref(answer);
         return kc_fail_memory();
     }
-    const struct kc_user *user = connection->peer.user;
+    const struct kc_user *user = caller->peer.user;
     uint64_t now_ms = kc_wall_ms(), idle_ms = kc_get_number(fields, KC_TAG_IDLE_MS);
-    *command = (struct kc_command){
-        .job = {.run = run_report, .done = run_report_cb},
-        .connection = connection,
-        .store = connection->server->store,
-        .report = report,
+    *report = (struct report){
+        .add = add,
         .query = {.uid = kc_user_is_admin(user) ? KC_EVERYONE : user->uid,
                   .asker = user->uid,
                   .cursor = (int64_t)kc_get_number(fields, KC_TAG_CURSOR),
@@ -69,62 +70,42 @@ static int ask_store(struct kc_connection *connection, kc_report_fn *report, str
                   .used_by_ms = now_ms - KC_MIN(idle_ms, now_ms)},
         .answer = answer,
     };
-    connection->command = command;
-    kc_transfer_save_uses(&connection->server->catalog);
-    kc_store_write(command->store, &command->job);
+    kc_rpc_init(&report->rpc, &type, caller);
+    kc_rpc_ask_store(&report->rpc, &report->job, run_report, run_report_cb);
     return 0;
 }
 
-static int stop(struct kc_connection *connection)
-{
-    if (!kc_user_is_admin(connection->peer.user))
-        return kc_fail(KC_EDENIED, "only an administrator may stop a shared daemon");
-    connection->awaits_exit = true;
-    kc_server_drain(connection->server, "asked to");
-    return kc_connection_report(connection, json_pack("{sb si}", "stopped", true, "pid", getpid()));
-}
-
-int kc_command_start(struct kc_connection *connection, enum kc_message_type type,
-                     struct kc_span fields)
+int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, struct kc_span fields)
 {
     int rc = kc_fields_check(fields);
     if (rc < 0)
         return rc;
     switch (type) {
     case KC_MSG_STATS:
-        return ask_store(connection, kc_report_usage, fields,
-                         kc_status_stats(connection->server, connection->peer.user));
+        return ask_store(caller, kc_report_usage, fields,
+                         kc_status_stats(caller->services, caller->peer.user));
     case KC_MSG_LIST:
-        return ask_store(connection, kc_report_entries, fields, json_object());
+        return ask_store(caller, kc_report_entries, fields, json_object());
     case KC_MSG_HISTORY:
-        return ask_store(connection, kc_report_history, fields, json_object());
+        return ask_store(caller, kc_report_history, fields, json_object());
     case KC_MSG_GC:
-        return ask_store(connection, kc_report_gc, fields, json_object());
+        return ask_store(caller, kc_report_gc, fields, json_object());
     case KC_MSG_VERIFY:
-        return ask_store(connection, kc_report_verify, fields, json_object());
+        return ask_store(caller, kc_report_verify, fields, json_object());
     case KC_MSG_PS:
-        return kc_connection_report(connection,
-                                    kc_status_lookups(connection->server, connection->peer.user));
+        return kc_caller_report(caller, kc_status_lookups(caller->services, caller->peer.user));
     case KC_MSG_KEEP:
-        return kc_keep_start(connection, fields);
+        return kc_keep_start(caller, fields);
     case KC_MSG_EXPORT:
-        return kc_export_start(connection, fields);
+        return kc_export_start(caller, fields);
     case KC_MSG_IMPORT:
-        return kc_import_start(connection);
+        return kc_import_start(caller);
     case KC_MSG_UNCACHED:
-        connection->peer.user->counters.uncached++;
-        return kc_connection_report(connection, json_object());
-    case KC_MSG_STOP:
-        return stop(connection);
+        caller->peer.user->counters.uncached++;
+        return kc_caller_report(caller, json_object());
     default:
         return kc_fail(KC_EPROTOCOL,
                        "kerncache %s does not know message %u here; upgrade the daemon", KC_VERSION,
                        type);
     }
-}
-
-void kc_command_disown(struct kc_command *command)
-{
-    if (command)
-        command->connection = NULL;
 }

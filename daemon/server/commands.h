@@ -1,16 +1,8 @@
-/*
- * The exchanges that are answered with a report in JSON. An administrator's cover everyone, and
- * anyone else's only what they hold themselves.
- */
+/* Starting the RPCs. An administrator's cover everyone, and anyone else's only what they hold. */
 #pragma once
 
-#include "daemon/server/connection.h"
+#include "daemon/server/rpc.h"
 
-struct kc_command;
-
-/* Answers at once, or sets the connection's `command` until it has. */
-int kc_command_start(struct kc_connection *connection, enum kc_message_type type,
-                     struct kc_span fields);
-
-/* For a connection that closes first. Takes NULL. */
-void kc_command_disown(struct kc_command *command);
+/* Answers at once, or sets the caller's `rpc` until it has. After an error, refuse the caller. */
+int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type,
+                         struct kc_span fields);

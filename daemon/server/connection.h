@@ -1,34 +1,29 @@
-/* One client's connection. It carries one exchange at a time: a lookup, a command or another. */
+/* The clients' connections. Each carries one exchange at a time: a lookup or an RPC. */
 #pragma once
 
-#include <jansson.h>
+#include "daemon/lookup/services.h"
 
-#include "daemon/server/server.h"
+struct kc_connections {
+    struct kc_services *services;
+    void (*active)(struct kc_connections *connections); /* an exchange has begun or moved on */
+    void (*stop)(struct kc_connections *connections);   /* an administrator has asked for it */
 
-struct kc_connection {
-    struct kc_list link;
-    struct kc_list busy_link;
-    struct kc_server *server;
-    struct kc_peer peer;
-    struct kc_lookup *lookup;
-    struct kc_command *command;
-    struct kc_exchange *exchange;
-    bool awaits_exit; /* it asked the daemon to stop, and learns that it has by the close */
+    uid_t unmapped_uid;
+    struct kc_list all;
+    struct kc_list busy; /* those that may be within an exchange */
+    uint64_t swept_ms;
+    bool draining; /* new lookups are left to the next daemon */
 };
 
+/* The caller then sets `active` and `stop`. */
+void kc_connections_init(struct kc_connections *connections, struct kc_services *services);
+void kc_connections_deinit(struct kc_connections *connections);
+
 /* Takes `fd` over. */
-void kc_connection_open(struct kc_server *server, int fd);
-
-/* Answers with a REPORT, which it takes over. */
-int kc_connection_report(struct kc_connection *connection, json_t *report);
-
-/* Answers with ERROR and kc_error_message(), and closes once that is sent. */
-void kc_connection_refuse(struct kc_connection *connection, int rc);
+void kc_connections_add(struct kc_connections *connections, int fd);
 
 /* Keeps exchanges going, and closes the connections of clients that have gone silent in one. */
-void kc_connections_tick(struct kc_server *server);
+void kc_connections_tick(struct kc_connections *connections);
 
 /* Closes the connections not worth waiting for: with `all`, those within an exchange too. */
-void kc_connections_drain(struct kc_server *server, bool all);
-
-void kc_connections_close(struct kc_server *server);
+void kc_connections_drain(struct kc_connections *connections, bool all);

@@ -1,21 +1,22 @@
-/* EXPORT: entries that the user holds, as a bundle in CHUNKs. The client answers each with MORE. */
+#include "daemon/server/export.h"
+
 #include "common/base/error.h"
 #include "daemon/base/work.h"
 #include "daemon/bundle/bundle.h"
-#include "daemon/server/rpc.h"
 
 #define CHUNK_BYTES ((size_t)4 << 20)
 #define CHUNK_ENTRIES 256
 
-struct outflow {
-    struct kc_exchange exchange;
+struct export
+{
+    struct kc_rpc rpc;
     struct kc_store_job job;
-    struct kc_errand errand;
+    struct kc_work work;
     struct kc_buffer keys;
     bool everything; /* that the user holds, bar what is evicted meanwhile */
     size_t position; /* among the keys */
 
-    struct kc_parcel parcels[CHUNK_ENTRIES];
+    struct kc_packed_entry packed[CHUNK_ENTRIES];
     size_t count;
     const char *trouble;
 
@@ -25,131 +26,130 @@ struct outflow {
     bool begun, ended;
 };
 
-#define OF(pointer, member) KC_CONTAINER(pointer, struct outflow, member)
+#define OF(pointer, member) KC_CONTAINER(pointer, struct export, member)
 
-static size_t count_keys(const struct outflow *outflow)
+static size_t count_keys(const struct export *export)
 {
-    return outflow->keys.size / sizeof(struct kc_digest);
+    return export->keys.size / sizeof(struct kc_digest);
 }
 
-static void drop_parcels(struct outflow *outflow)
+static void drop_entries(struct export *export)
 {
-    while (outflow->count > 0)
-        kc_parcel_deinit(&outflow->parcels[--outflow->count]);
+    while (export->count > 0)
+        kc_packed_entry_deinit(&export->packed[--export->count]);
 }
 
-static int write_chunk(struct kc_errand *errand)
+static int write_chunk(struct kc_work *work)
 {
-    struct outflow *outflow = OF(errand, errand);
-    if (!outflow->begun)
-        kc_bundle_begin(&outflow->written, &outflow->chunk);
-    outflow->begun = true;
-    for (size_t i = 0; i < outflow->count; i++, outflow->entries++) {
-        if (!kc_parcel_is_sound(&outflow->parcels[i]))
+    struct export *export = OF(work, work);
+    if (!export->begun)
+        kc_bundle_begin(&export->written, &export->chunk);
+    export->begun = true;
+    for (size_t i = 0; i < export->count; i++, export->entries++) {
+        if (!kc_packed_entry_is_sound(&export->packed[i]))
             return kc_fail(KC_EIO, "the entry of %s is damaged; `kerncache verify` drops it",
-                           outflow->parcels[i].label.name);
-        kc_bundle_add(&outflow->written, &outflow->chunk, &outflow->parcels[i]);
+                           export->packed[i].label.name);
+        kc_bundle_add(&export->written, &export->chunk, &export->packed[i]);
     }
-    drop_parcels(outflow);
-    outflow->ended = outflow->position == count_keys(outflow);
-    if (outflow->ended)
-        kc_bundle_end(&outflow->written, &outflow->chunk);
-    return kc_buffer_check(&outflow->chunk);
+    drop_entries(export);
+    export->ended = export->position == count_keys(export);
+    if (export->ended)
+        kc_bundle_end(&export->written, &export->chunk);
+    return kc_buffer_check(&export->chunk);
 }
 
-static void write_chunk_cb(struct kc_errand *errand)
+static void write_chunk_cb(struct kc_work *work, int rc)
 {
-    struct outflow *outflow = OF(errand, errand);
-    if (!kc_exchange_resume(&outflow->exchange))
+    struct export *export = OF(work, work);
+    if (!kc_rpc_resume(&export->rpc))
         return;
-    if (errand->rc < 0) {
-        kc_exchange_fail(&outflow->exchange, errand->rc);
+    if (rc < 0) {
+        kc_rpc_fail(&export->rpc, rc);
         return;
     }
-    kc_channel_send(outflow->exchange.connection->peer.channel, KC_MSG_CHUNK, &outflow->chunk,
-                    NULL);
-    kc_buffer_deinit(&outflow->chunk);
+    kc_channel_send(export->rpc.caller->peer.channel, KC_MSG_CHUNK, &export->chunk, NULL);
+    kc_buffer_deinit(&export->chunk);
 }
 
-static void list_keys(struct outflow *outflow, struct kc_db *db)
+static void list_keys(struct export *export, struct kc_db *db)
 {
     sqlite3_stmt *row = kc_db_query(
         db, "SELECT DISTINCT key FROM holds JOIN entries ON id = entry WHERE uid = ? ORDER BY key",
-        "i", (int64_t)outflow->exchange.user->uid);
+        "i", (int64_t) export->rpc.user->uid);
     while (kc_db_row(db, row))
-        kc_buffer_append(&outflow->keys, KC_SPAN_OF((struct kc_digest[]){kc_db_digest(row, 0)}));
+        kc_buffer_append(&export->keys, KC_SPAN_OF((struct kc_digest[]){kc_db_digest(row, 0)}));
 }
 
-static void read_parcels(struct kc_store_job *job, struct kc_db *db)
+static void read_entries(struct kc_store_job *job, struct kc_db *db)
 {
-    struct outflow *outflow = OF(job, job);
-    uid_t uid = outflow->exchange.user->uid;
-    if (outflow->everything && !outflow->begun)
-        list_keys(outflow, db);
-    for (uint64_t bytes = 0; outflow->position < count_keys(outflow) && bytes < CHUNK_BYTES &&
-                             outflow->count < CHUNK_ENTRIES;) {
-        const struct kc_digest *key = (struct kc_digest *)outflow->keys.data + outflow->position++;
+    struct export *export = OF(job, job);
+    uid_t uid = export->rpc.user->uid;
+    if (export->everything && !export->begun)
+        list_keys(export, db);
+    for (uint64_t bytes = 0; export->position < count_keys(export) && bytes < CHUNK_BYTES &&
+                             export->count < CHUNK_ENTRIES;) {
+        const struct kc_digest *key = (struct kc_digest *)export->keys.data + export->position++;
         struct kc_label label;
         if (kc_db_read_label(db, kc_db_find_held(db, uid, key), uid, &label) &&
-            kc_db_read_parcel(db, &label, &outflow->parcels[outflow->count]))
-            bytes += kc_parcel_bytes(&outflow->parcels[outflow->count++]);
-        else if (!outflow->everything)
-            outflow->trouble = "the store did not keep one of the entries (store.max_size)";
+            kc_db_read_packed_entry(db, &label, &export->packed[export->count]))
+            bytes += kc_packed_entry_bytes(&export->packed[export->count++]);
+        else if (!export->everything)
+            export->trouble = "the store did not keep one of the entries (store.max_size)";
     }
-    if (db->failure || outflow->keys.failed)
-        outflow->trouble = "the store cannot be read; see the daemon's log";
+    if (db->failure || export->keys.failed)
+        export->trouble = "the store cannot be read; see the daemon's log";
 }
 
-static void read_parcels_cb(struct kc_store_job *job)
+static void read_entries_cb(struct kc_store_job *job)
 {
-    static const struct kc_errand_type writing = {.run = write_chunk, .end = write_chunk_cb};
-    struct outflow *outflow = OF(job, job);
-    struct kc_exchange *exchange = &outflow->exchange;
-    if (!kc_exchange_resume(exchange))
+    static const struct kc_work_type writing = {.run = write_chunk, .done = write_chunk_cb};
+    struct export *export = OF(job, job);
+    struct kc_rpc *rpc = &export->rpc;
+    if (!kc_rpc_resume(rpc))
         return;
-    if (outflow->trouble) {
-        kc_exchange_fail(exchange, kc_fail(KC_EIO, "%s", outflow->trouble));
+    if (export->trouble) {
+        kc_rpc_fail(rpc, kc_fail(KC_EIO, "%s", export->trouble));
         return;
     }
-    exchange->steps++;
-    kc_errand_start(&outflow->errand, &writing, exchange->server->loop, NULL);
+    rpc->steps++;
+    kc_work_start(&export->work, &writing, rpc->services->loop);
 }
 
-static int send_more(struct kc_exchange *exchange, enum kc_message_type type, struct kc_span body)
+static int send_more(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body)
 {
     (void)body;
-    struct outflow *outflow = OF(exchange, exchange);
-    if (type != KC_MSG_MORE || kc_channel_is_sending(exchange->connection->peer.channel))
+    struct export *export = OF(rpc, rpc);
+    if (type != KC_MSG_MORE || kc_channel_is_sending(rpc->caller->peer.channel))
         return kc_fail(KC_EPROTOCOL, "message %u came out of turn", type);
-    if (outflow->ended)
-        kc_exchange_report(exchange, json_pack("{sI}", "entries", (json_int_t)outflow->entries));
+    if (export->ended)
+        kc_rpc_report(rpc, json_pack("{sI}", "entries", (json_int_t) export->entries));
     else
-        kc_exchange_ask_store(exchange, &outflow->job, read_parcels, read_parcels_cb);
+        kc_rpc_ask_store(rpc, &export->job, read_entries, read_entries_cb);
     return 0;
 }
 
-static void free_export(struct kc_exchange *exchange)
+static void free_export(struct kc_rpc *rpc)
 {
-    struct outflow *outflow = OF(exchange, exchange);
-    drop_parcels(outflow);
-    kc_buffer_deinit(&outflow->keys);
-    kc_buffer_deinit(&outflow->chunk);
-    free(outflow);
+    struct export *export = OF(rpc, rpc);
+    drop_entries(export);
+    kc_buffer_deinit(&export->keys);
+    kc_buffer_deinit(&export->chunk);
+    free(export);
 }
 
-int kc_export_start(struct kc_connection *connection, struct kc_span fields)
+int kc_export_start(struct kc_caller *caller, struct kc_span fields)
 {
-    static const struct kc_exchange_type exporting = {send_more, free_export};
-    struct outflow *outflow = calloc(1, sizeof(*outflow));
-    if (!outflow)
+    static const struct kc_rpc_type exporting = {send_more, free_export};
+    struct export *export = calloc(1, sizeof(*export));
+    if (!export)
         return kc_fail_memory();
-    struct kc_exchange *exchange = &outflow->exchange;
-    kc_exchange_init(exchange, &exporting, connection);
-    outflow->everything = kc_get_number(fields, KC_TAG_EVERYTHING);
-    int rc = kc_user_charge(exchange->user, &exchange->charge, sizeof(*outflow));
-    if (rc == 0 && !outflow->everything)
-        rc = kc_exchange_take_keys(exchange, fields, sizeof(struct kc_digest), &outflow->keys);
+    struct kc_rpc *rpc = &export->rpc;
+    kc_rpc_init(rpc, &exporting, caller);
+    export->everything = kc_get_number(fields, KC_TAG_EVERYTHING);
+    int rc = kc_user_charge(rpc->user, &rpc->charge, sizeof(*export));
+    if (rc == 0 && !export->everything)
+        rc = kc_rpc_take_keys(rpc, fields, sizeof(struct kc_digest), &export->keys);
     if (rc == 0)
-        kc_exchange_ask_store(exchange, &outflow->job, read_parcels, read_parcels_cb);
+        kc_rpc_ask_store(rpc, &export->job, read_entries, read_entries_cb);
     return rc;
 }

@@ -1,9 +1,10 @@
-/* KEEP: makes sure that entries which the user holds will be there for a job, on any node. */
+#include "daemon/server/keep.h"
+
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "daemon/base/json.h"
 #include "daemon/remote/objects.h"
-#include "daemon/server/rpc.h"
+#include "daemon/remote/upload.h"
 #include "daemon/store/pins.h"
 
 /* Enough to hide the round trips, and few enough not to hold up other users' lookups. */
@@ -12,7 +13,7 @@
 #define NOT_STORED "the store did not keep it (store.max_size, store.max_size_per_user)"
 
 struct keep {
-    struct kc_exchange exchange;
+    struct kc_rpc rpc;
     struct kc_store_job job;
     struct kc_buffer keys;
     uint64_t pin_ms;
@@ -20,8 +21,6 @@ struct keep {
 
     struct kc_buffer labels; /* of the entries that are in the store */
     struct kc_buffer lost;   /* keys of the others */
-    int rc;
-    char *message;
 
     size_t started;
     uint64_t sent;
@@ -30,7 +29,7 @@ struct keep {
 
 /* The question to the tier about one entry. */
 struct check {
-    struct kc_task task;
+    struct kc_remote_work work;
     struct keep *keep;
     struct kc_label label;
     uint64_t pin_ms;
@@ -41,12 +40,12 @@ struct repair {
     struct kc_store_job job;
     struct keep *keep;
     struct kc_label label;
-    struct kc_parcel parcel;
+    struct kc_packed_entry packed;
 };
 
-static void go_on(struct keep *keep);
+static void check_more(struct keep *keep);
 
-static void note_problem(struct keep *keep, struct kc_digest key, const char *problem)
+static void add_problem(struct keep *keep, struct kc_digest key, const char *problem)
 {
     json_object_set_new(keep->problems, kc_digest_hex(&key).text, kc_json_text(problem));
 }
@@ -58,10 +57,10 @@ static void end_entry(struct keep *keep, const struct kc_label *label, int rc)
         bool names_tier = rc == KC_ENOENT;
         kc_buffer_printf(&problem, "%s%s",
                          names_tier ? "" : "the cluster tier failed: ", kc_error_message());
-        note_problem(keep, kc_record_key(&label->record), kc_buffer_text(&problem));
+        add_problem(keep, kc_record_key(&label->record), kc_buffer_text(&problem));
     }
-    if (kc_exchange_resume(&keep->exchange))
-        go_on(keep);
+    if (kc_rpc_resume(&keep->rpc))
+        check_more(keep);
 }
 
 static void sent_cb(void *context, int rc)
@@ -72,80 +71,80 @@ static void sent_cb(void *context, int rc)
     free(repair);
 }
 
-static void read_parcel(struct kc_store_job *job, struct kc_db *db)
+static void read_packed_entry(struct kc_store_job *job, struct kc_db *db)
 {
     struct repair *repair = KC_CONTAINER(job, struct repair, job);
-    kc_db_read_parcel(db, &repair->label, &repair->parcel);
+    kc_db_read_packed_entry(db, &repair->label, &repair->packed);
 }
 
-static void read_parcel_cb(struct kc_store_job *job)
+static void read_packed_entry_cb(struct kc_store_job *job)
 {
     struct repair *repair = KC_CONTAINER(job, struct repair, job);
     struct keep *keep = repair->keep;
-    int rc = repair->parcel.packed_artifact && keep->exchange.connection
-                 ? kc_tier_send(keep->exchange.server->builds.tier, &repair->parcel, keep->pin_ms,
-                                sent_cb, repair)
-                 : kc_fail(KC_ENOENT, NOT_STORED);
-    kc_parcel_deinit(&repair->parcel);
+    int rc =
+        repair->packed.artifact && keep->rpc.caller
+            ? kc_tier_send(keep->rpc.services->tier, &repair->packed, keep->pin_ms, sent_cb, repair)
+            : kc_fail(KC_ENOENT, NOT_STORED);
+    kc_packed_entry_deinit(&repair->packed);
     if (rc < 0)
         sent_cb(repair, rc);
 }
 
-#define OF_TASK(pointer) KC_CONTAINER(pointer, struct check, task)
+#define OF_WORK(pointer) KC_CONTAINER(pointer, struct check, work)
 
-static int check_entry(struct kc_task *task, struct kc_session *session)
+static int check_entry(struct kc_remote_work *work, struct kc_session *session)
 {
-    return kc_depot_keep(session, &OF_TASK(task)->label.record, OF_TASK(task)->pin_ms);
+    return kc_objects_keep(session, &OF_WORK(work)->label.record, OF_WORK(work)->pin_ms);
 }
 
-static void check_entry_cb(struct kc_task *task, int rc)
+static void check_entry_cb(struct kc_remote_work *work, int rc)
 {
-    struct keep *keep = OF_TASK(task)->keep;
+    struct keep *keep = OF_WORK(work)->keep;
     struct repair *repair;
-    if (rc == KC_ENOENT && !keep->checking && keep->exchange.connection &&
+    if (rc == KC_ENOENT && !keep->checking && keep->rpc.caller &&
         (repair = malloc(sizeof(*repair)))) {
-        *repair = (struct repair){.job = {.run = read_parcel, .done = read_parcel_cb},
+        *repair = (struct repair){.job = {.run = read_packed_entry, .done = read_packed_entry_cb},
                                   .keep = keep,
-                                  .label = OF_TASK(task)->label};
-        kc_store_write(keep->exchange.server->store, &repair->job);
+                                  .label = OF_WORK(work)->label};
+        kc_store_write(keep->rpc.services->catalog.store, &repair->job);
     } else {
-        end_entry(keep, &OF_TASK(task)->label, rc);
+        end_entry(keep, &OF_WORK(work)->label, rc);
     }
 }
 
-static void free_check(struct kc_task *task)
+static void free_check(struct kc_remote_work *work)
 {
-    free(OF_TASK(task));
+    free(OF_WORK(work));
 }
 
-static void go_on(struct keep *keep)
+static void check_more(struct keep *keep)
 {
-    static const struct kc_task_type checking = {
+    static const struct kc_remote_work_type checking = {
         .run = check_entry, .done = check_entry_cb, .free = free_check};
-    struct kc_tier *tier = keep->exchange.server->builds.tier;
+    struct kc_tier *tier = keep->rpc.services->tier;
     size_t count = tier ? keep->labels.size / sizeof(struct kc_label) : 0;
-    for (; keep->started < count && keep->exchange.steps < ENTRIES_AT_ONCE; keep->started++) {
+    for (; keep->started < count && keep->rpc.steps < ENTRIES_AT_ONCE; keep->started++) {
         struct check *check = malloc(sizeof(*check));
         if (!check) {
-            kc_exchange_fail(&keep->exchange, kc_fail_memory());
+            kc_rpc_fail(&keep->rpc, kc_fail_memory());
             return;
         }
         *check = (struct check){.keep = keep,
                                 .label = ((struct kc_label *)keep->labels.data)[keep->started],
                                 .pin_ms = keep->pin_ms};
-        keep->exchange.steps++;
-        kc_crew_submit(tier->crew, &check->task, &checking, kc_tier_patience_ms(tier, 0));
+        keep->rpc.steps++;
+        kc_dispatcher_submit(tier->dispatcher, &check->work, &checking,
+                             kc_tier_time_limit_ms(tier, 0));
     }
-    if (keep->exchange.steps == 0)
-        kc_exchange_report(&keep->exchange,
-                           json_pack("{sb sI sO}", "tier", tier != NULL, "sent",
-                                     (json_int_t)keep->sent, "problems", keep->problems));
+    if (keep->rpc.steps == 0)
+        kc_rpc_report(&keep->rpc, json_pack("{sb sI sO}", "tier", tier != NULL, "sent",
+                                            (json_int_t)keep->sent, "problems", keep->problems));
 }
 
 static void find_and_pin(struct kc_store_job *job, struct kc_db *db)
 {
     struct keep *keep = KC_CONTAINER(job, struct keep, job);
-    uid_t uid = keep->exchange.user->uid;
+    uid_t uid = keep->rpc.user->uid;
     KC_BUFFER(ids);
     for (size_t i = 0; i < keep->keys.size / sizeof(struct kc_digest); i++) {
         const struct kc_digest *key = (struct kc_digest *)keep->keys.data + i;
@@ -158,43 +157,41 @@ static void find_and_pin(struct kc_store_job *job, struct kc_db *db)
             kc_buffer_append(&keep->lost, KC_SPAN_OF(*key));
         }
     }
-    keep->rc = ids.failed || keep->labels.failed || keep->lost.failed ? kc_fail_memory() : 0;
-    if (keep->rc == 0 && keep->pin_ms > 0)
-        keep->rc = kc_db_pin(db, uid, kc_buffer_span(&ids), kc_wall_ms() + keep->pin_ms);
-    keep->message = strdup(kc_error_message());
+    job->rc = ids.failed || keep->labels.failed || keep->lost.failed ? kc_fail_memory() : 0;
+    if (job->rc == 0 && keep->pin_ms > 0)
+        job->rc = kc_db_pin(db, uid, kc_buffer_span(&ids), kc_wall_ms() + keep->pin_ms);
 }
 
 static void find_and_pin_cb(struct kc_store_job *job)
 {
     struct keep *keep = KC_CONTAINER(job, struct keep, job);
-    if (!kc_exchange_resume(&keep->exchange))
+    if (!kc_rpc_resume(&keep->rpc))
         return;
-    if (keep->rc < 0) {
-        kc_error_set("%s", keep->message ? keep->message : kc_strerror(keep->rc));
-        kc_exchange_fail(&keep->exchange, keep->rc);
+    if (job->rc < 0) {
+
+        kc_rpc_fail(&keep->rpc, job->rc);
         return;
     }
     for (size_t i = 0; i < keep->lost.size / sizeof(struct kc_digest); i++)
-        note_problem(keep, ((struct kc_digest *)keep->lost.data)[i], NOT_STORED);
-    go_on(keep);
+        add_problem(keep, ((struct kc_digest *)keep->lost.data)[i], NOT_STORED);
+    check_more(keep);
 }
 
-static void free_keep(struct kc_exchange *exchange)
+static void free_keep(struct kc_rpc *rpc)
 {
-    struct keep *keep = KC_CONTAINER(exchange, struct keep, exchange);
+    struct keep *keep = KC_CONTAINER(rpc, struct keep, rpc);
     kc_buffer_deinit(&keep->keys);
     kc_buffer_deinit(&keep->labels);
     kc_buffer_deinit(&keep->lost);
     json_decref(keep->problems);
-    free(keep->message);
     free(keep);
 }
 
-int kc_keep_start(struct kc_connection *connection, struct kc_span fields)
+int kc_keep_start(struct kc_caller *caller, struct kc_span fields)
 {
-    static const struct kc_exchange_type keeping = {.free = free_keep};
+    static const struct kc_rpc_type keeping = {.free = free_keep};
     uint64_t pin_ms = kc_get_number(fields, KC_TAG_PIN_MS);
-    uint64_t longest_ms = connection->server->config.store_max_pin_ms;
+    uint64_t longest_ms = caller->services->config->store_max_pin_ms;
     if (pin_ms > longest_ms)
         return kc_fail(KC_ELIMIT, "nothing was pinned: a pin lasts at most %s (store.max_pin)",
                        kc_format_ms(longest_ms).text);
@@ -204,9 +201,9 @@ int kc_keep_start(struct kc_connection *connection, struct kc_span fields)
     *keep = (struct keep){.pin_ms = pin_ms,
                           .checking = kc_get_number(fields, KC_TAG_EXPLAIN),
                           .problems = json_object()};
-    kc_exchange_init(&keep->exchange, &keeping, connection);
-    int rc = kc_exchange_take_keys(&keep->exchange, fields, sizeof(struct kc_label), &keep->keys);
+    kc_rpc_init(&keep->rpc, &keeping, caller);
+    int rc = kc_rpc_take_keys(&keep->rpc, fields, sizeof(struct kc_label), &keep->keys);
     if (rc == 0)
-        kc_exchange_ask_store(&keep->exchange, &keep->job, find_and_pin, find_and_pin_cb);
+        kc_rpc_ask_store(&keep->rpc, &keep->job, find_and_pin, find_and_pin_cb);
     return rc;
 }

@@ -23,8 +23,8 @@
 #define PRIVATE_IDLE_MS (10 * KC_MINUTE_MS)
 
 /* A killed daemon keeps its locks for a moment, and a draining one for its drain_timeout. */
-#define PATIENCE_MS (2 * KC_SECOND_MS)
-#define DETACHED_PATIENCE_MS KC_MINUTE_MS
+#define LOCK_WAIT_MS (2 * KC_SECOND_MS)
+#define DETACHED_LOCK_WAIT_MS KC_MINUTE_MS
 
 void kc_launch_init(struct kc_launch *launch)
 {
@@ -135,7 +135,7 @@ static bool is_served(const struct kc_launch *launch)
 /* The kernel drops these locks with the process, so none goes stale. */
 static int lock(const struct kc_launch *launch, int fd, const char *what)
 {
-    uint64_t deadline_ms = kc_now_ms() + (launch->detached ? DETACHED_PATIENCE_MS : PATIENCE_MS);
+    uint64_t deadline_ms = kc_now_ms() + (launch->detached ? DETACHED_LOCK_WAIT_MS : LOCK_WAIT_MS);
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return kc_fail(KC_EIO, "cannot lock %s: %m", what);
@@ -220,7 +220,7 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
     if (is_served(launch)) /* systemd holds its sockets without our lock */
         return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
 
-    /* Made aside and renamed, so that clients see a restart as a pause. */
+    /* Bound under another name and renamed, so that clients see a restart as a pause. */
     KC_BUFFER(aside);
     kc_buffer_printf(&aside, "%s.new", path);
     unlink(kc_buffer_text(&aside));
@@ -234,7 +234,7 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
     return 0;
 }
 
-bool kc_launch_is_stranded(const struct kc_launch *launch)
+bool kc_launch_is_orphaned(const struct kc_launch *launch)
 {
     struct stat status;
     return launch->detached && fstat(launch->socket_file_fd, &status) == 0 && status.st_nlink == 0;

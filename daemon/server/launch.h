@@ -38,7 +38,7 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users);
 void kc_launch_stop_listening(struct kc_launch *launch);
 
 /* Whether a detached daemon's socket was removed, so that it should make way for a new daemon. */
-bool kc_launch_is_stranded(const struct kc_launch *launch);
+bool kc_launch_is_orphaned(const struct kc_launch *launch);
 
-/* A detached daemon now lets go of its standard error, and logs to a file in its folder. */
+/* A detached daemon lets go of its standard error, and logs to a file in its folder. */
 void kc_launch_announce(const struct kc_launch *launch);

@@ -1,15 +1,16 @@
 /* What the daemon writes to the store by itself, away from the path of a request. */
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/cache/catalog.h"
+#include "daemon/cache/memo.h"
 
-struct kc_store_limits kc_chores_store_limits(const struct kc_config *config);
+struct kc_store_limits kc_maintenance_store_limits(const struct kc_config *config);
 
 /* Before the store's thread starts. */
-void kc_chores_restore_memo(struct kc_server *server);
+void kc_maintenance_restore_memo(struct kc_db *db, struct kc_memo *memo);
 
 /* Has the store keep to the configured limits, evicting if it must. */
-void kc_chores_apply_limits(struct kc_server *server);
+void kc_maintenance_apply_limits(struct kc_store *store, const struct kc_config *config);
 
 /* Writes out the uses and the file digests that have gathered. */
-void kc_chores_do(struct kc_server *server);
+void kc_maintenance_flush(struct kc_catalog *catalog, struct kc_memo *memo);

@@ -3,21 +3,30 @@
 #include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 
-void kc_exchange_init(struct kc_exchange *exchange, const struct kc_exchange_type *type,
-                      struct kc_connection *connection)
+int kc_caller_report(struct kc_caller *caller, json_t *report)
 {
-    *exchange = (struct kc_exchange){.type = type,
-                                     .connection = connection,
-                                     .server = connection->server,
-                                     .user = connection->peer.user};
-    connection->exchange = exchange;
+    KC_CLEANUP(kc_freep) char *text = json_dumps(report, JSON_COMPACT);
+    json_decref(report);
+    if (!text)
+        return kc_fail_memory();
+    KC_BUFFER(fields);
+    kc_put_text(&fields, KC_TAG_JSON, text);
+    kc_channel_send(caller->peer.channel, KC_MSG_REPORT, &fields, NULL);
+    return 0;
 }
 
-int kc_exchange_take_keys(struct kc_exchange *exchange, struct kc_span fields, size_t bytes_each,
-                          struct kc_buffer *keys)
+void kc_rpc_init(struct kc_rpc *rpc, const struct kc_rpc_type *type, struct kc_caller *caller)
 {
-    int rc = kc_user_charge(exchange->user, &exchange->charge,
-                            kc_fields_count(fields, KC_TAG_KEY) * bytes_each);
+    *rpc = (struct kc_rpc){
+        .type = type, .caller = caller, .services = caller->services, .user = caller->peer.user};
+    caller->rpc = rpc;
+}
+
+int kc_rpc_take_keys(struct kc_rpc *rpc, struct kc_span fields, size_t bytes_each,
+                     struct kc_buffer *keys)
+{
+    int rc =
+        kc_user_charge(rpc->user, &rpc->charge, kc_fields_count(fields, KC_TAG_KEY) * bytes_each);
     if (rc < 0)
         return rc;
     KC_FIELDS_EACH (key, fields, KC_TAG_KEY) {
@@ -28,59 +37,58 @@ int kc_exchange_take_keys(struct kc_exchange *exchange, struct kc_span fields, s
     return kc_buffer_check(keys);
 }
 
-void kc_exchange_ask_store(struct kc_exchange *exchange, struct kc_store_job *job,
-                           void (*run)(struct kc_store_job *, struct kc_db *),
-                           void (*done)(struct kc_store_job *))
+void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,
+                      void (*run)(struct kc_store_job *, struct kc_db *),
+                      void (*done)(struct kc_store_job *))
 {
     *job = (struct kc_store_job){.run = run, .done = done};
-    exchange->steps++;
-    kc_transfer_save_uses(&exchange->server->catalog);
-    kc_store_write(exchange->server->store, job);
+    rpc->steps++;
+    kc_transfer_save_uses(&rpc->services->catalog);
+    kc_store_write(rpc->services->catalog.store, job);
 }
 
-static void free_if_over(struct kc_exchange *exchange)
+static void free_if_over(struct kc_rpc *rpc)
 {
-    if (exchange->connection || exchange->steps > 0)
+    if (rpc->caller || rpc->steps > 0)
         return;
-    kc_charge_deinit(&exchange->charge);
-    exchange->type->free(exchange);
+    kc_charge_deinit(&rpc->charge);
+    rpc->type->free(rpc);
 }
 
-bool kc_exchange_resume(struct kc_exchange *exchange)
+bool kc_rpc_resume(struct kc_rpc *rpc)
 {
-    bool goes_on = exchange->connection;
-    exchange->steps--;
-    free_if_over(exchange);
+    bool goes_on = rpc->caller;
+    rpc->steps--;
+    free_if_over(rpc);
     return goes_on;
 }
 
-void kc_exchange_report(struct kc_exchange *exchange, json_t *report)
+void kc_rpc_report(struct kc_rpc *rpc, json_t *report)
 {
-    struct kc_connection *connection = exchange->connection;
-    int rc = kc_connection_report(connection, report);
+    struct kc_caller *caller = rpc->caller;
+    int rc = kc_caller_report(caller, report);
     if (rc < 0)
-        kc_connection_refuse(connection, rc);
+        caller->refuse(caller, rc);
     else
-        kc_exchange_disown(KC_TAKE(connection->exchange));
+        kc_rpc_disown(KC_TAKE(caller->rpc));
 }
 
-void kc_exchange_fail(struct kc_exchange *exchange, int rc)
+void kc_rpc_fail(struct kc_rpc *rpc, int rc)
 {
-    kc_connection_refuse(exchange->connection, rc);
+    rpc->caller->refuse(rpc->caller, rc);
 }
 
-int kc_exchange_receive(struct kc_exchange *exchange, enum kc_message_type type,
-                        struct kc_span body)
+int kc_rpc_receive(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body)
 {
-    if (exchange->steps > 0 || !exchange->type->receive)
+    if (rpc->steps > 0)
         return kc_fail(KC_EPROTOCOL, "message %u came out of turn", type);
-    return exchange->type->receive(exchange, type, body);
+    return rpc->type->receive(rpc, type, body);
 }
 
-void kc_exchange_disown(struct kc_exchange *exchange)
+void kc_rpc_disown(struct kc_rpc *rpc)
 {
-    if (!exchange)
+    if (!rpc)
         return;
-    exchange->connection = NULL;
-    free_if_over(exchange);
+    rpc->caller = NULL;
+    free_if_over(rpc);
 }

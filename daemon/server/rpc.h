@@ -1,57 +1,64 @@
 /*
- * What KEEP, EXPORT and IMPORT have in common: they take several steps on other threads, may hear
- * from their client again, and end with a report.
+ * An exchange other than a lookup. It takes several steps on other threads, may hear from its
+ * client again, and ends with a report in JSON.
  */
 #pragma once
 
 #include <jansson.h>
 
-#include "daemon/server/connection.h"
+#include "daemon/lookup/services.h"
+#include "daemon/users/peer.h"
 
-struct kc_exchange;
+/* What an RPC knows of the connection that it came on. */
+struct kc_caller {
+    struct kc_services *services;
+    struct kc_peer peer;
+    struct kc_rpc *rpc; /* the one under way, or NULL */
 
-struct kc_exchange_type {
-    /* Takes MORE or CHUNK, while no step is under way. NULL if the client has no more to say. */
-    int (*receive)(struct kc_exchange *exchange, enum kc_message_type type, struct kc_span body);
-    void (*free)(struct kc_exchange *exchange);
+    /* Answers with ERROR and the thread's message, lets go of the RPC, and closes. */
+    void (*refuse)(struct kc_caller *caller, int rc);
 };
 
-/* Embedded in what it works on, which lasts until the exchange is over and no step is under way. */
-struct kc_exchange {
-    const struct kc_exchange_type *type;
-    struct kc_connection *connection; /* NULL once it is over */
-    struct kc_server *server;
+/* Answers with a REPORT, which it takes over. */
+int kc_caller_report(struct kc_caller *caller, json_t *report);
+
+struct kc_rpc_type {
+    /* Takes MORE or CHUNK, while no step is under way. NULL if the client has no more to say. */
+    int (*receive)(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body);
+    void (*free)(struct kc_rpc *rpc);
+};
+
+/* Embedded in what it works on, which lasts until the RPC is over and no step is under way. */
+struct kc_rpc {
+    const struct kc_rpc_type *type;
+    struct kc_caller *caller; /* NULL once it is over */
+    struct kc_services *services;
     struct kc_user *user;
     struct kc_charge charge;
     unsigned steps;
 };
 
-/* Each sets the connection's `exchange`. After an error the caller refuses the connection. */
-int kc_keep_start(struct kc_connection *connection, struct kc_span fields);
-int kc_export_start(struct kc_connection *connection, struct kc_span fields);
-int kc_import_start(struct kc_connection *connection);
-
-void kc_exchange_init(struct kc_exchange *exchange, const struct kc_exchange_type *type,
-                      struct kc_connection *connection);
+/* Sets the caller's `rpc`. */
+void kc_rpc_init(struct kc_rpc *rpc, const struct kc_rpc_type *type, struct kc_caller *caller);
 
 /* Appends the KEY fields to an array of digests, and charges `bytes_each` for them. */
-int kc_exchange_take_keys(struct kc_exchange *exchange, struct kc_span fields, size_t bytes_each,
-                          struct kc_buffer *keys);
+int kc_rpc_take_keys(struct kc_rpc *rpc, struct kc_span fields, size_t bytes_each,
+                     struct kc_buffer *keys);
 
 /* Starts a step on the store's thread, behind the writes and uses so far. */
-void kc_exchange_ask_store(struct kc_exchange *exchange, struct kc_store_job *job,
-                           void (*run)(struct kc_store_job *, struct kc_db *),
-                           void (*done)(struct kc_store_job *));
+void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,
+                      void (*run)(struct kc_store_job *, struct kc_db *),
+                      void (*done)(struct kc_store_job *));
 
-/* Ends a step. False if the exchange is over, and then perhaps freed. */
-bool kc_exchange_resume(struct kc_exchange *exchange);
+/* Ends a step. False if the RPC is over, and then perhaps freed. */
+bool kc_rpc_resume(struct kc_rpc *rpc);
 
-/* Both end the exchange. The first takes the report over. */
-void kc_exchange_report(struct kc_exchange *exchange, json_t *report);
-void kc_exchange_fail(struct kc_exchange *exchange, int rc);
+/* Both end the RPC. The first takes the report over. */
+void kc_rpc_report(struct kc_rpc *rpc, json_t *report);
+void kc_rpc_fail(struct kc_rpc *rpc, int rc);
 
-int kc_exchange_receive(struct kc_exchange *exchange, enum kc_message_type type,
-                        struct kc_span body);
+/* For a type that has receive(). */
+int kc_rpc_receive(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body);
 
-/* For a connection that lets go of it. Takes NULL. */
-void kc_exchange_disown(struct kc_exchange *exchange);
+/* For a caller that lets go of it. Takes NULL. */
+void kc_rpc_disown(struct kc_rpc *rpc);

@@ -1,6 +1,7 @@
 #include "daemon/server/status.h"
 
 #include "daemon/base/json.h"
+#include "daemon/lookup/lookup.h"
 
 static bool may_see(const struct kc_user *viewer, uid_t uid)
 {
@@ -28,10 +29,10 @@ static void add_user(json_t *object, const struct kc_user *user)
                     user->counters.misses[cause]);
 }
 
-static json_t *list_toolchains(struct kc_server *server)
+static json_t *list_toolchains(struct kc_services *services)
 {
     json_t *toolchains = json_array();
-    KC_LIST_EACH (toolchain, &server->registry.toolchains, struct kc_toolchain, link) {
+    KC_LIST_EACH (toolchain, &services->registry.toolchains, struct kc_toolchain, link) {
         const struct kc_nvrtc_install *install = &toolchain->found.install;
         json_array_append_new(
             toolchains,
@@ -45,9 +46,9 @@ static json_t *list_toolchains(struct kc_server *server)
 
 static json_t *describe_tier(const struct kc_tier *tier)
 {
-    const char *outage = kc_crew_outage(tier->crew);
-    struct kc_digest key_id = kc_digest_of(KC_SPAN_OF(tier->site->keys.naming));
-    json_t *object = json_pack("{so so sb so}", "url", kc_json_text(tier->site->address.shown),
+    const char *outage = kc_dispatcher_outage(tier->dispatcher);
+    struct kc_digest key_id = kc_digest_of(KC_SPAN_OF(tier->endpoint->keys.naming));
+    json_t *object = json_pack("{so so sb so}", "url", kc_json_text(tier->endpoint->address.shown),
                                "key_id", json_stringn(kc_digest_hex(&key_id).text, 12), "up",
                                !outage, "trouble", kc_json_text(outage ? outage : tier->trouble));
     kc_json_add(object, "fetched", tier->counters.fetched);
@@ -59,20 +60,20 @@ static json_t *describe_tier(const struct kc_tier *tier)
     return object;
 }
 
-json_t *kc_status_stats(struct kc_server *server, const struct kc_user *viewer)
+json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer)
 {
     json_t *stats = json_pack("{ss si sb sb so so so}", "version", KC_VERSION, "pid", getpid(),
-                              "shared", server->config.shared, "admin", kc_user_is_admin(viewer),
-                              "dir", kc_json_text(server->launch->folder.data), "toolchains",
-                              list_toolchains(server), "users", json_object());
-    kc_json_add(stats, "uptime_ms", uv_now(server->loop) - server->started_ms);
-    kc_json_add(stats, "jobs", server->builds.scheduler.jobs);
-    kc_json_add(stats, "queued", server->builds.scheduler.queued);
-    kc_json_add(stats, "pch_bytes", server->builds.shelf.bytes);
-    kc_json_add(stats, "max_size", server->config.store_max_size);
-    if (server->builds.tier)
-        json_object_set_new(stats, "cluster", describe_tier(server->builds.tier));
-    KC_MAP_EACH (user, &server->users.by_uid, struct kc_user) {
+                              "shared", services->config->shared, "admin", kc_user_is_admin(viewer),
+                              "dir", kc_json_text(services->folder), "toolchains",
+                              list_toolchains(services), "users", json_object());
+    kc_json_add(stats, "uptime_ms", uv_now(services->loop) - services->started_ms);
+    kc_json_add(stats, "jobs", services->scheduler.jobs);
+    kc_json_add(stats, "queued", services->scheduler.queued);
+    kc_json_add(stats, "pch_bytes", services->precompiler.cache.bytes);
+    kc_json_add(stats, "max_size", services->config->store_max_size);
+    if (services->tier)
+        json_object_set_new(stats, "cluster", describe_tier(services->tier));
+    KC_MAP_EACH (user, &services->users.by_uid, struct kc_user) {
         if (may_see(viewer, user->uid)) {
             add_user(stats, user);
             add_user(kc_json_user(stats, user->uid), user);
@@ -97,9 +98,9 @@ static void list_activity(void *context, const struct kc_activity *activity)
                                         (json_int_t)activity->elapsed_ms));
 }
 
-json_t *kc_status_lookups(struct kc_server *server, const struct kc_user *viewer)
+json_t *kc_status_lookups(struct kc_services *services, const struct kc_user *viewer)
 {
     struct listing listing = {viewer, json_array()};
-    kc_builds_each(&server->builds, list_activity, &listing);
+    kc_lookups_each(services, list_activity, &listing);
     return json_pack("{so}", "requests", listing.rows);
 }

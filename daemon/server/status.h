@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/server/server.h"
+#include "daemon/lookup/services.h"
 
-json_t *kc_status_stats(struct kc_server *server, const struct kc_user *viewer);
-json_t *kc_status_lookups(struct kc_server *server, const struct kc_user *viewer);
+json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer);
+json_t *kc_status_lookups(struct kc_services *services, const struct kc_user *viewer);

@@ -6,7 +6,6 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "daemon/base/log.h"
-#include "daemon/store/schema.h"
 
 #define REOPEN_INTERVAL_MS (5 * KC_SECOND_MS)
 
@@ -125,7 +124,7 @@ struct kc_digest kc_db_digest(sqlite3_stmt *query, int column)
     return digest;
 }
 
-static void note_dropped(sqlite3_context *call, int count, sqlite3_value **values)
+static void record_dropped(sqlite3_context *call, int count, sqlite3_value **values)
 {
     struct kc_db *db = sqlite3_user_data(call);
     struct kc_digest digests[2] = {0};
@@ -185,12 +184,12 @@ static int connect_to(struct kc_db *db, const char *name, int flags)
         kc_db_fail(db, SQLITE_CORRUPT, "its header forbids writing");
     if (flags & SQLITE_OPEN_READWRITE)
         migrate(db, version);
-    sqlite3_create_function(db->handle, "note_dropped", 2, SQLITE_UTF8, db, note_dropped, NULL,
+    sqlite3_create_function(db->handle, "record_dropped", 2, SQLITE_UTF8, db, record_dropped, NULL,
                             NULL);
     run_script(db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
                    "PRAGMA cell_size_check = ON; PRAGMA secure_delete = FAST;"
                    "CREATE TEMP TRIGGER entry_dropped AFTER DELETE ON entries BEGIN"
-                   "  SELECT note_dropped(old.request, old.seal);"
+                   "  SELECT record_dropped(old.request, old.seal);"
                    "END");
     kc_db_set_limits(db, db->limits);
     return 0;
@@ -284,7 +283,7 @@ void kc_db_set_limits(struct kc_db *db, struct kc_store_limits limits)
     run_script(db, script);
 }
 
-void kc_db_settle(struct kc_db *db)
+void kc_db_reset(struct kc_db *db)
 {
     KC_MAP_EACH (query, &db->statements, sqlite3_stmt)
         sqlite3_reset(query);

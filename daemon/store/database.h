@@ -1,7 +1,7 @@
 /*
  * The SQLite file: opening it, running statements, and recovering from damage. Used by one thread.
  *
- * A failure sticks: every later statement does nothing until kc_db_settle(), so a run of statements
+ * A failure sticks: every later statement does nothing until kc_db_reset(), so a run of statements
  * needs no checks between them.
  */
 #pragma once
@@ -12,12 +12,10 @@
 #include "common/base/map.h"
 #include "daemon/base/blob.h"
 #include "daemon/base/digest.h"
+#include "daemon/store/schema.h"
+#include "daemon/users/user.h"
 
 #define KC_STORE_FILE "store.db"
-#define KC_STORE_VERSION 1
-
-/* The owner of entries that serve everyone, and the row of `usage` that counts the whole store. */
-#define KC_EVERYONE INT64_C(-1)
 
 struct kc_store_limits {
     uint64_t max_size;
@@ -40,7 +38,7 @@ struct kc_db {
     int failure;       /* SQLite's code */
     char trouble[256]; /* the latest failure, until an entry is added */
 
-    /* News for those who keep entries in memory. */
+    /* What has left the database during the present job, for the catalog. */
     struct kc_buffer dropped;
     bool emptied;
 };
@@ -50,8 +48,8 @@ int kc_db_open(struct kc_db *db, const char *folder, struct kc_store_limits limi
 void kc_db_close(struct kc_db *db);
 void kc_db_set_limits(struct kc_db *db, struct kc_store_limits limits);
 
-/* Ends a piece of work: rolls back, sets a damaged file aside, or retries one that did not open. */
-void kc_db_settle(struct kc_db *db);
+/* Ends a job: rolls back, sets a damaged file aside, or retries one that did not open. */
+void kc_db_reset(struct kc_db *db);
 
 /* Records a failure, such as SQLITE_CORRUPT for damage that SQLite itself does not see. */
 void kc_db_fail(struct kc_db *db, int code, const char *cause);

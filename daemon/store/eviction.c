@@ -26,7 +26,7 @@ static uint64_t low_water(uint64_t limit)
 
 bool kc_db_can_keep(const struct kc_db *db, uint64_t size)
 {
-    /* What lies above the low water covers the memos and the pages' own bytes. */
+    /* The space above the low water mark is for the memos and the pages' own bytes. */
     uint64_t quota = db->limits.max_size_per_user;
     return size + KC_EMPTY_STORE_BYTES <= low_water(db->limits.max_size) &&
            (quota == 0 || size <= quota);
@@ -54,7 +54,7 @@ static void list_victims(struct kc_db *db, sqlite3_stmt *query, struct kc_buffer
 
 static void drop_hold(struct kc_db *db, const struct victim *victim)
 {
-    /* Unnoticed, it would be chosen again for ever. */
+    /* A hold that cannot be deleted would be chosen again for ever. */
     if (!kc_db_run(db, "DELETE FROM holds WHERE entry = ? AND uid = ? RETURNING 1", "ii",
                    victim->entry, victim->uid))
         kc_db_fail(db, SQLITE_CORRUPT, "a hold is listed but cannot be found");
@@ -76,7 +76,7 @@ static uint64_t trim_user(struct kc_db *db, int64_t uid, int64_t newest)
     return dropped;
 }
 
-/* The users who have something to give. */
+/* The users with a hold that is not pinned. */
 #define EVICTABLE_USERS                                                                            \
     "usage WHERE EXISTS (SELECT 1 FROM holds WHERE holds.uid = usage.uid AND pinned_ms <= ?1)"
 

@@ -6,16 +6,16 @@
 #include "common/base/error.h"
 #include "common/wire/wire.h"
 
-struct kc_parcel kc_parcel_ref(const struct kc_parcel *parcel)
+struct kc_packed_entry kc_packed_entry_ref(const struct kc_packed_entry *packed)
 {
-    return (struct kc_parcel){parcel->label, kc_blob_ref(parcel->packed_trace),
-                              kc_blob_ref(parcel->packed_artifact)};
+    return (struct kc_packed_entry){packed->label, kc_blob_ref(packed->trace),
+                                    kc_blob_ref(packed->artifact)};
 }
 
-void kc_parcel_deinit(struct kc_parcel *parcel)
+void kc_packed_entry_deinit(struct kc_packed_entry *packed)
 {
-    kc_blob_unref(KC_TAKE(parcel->packed_trace));
-    kc_blob_unref(KC_TAKE(parcel->packed_artifact));
+    kc_blob_unref(KC_TAKE(packed->trace));
+    kc_blob_unref(KC_TAKE(packed->artifact));
 }
 
 static bool has_digest(const struct kc_blob *packed, const struct kc_digest *digest)
@@ -24,10 +24,10 @@ static bool has_digest(const struct kc_blob *packed, const struct kc_digest *dig
     return bytes;
 }
 
-bool kc_parcel_is_sound(const struct kc_parcel *parcel)
+bool kc_packed_entry_is_sound(const struct kc_packed_entry *packed)
 {
-    return has_digest(parcel->packed_trace, &parcel->label.record.trace) &&
-           has_digest(parcel->packed_artifact, &parcel->label.record.artifact);
+    return has_digest(packed->trace, &packed->label.record.trace) &&
+           has_digest(packed->artifact, &packed->label.record.artifact);
 }
 
 void kc_label_put(struct kc_buffer *fields, const struct kc_label *label)
@@ -98,23 +98,24 @@ bool kc_db_read_label(struct kc_db *db, int64_t id, uid_t holder, struct kc_labe
     return true;
 }
 
-bool kc_db_read_parcel(struct kc_db *db, const struct kc_label *label, struct kc_parcel *out)
+bool kc_db_read_packed_entry(struct kc_db *db, const struct kc_label *label,
+                             struct kc_packed_entry *out)
 {
-    *out = (struct kc_parcel){*label, kc_db_read_packed(db, &label->record.trace),
-                              kc_db_read_packed(db, &label->record.artifact)};
-    if (!out->packed_trace || !out->packed_artifact)
-        kc_parcel_deinit(out);
-    return out->packed_trace != NULL;
+    *out = (struct kc_packed_entry){*label, kc_db_read_blob(db, &label->record.trace),
+                                    kc_db_read_blob(db, &label->record.artifact)};
+    if (!out->trace || !out->artifact)
+        kc_packed_entry_deinit(out);
+    return out->trace != NULL;
 }
 
-struct kc_new_record kc_parcel_as_record(const struct kc_parcel *parcel)
+struct kc_new_record kc_packed_entry_as_record(const struct kc_packed_entry *packed)
 {
     return (struct kc_new_record){
-        .record = parcel->label.record,
-        .hold = {.uid = parcel->label.holder, .used_ms = kc_wall_ms()},
-        .name = parcel->label.name,
-        .arch = parcel->label.arch,
-        .packed_trace = kc_blob_span(parcel->packed_trace),
-        .packed_artifact = kc_blob_span(parcel->packed_artifact),
+        .record = packed->label.record,
+        .hold = {.uid = packed->label.holder, .used_ms = kc_wall_ms()},
+        .name = packed->label.name,
+        .arch = packed->label.arch,
+        .packed_trace = kc_blob_span(packed->trace),
+        .packed_artifact = kc_blob_span(packed->artifact),
     };
 }

@@ -12,22 +12,22 @@ struct kc_label {
     char arch[16];
 };
 
-struct kc_parcel {
+struct kc_packed_entry {
     struct kc_label label;
-    struct kc_blob *packed_trace;
-    struct kc_blob *packed_artifact;
+    struct kc_blob *trace;
+    struct kc_blob *artifact;
 };
 
-struct kc_parcel kc_parcel_ref(const struct kc_parcel *parcel);
-void kc_parcel_deinit(struct kc_parcel *parcel);
+struct kc_packed_entry kc_packed_entry_ref(const struct kc_packed_entry *packed);
+void kc_packed_entry_deinit(struct kc_packed_entry *packed);
 
-static inline uint64_t kc_parcel_bytes(const struct kc_parcel *parcel)
+static inline uint64_t kc_packed_entry_bytes(const struct kc_packed_entry *packed)
 {
-    return kc_blob_span(parcel->packed_trace).size + kc_blob_span(parcel->packed_artifact).size;
+    return kc_blob_span(packed->trace).size + kc_blob_span(packed->artifact).size;
 }
 
 /* Whether both blobs have the digests on the label. It unpacks them, so it is not for the loop. */
-bool kc_parcel_is_sound(const struct kc_parcel *parcel);
+bool kc_packed_entry_is_sound(const struct kc_packed_entry *packed);
 
 /* A label as fields. Reading skips fields that it does not know. */
 void kc_label_put(struct kc_buffer *fields, const struct kc_label *label);
@@ -36,9 +36,10 @@ int kc_label_get(struct kc_label *out, struct kc_span fields);
 /* The id of the entry with this key that the user holds, or 0. */
 int64_t kc_db_find_held(struct kc_db *db, uid_t uid, const struct kc_digest *key);
 
-/* These are false if the entry is gone. A parcel's blobs are not yet checked. */
+/* These are false if the entry is gone. A packed entry's blobs are not yet checked. */
 bool kc_db_read_label(struct kc_db *db, int64_t id, uid_t holder, struct kc_label *out);
-bool kc_db_read_parcel(struct kc_db *db, const struct kc_label *label, struct kc_parcel *out);
+bool kc_db_read_packed_entry(struct kc_db *db, const struct kc_label *label,
+                             struct kc_packed_entry *out);
 
-/* The parcel, as just used by its holder. It is borrowed. */
-struct kc_new_record kc_parcel_as_record(const struct kc_parcel *parcel);
+/* The packed entry, as just used by its holder. It is borrowed. */
+struct kc_new_record kc_packed_entry_as_record(const struct kc_packed_entry *packed);

@@ -73,7 +73,7 @@ int64_t kc_db_add(struct kc_db *db, const struct kc_new_record *added)
     kc_db_begin(db);
     int64_t id = kc_db_insert(db, added);
     kc_db_commit(db);
-    if (!db->failure) /* a lesser write proves nothing, as it may fit on a full disk */
+    if (!db->failure) /* only here, since a smaller write may succeed on a full disk */
         db->trouble[0] = '\0';
     return id;
 }
@@ -89,7 +89,7 @@ void kc_db_hold(struct kc_db *db, const struct kc_record *record, const struct k
               &record->request, &record->trace, record->owner);
 }
 
-struct kc_blob *kc_db_read_packed(struct kc_db *db, const struct kc_digest *digest)
+struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest)
 {
     sqlite3_stmt *query = kc_db_query(db, "SELECT data FROM blobs WHERE digest = ?", "d", digest);
     struct kc_blob *packed = kc_db_row(db, query) ? kc_blob_copy(kc_db_span(query, 0)) : NULL;
@@ -120,7 +120,7 @@ void kc_db_drop_blob(struct kc_db *db, const struct kc_digest *digest)
 
 static struct kc_blob *read_checked(struct kc_db *db, const struct kc_digest *digest)
 {
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *packed = kc_db_read_packed(db, digest);
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *packed = kc_db_read_blob(db, digest);
     struct kc_blob *bytes = kc_unpack_checked(packed, digest);
     if (!bytes)
         kc_db_drop_blob(db, digest);

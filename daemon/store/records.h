@@ -62,7 +62,7 @@ void kc_db_load(struct kc_db *db, const struct kc_digest *request, kc_record_fn 
                 void *context);
 
 /* The compressed bytes of a trace or an artifact, not yet checked. NULL if there are none. */
-struct kc_blob *kc_db_read_packed(struct kc_db *db, const struct kc_digest *digest);
+struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest);
 
 /* Gives NULL unless the bytes have this digest. Any thread may call it; `packed` may be NULL. */
 struct kc_blob *kc_unpack_checked(const struct kc_blob *packed, const struct kc_digest *digest);

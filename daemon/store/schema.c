@@ -1,8 +1,6 @@
 #include "daemon/store/schema.h"
 
-#include "daemon/store/database.h"
-
-/* Deleting a hold is the only way out: triggers remove what nobody holds, and keep the sums. */
+/* Code deletes only holds: triggers remove what nobody holds, and keep the sums. */
 static const char version_1[] =
     /* Traces and artifacts, by the digest of their bytes, compressed. */
     "CREATE TABLE blobs (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);"

@@ -1,32 +1,38 @@
 /* The thread that owns the database, so that the loop never waits on a disk. */
 #pragma once
 
-#include <uv.h>
-
-#include "common/base/list.h"
+#include "daemon/base/thread_pool.h"
 #include "daemon/store/database.h"
-
-struct kc_store;
-
-/* Embedded in what it works on. */
-struct kc_store_job {
-    struct kc_list link;
-    void (*run)(struct kc_store_job *job, struct kc_db *db); /* on the store's thread */
-    void (*done)(struct kc_store_job *job);                  /* on the loop; it frees the job */
-
-    /* The store's. */
-    struct kc_buffer dropped;
-    bool emptied;
-};
 
 /* Told on the loop, before the job's done(), what has left the database: NULL if everything has. */
 typedef void kc_dropped_fn(void *context, const struct kc_dropped *dropped);
 
-/* The database is the thread's until kc_store_close(). */
-int kc_store_new(struct kc_store **out, uv_loop_t *loop, struct kc_db *db, kc_dropped_fn *dropped,
-                 void *context);
+struct kc_store {
+    struct kc_db *db;
+    struct kc_thread_pool *thread;
+    kc_dropped_fn *dropped;
+    void *context;
+    size_t open_jobs;
+};
 
-/* Call it once kc_store_is_idle(). The loop must run once more to free it. Takes NULL. */
+/* A work item that has the database. Embedded in what it works on. */
+struct kc_store_job {
+    void (*run)(struct kc_store_job *job, struct kc_db *db); /* on the store's thread */
+    void (*done)(struct kc_store_job *job);                  /* on the loop; it frees the job */
+    int rc; /* if run() sets it to an error, done() has the error's message */
+
+    /* The store's. */
+    struct kc_work work;
+    struct kc_store *store;
+    struct kc_buffer dropped;
+    bool emptied;
+};
+
+/* The database is the thread's until kc_store_close(). */
+int kc_store_open(struct kc_store *store, uv_loop_t *loop, struct kc_db *db, kc_dropped_fn *dropped,
+                  void *context);
+
+/* Call it once kc_store_is_idle(). The loop must run once more. */
 void kc_store_close(struct kc_store *store);
 
 /* Jobs run in order, except that reads go ahead of all others: a client waits for them. */

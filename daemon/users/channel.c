@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "common/base/descriptors.h"
-#include "common/base/error.h"
 #include "common/base/units.h"
+#include "daemon/base/errors.h"
 
 enum {
     READ_BYTES = 256 << 10,
@@ -110,6 +110,7 @@ static int deliver_body(struct kc_channel *channel)
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *body = KC_TAKE(channel->body);
     channel->received = 0;
     kc_charge_deinit(&channel->body_charge);
+    kc_error_forget();
     return channel->handlers->message(channel->context, channel->header.type, body);
 }
 
@@ -145,8 +146,8 @@ static int receive(struct kc_channel *channel)
     return consume(channel, KC_SPAN(bytes, (size_t)count));
 }
 
-/* A peer that leaves something unread resets the connection, but its last words are still there. */
-static int receive_last_words(struct kc_channel *channel)
+/* A peer that leaves something unread resets the connection, but what it sent can still be read. */
+static int receive_rest(struct kc_channel *channel)
 {
     shutdown(channel->fd, SHUT_RD);
     int rc = 0;
@@ -163,7 +164,7 @@ static void poll_cb(uv_poll_t *poll, int status, int events)
 
     int rc = 0;
     if (status < 0)
-        rc = receive_last_words(channel);
+        rc = receive_rest(channel);
     else if (channel->finishing && !kc_channel_is_sending(channel))
         rc = kc_fail(KC_EUNREACHABLE, "the connection was closed");
     else if (events & UV_READABLE && !channel->finishing)

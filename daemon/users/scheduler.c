@@ -39,7 +39,7 @@ static void dispatch(struct kc_scheduler *scheduler)
         slot->state = KC_SLOT_RUNNING;
         slot->user->running++;
         scheduler->running++;
-        slot->waiter->wake(slot->waiter);
+        kc_waiter_wake(slot->waiter);
     }
     scheduler->dispatching = false;
 }

@@ -5,7 +5,7 @@
 
 struct shared_charge {
     const void *object;
-    unsigned holders;
+    unsigned references;
     struct kc_charge charge;
 };
 
@@ -41,9 +41,9 @@ bool kc_user_is_admin(const struct kc_user *user)
            kc_uids_contain(&user->config->admins, user->uid);
 }
 
-bool kc_user_is_trusted_publisher(const struct kc_user *user)
+int64_t kc_user_publishes_for(const struct kc_user *user)
 {
-    return kc_uids_contain(&user->config->trusted_publishers, user->uid);
+    return kc_uids_contain(&user->config->trusted_publishers, user->uid) ? KC_EVERYONE : user->uid;
 }
 
 int kc_user_charge(struct kc_user *user, struct kc_charge *charge, uint64_t bytes)
@@ -71,14 +71,14 @@ int kc_user_charge_shared(struct kc_user *user, const void *object, uint64_t byt
 {
     struct shared_charge *shared = kc_map_get(&user->shared_charges, KC_SPAN_OF(object));
     if (shared) {
-        shared->holders++;
+        shared->references++;
         return 0;
     }
 
     shared = malloc(sizeof(*shared));
     if (!shared)
         return kc_fail_memory();
-    *shared = (struct shared_charge){.object = object, .holders = 1};
+    *shared = (struct shared_charge){.object = object, .references = 1};
     int rc = kc_user_charge(user, &shared->charge, bytes);
     if (rc == 0)
         rc = kc_map_put(&user->shared_charges, KC_SPAN_OF(shared->object), shared);
@@ -92,7 +92,7 @@ int kc_user_charge_shared(struct kc_user *user, const void *object, uint64_t byt
 void kc_user_refund_shared(struct kc_user *user, const void *object)
 {
     struct shared_charge *shared = kc_map_get(&user->shared_charges, KC_SPAN_OF(object));
-    if (--shared->holders > 0)
+    if (--shared->references > 0)
         return;
     kc_map_remove(&user->shared_charges, KC_SPAN_OF(object));
     kc_charge_deinit(&shared->charge);

@@ -8,6 +8,9 @@
 #include "daemon/base/config.h"
 #include "daemon/users/causes.h"
 
+/* The owner of entries that serve everyone, and the row of `usage` that counts the whole store. */
+#define KC_EVERYONE INT64_C(-1)
+
 /* Since the daemon started. */
 struct kc_counters {
     uint64_t hits;
@@ -50,7 +53,9 @@ void kc_users_deinit(struct kc_users *users);
 struct kc_user *kc_users_get(struct kc_users *users, uid_t uid);
 
 bool kc_user_is_admin(const struct kc_user *user);
-bool kc_user_is_trusted_publisher(const struct kc_user *user);
+
+/* The owner of what the user builds or imports: KC_EVERYONE for a trusted publisher. */
+int64_t kc_user_publishes_for(const struct kc_user *user);
 
 /* Memory that the daemon holds for a user. It is kept in what it pays for. Zeroed is nothing. */
 struct kc_charge {

@@ -14,7 +14,7 @@
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/toolkit.h"
 
-#define DETOUR_PREFIX "__kerncache_text_"
+#define SPILLED_PREFIX "__kerncache_text_"
 
 /* Debug info holds the times of files before this version. */
 #define FIRST_VERSION_WITHOUT_FILE_TIMES 13050
@@ -34,7 +34,7 @@ struct job {
     struct kc_span pch_description;
     struct kc_nvrtc_program *program;
     struct kc_buffer warnings; /* ours, to follow the compiler's log */
-    struct words detours;      /* texts from memory that are served as files */
+    struct words spilled;      /* texts from memory that are served as files */
     enum kc_integers integers;
     bool keeps_file_times;
 };
@@ -85,7 +85,7 @@ static int code_of_refusal(const struct job *job)
     return is_verbatim(job) ? KC_EINVAL : KC_EBUILD;
 }
 
-/* The worker's clock stands still, and its files have no times. A program's own would differ. */
+/* A worker has a fixed clock and no file times, so the program's own NVRTC would differ. */
 static void check_verbatim_text(struct job *job, struct kc_span text, const char *name)
 {
     if (kc_text_tells_time(text))
@@ -99,30 +99,30 @@ static void check_verbatim_file(struct job *job, struct kc_span text, const char
         decline(job, path, "would have its time of change in the debug info");
 }
 
-static void mend_header(struct job *job, struct kc_span *text, const char *path)
+static void patch_header(struct job *job, struct kc_span *text, const char *path)
 {
     check(job, kc_text_prepare(text, path));
-    struct kc_buffer mended = {0};
-    kc_toolkit_mend(&job->integers, path, text->data, &mended);
-    if (mended.size > 0)
-        *text = kc_buffer_span(&mended);
+    struct kc_buffer patched = {0};
+    kc_toolkit_patch(&job->integers, path, text->data, &patched);
+    if (patched.size > 0)
+        *text = kc_buffer_span(&patched);
 }
 
-static bool serve_detour(const struct job *job, const char *path, struct kc_served_file *out)
+static bool serve_spilled(const struct job *job, const char *path, struct kc_served_file *out)
 {
-    const char *suffix = kc_text_after(kc_path_base(path), DETOUR_PREFIX);
+    const char *suffix = kc_text_after(kc_path_base(path), SPILLED_PREFIX);
     size_t index = suffix ? strtoul(suffix, NULL, 10) : SIZE_MAX;
-    if (index >= (size_t)job->detours.count)
+    if (index >= (size_t)job->spilled.count)
         return false;
     *out = (struct kc_served_file){KC_FILE_REGULAR, KC_MAX_PROBES + index,
-                                   kc_span_text(words_of(&job->detours)[index])};
+                                   kc_span_text(words_of(&job->spilled)[index])};
     return true;
 }
 
 static void serve_header(void *context, const char *path, struct kc_served_file *out)
 {
     struct job *job = context;
-    if (serve_detour(job, path, out))
+    if (serve_spilled(job, path, out))
         return;
     if (kc_is_no_stand_in(path)) {
         *out = (struct kc_served_file){.state = KC_FILE_ABSENT};
@@ -142,7 +142,7 @@ static void serve_header(void *context, const char *path, struct kc_served_file 
     if (out->state == KC_FILE_REGULAR && is_verbatim(job))
         check_verbatim_file(job, out->text, path);
     else if (out->state == KC_FILE_REGULAR)
-        mend_header(job, &out->text, path);
+        patch_header(job, &out->text, path);
     else if (out->state == KC_FILE_SPECIAL)
         fail(job, kc_fail(code_of_refusal(job),
                           "%s: error: it is a FIFO or a device, not a regular file", path));
@@ -152,13 +152,13 @@ static void serve_header(void *context, const char *path, struct kc_served_file 
 }
 
 /* NVRTC ends a text from memory at the byte 0xFF, a letter in Latin-1, but reads a file whole. */
-static const char *add_detour(struct job *job, struct kc_span text, const char *name)
+static const char *spill(struct job *job, struct kc_span text, const char *name)
 {
     struct kc_buffer file = {0}, include = {0};
     kc_text_put_line_directive(&file, name);
     kc_buffer_append(&file, text);
-    kc_buffer_printf(&include, "#include \"" DETOUR_PREFIX "%d\"\n", job->detours.count);
-    add_word(&job->detours, file.data);
+    kc_buffer_printf(&include, "#include \"" SPILLED_PREFIX "%d\"\n", job->spilled.count);
+    add_word(&job->spilled, file.data);
     return include.data;
 }
 
@@ -169,7 +169,7 @@ static const char *take_text(struct job *job, struct kc_span text, const char *n
         return text.data;
     }
     check(job, kc_text_prepare(&text, name));
-    return memchr(text.data, 0xff, text.size) ? add_detour(job, text, name) : text.data;
+    return memchr(text.data, 0xff, text.size) ? spill(job, text, name) : text.data;
 }
 
 static bool makes_pch(const struct job *job)
@@ -306,7 +306,7 @@ static void prepare_verbatim(struct job *job)
 }
 
 /* The daemon then compiles without it. */
-static _Noreturn void spurn_pch(struct job *job, const char *reason)
+static _Noreturn void reject_pch(struct job *job, const char *reason)
 {
     decline(job, "the precompiled header", reason);
 }
@@ -316,17 +316,17 @@ static void resume_after_prelude(struct job *job)
 {
     struct kc_span description = job->pch_description;
     if (!kc_files_resume(description))
-        spurn_pch(job, "includes the source");
+        reject_pch(job, "includes the source");
     job->integers = kc_get_number(description, KC_TAG_INTEGERS);
 }
 
-/* Whoever uses the header is told nothing of the prelude, so there must be nothing to tell. */
+/* A compile that uses the header logs nothing for the prelude, so this log must be empty. */
 static _Noreturn void send_pch_description(struct job *job, const struct kc_buffer *log)
 {
     if (log->size > 0)
-        spurn_pch(job, "would hide a warning");
+        reject_pch(job, "would hide a warning");
     if (kc_pch_holds_name(job->pch, kc_path_base(job->spec.name)))
-        spurn_pch(job, "depends on the name of the source");
+        reject_pch(job, "depends on the name of the source");
     struct kc_buffer description = {0};
     kc_put_number(&description, KC_TAG_INTEGERS, job->integers);
     kc_files_describe(&description);
@@ -338,12 +338,12 @@ static void receive_job(struct job *job)
     struct kc_message message;
     check(job, kc_link_receive(&job->link, &message));
 
-    /* The link's buffer is reused for headers, so the order needs a copy. */
-    struct kc_buffer order = {0};
-    kc_buffer_append(&order, message.body);
-    job->pch_description = kc_get(kc_buffer_span(&order), KC_TAG_PCH);
+    /* The link's buffer is reused for headers, so the copy needs a copy. */
+    struct kc_buffer copy = {0};
+    kc_buffer_append(&copy, message.body);
+    job->pch_description = kc_get(kc_buffer_span(&copy), KC_TAG_PCH);
     job->toolkit_folders = kc_get_number(message.body, KC_TAG_FOLDER_COUNT);
-    check(job, kc_spec_parse(&job->spec, kc_get(kc_buffer_span(&order), KC_TAG_SPEC)));
+    check(job, kc_spec_parse(&job->spec, kc_get(kc_buffer_span(&copy), KC_TAG_SPEC)));
 }
 
 void kc_worker_run(const struct kc_nvrtc *nvrtc, int fd, struct kc_span filter,
@@ -351,7 +351,7 @@ void kc_worker_run(const struct kc_nvrtc *nvrtc, int fd, struct kc_span filter,
 {
     struct job job = {.nvrtc = nvrtc, .link = {.fd = fd}, .pch = pch};
     if (pch)
-        check(&job, kc_pch_lend_files(pch));
+        check(&job, kc_pch_preopen_files(pch));
     else
         kc_pch_release_heap(nvrtc);
     check(&job, kc_sandbox_enter(filter, memory_bytes));
@@ -376,8 +376,8 @@ void kc_worker_run(const struct kc_nvrtc *nvrtc, int fd, struct kc_span filter,
     if (result != 0)
         fail(&job, kc_fail(result == KC_NVRTC_INVALID_OPTION ? KC_EINVAL : code_of_refusal(&job),
                            "%s", log.size > 0 ? log.data : nvrtc->error_string(result)));
-    if (pch && !kc_pch_take_notice(pch, job.spec.name, &log))
-        spurn_pch(&job, "was not taken up by NVRTC");
+    if (pch && !kc_pch_strip_notice(pch, job.spec.name, &log))
+        reject_pch(&job, "was not taken up by NVRTC");
     if (makes_pch(&job))
         send_pch_description(&job, &log);
     send_artifact(&job, &log);

@@ -20,7 +20,7 @@ struct file {
     char bytes[]; /* the path, then the text */
 };
 
-struct loan {
+struct preopened {
     const char *path;
     char mode;
     FILE *stream; /* NULL once NVRTC has it */
@@ -32,8 +32,8 @@ static struct {
     kc_serve_fn *serve;
     void *context;
     struct kc_map files;
-    struct loan loans[2];
-    size_t loan_count;
+    struct preopened preopened[2];
+    size_t preopened_count;
 } session = {.working_folder = FIXED_WORKING_FOLDER};
 
 void kc_files_serve(const char *source_path, kc_serve_fn *serve, void *context)
@@ -61,16 +61,16 @@ static const char *as_written(const char *path)
     return rest && rest[0] == '/' && rest[1] != '/' ? rest + 1 : path;
 }
 
-void kc_files_lend(const char *path, char mode, FILE *stream)
+void kc_files_preopen(const char *path, char mode, FILE *stream)
 {
-    session.loans[session.loan_count++] = (struct loan){path, mode, stream};
+    session.preopened[session.preopened_count++] = (struct preopened){path, mode, stream};
 }
 
-static struct loan *find_loan(const char *path)
+static struct preopened *find_preopened(const char *path)
 {
-    for (size_t i = 0; i < session.loan_count; i++)
-        if (strcmp(path, session.loans[i].path) == 0)
-            return &session.loans[i];
+    for (size_t i = 0; i < session.preopened_count; i++)
+        if (strcmp(path, session.preopened[i].path) == 0)
+            return &session.preopened[i];
     return NULL;
 }
 
@@ -146,12 +146,13 @@ static const struct kc_served_file *answer_locally(const char *path)
     static const struct kc_served_file absent = {.state = KC_FILE_ABSENT};
     static const struct kc_served_file working = {.state = KC_FILE_FOLDER, .number = 0};
     static const struct kc_served_file of_source = {.state = KC_FILE_FOLDER, .number = 1};
-    static const struct kc_served_file lent = {.state = KC_FILE_REGULAR, .number = UINT32_MAX};
+    static const struct kc_served_file handed_over = {.state = KC_FILE_REGULAR,
+                                                      .number = UINT32_MAX};
     if (!session.serve || kc_files_know(path))
         return NULL;
-    const struct loan *loan = find_loan(path);
-    if (loan)
-        return loan->stream ? &absent : &lent;
+    const struct preopened *preopened = find_preopened(path);
+    if (preopened)
+        return preopened->stream ? &absent : &handed_over;
     if (strcmp(path, as_written(session.source_path)) == 0 || kc_text_after(path, "__nv_"))
         return &absent;
     struct kc_span source_folder =
@@ -194,9 +195,9 @@ KC_INTERPOSED int __xstat(int version, const char *path, struct stat *out)
 
 KC_INTERPOSED FILE *fopen(const char *path, const char *mode)
 {
-    struct loan *loan = find_loan(path);
-    if (loan && loan->stream && loan->mode == mode[0])
-        return KC_TAKE(loan->stream);
+    struct preopened *preopened = find_preopened(path);
+    if (preopened && preopened->stream && preopened->mode == mode[0])
+        return KC_TAKE(preopened->stream);
     const struct kc_served_file *file = mode[0] == 'r' ? fetch(as_written(path), true) : NULL;
     if (!file || file->state != KC_FILE_REGULAR) {
         errno = file ? ENOENT : EROFS;
@@ -214,9 +215,9 @@ KC_INTERPOSED FILE *fopen(const char *path, const char *mode)
 KC_INTERPOSED int mkstemp(char *template) /* NOLINT(readability-non-const-parameter) */
 {
     (void)template;
-    struct loan *loan = find_loan(KC_SCRATCH_PATH);
-    if (loan && loan->stream)
-        return fileno(KC_TAKE(loan->stream));
+    struct preopened *preopened = find_preopened(KC_SCRATCH_PATH);
+    if (preopened && preopened->stream)
+        return fileno(KC_TAKE(preopened->stream));
     errno = EROFS;
     return -1;
 }

@@ -31,7 +31,7 @@ void kc_files_ask(const char *path);
 #define KC_SCRATCH_PATH "/tmp/edg0_1"
 
 /* NVRTC gets this stream, once, when it opens the path with a mode that starts so. At most two. */
-void kc_files_lend(const char *path, char mode, FILE *stream);
+void kc_files_preopen(const char *path, char mode, FILE *stream);
 
 /* Appends fields that say what each path was found to be, without the texts. */
 void kc_files_describe(struct kc_buffer *out);

@@ -5,7 +5,7 @@
 #include "common/base/descriptors.h"
 #include "common/wire/wire.h"
 
-bool kc_order_receive(struct kc_order *out, int fd)
+bool kc_fork_message_receive(struct kc_fork_message *out, int fd)
 {
     int fds[] = {-1, -1};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))];
@@ -24,13 +24,13 @@ bool kc_order_receive(struct kc_order *out, int fd)
     return true;
 }
 
-bool kc_order_pass_on(const struct kc_order *order, int fd)
+bool kc_fork_message_pass_on(const struct kc_fork_message *message, int fd)
 {
-    struct iovec frame = {(void *)order->frame, order->size};
-    return kc_send_fds(fd, &frame, 1, order->socket_fd, order->pch_fd);
+    struct iovec frame = {(void *)message->frame, message->size};
+    return kc_send_fds(fd, &frame, 1, message->socket_fd, message->pch_fd);
 }
 
-struct kc_span kc_order_fields(const struct kc_order *order)
+struct kc_span kc_fork_message_fields(const struct kc_fork_message *message)
 {
-    return kc_span_skip(KC_SPAN(order->frame, order->size), sizeof(struct kc_frame_header));
+    return kc_span_skip(KC_SPAN(message->frame, message->size), sizeof(struct kc_frame_header));
 }

@@ -3,7 +3,7 @@
 
 #include "common/base/span.h"
 
-struct kc_order {
+struct kc_fork_message {
     char frame[256];
     size_t size;
     int socket_fd;
@@ -11,7 +11,7 @@ struct kc_order {
 };
 
 /* Waits for one. False if the peer has hung up. The caller owns the descriptors. */
-bool kc_order_receive(struct kc_order *out, int fd);
-bool kc_order_pass_on(const struct kc_order *order, int fd);
+bool kc_fork_message_receive(struct kc_fork_message *out, int fd);
+bool kc_fork_message_pass_on(const struct kc_fork_message *message, int fd);
 
-struct kc_span kc_order_fields(const struct kc_order *order);
+struct kc_span kc_fork_message_fields(const struct kc_fork_message *message);

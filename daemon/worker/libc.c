@@ -13,7 +13,7 @@ extern void *__libc_realloc(void *memory, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* NVRTC would report a failed allocation as an error in the source, so it never sees one. */
-static void *insist(void *memory, size_t size)
+static void *or_exit(void *memory, size_t size)
 {
     if (!memory && size > 0)
         _exit(KC_WORKER_OUT_OF_MEMORY);
@@ -22,17 +22,17 @@ static void *insist(void *memory, size_t size)
 
 KC_INTERPOSED void *malloc(size_t size)
 {
-    return insist(__libc_malloc(size), size);
+    return or_exit(__libc_malloc(size), size);
 }
 
 KC_INTERPOSED void *calloc(size_t count, size_t size)
 {
-    return insist(__libc_calloc(count, size), count && size);
+    return or_exit(__libc_calloc(count, size), count && size);
 }
 
 KC_INTERPOSED void *realloc(void *memory, size_t size)
 {
-    return insist(__libc_realloc(memory, size), size);
+    return or_exit(__libc_realloc(memory, size), size);
 }
 
 /* Behind __DATE__ and __TIME__. */

@@ -58,7 +58,7 @@ int main(int argc, char **argv)
     if (rc == 0 && memory_bytes > 0)
         kc_worker_run(&nvrtc, link.fd, kc_buffer_span(&filter), memory_bytes, NULL);
     if (rc == 0)
-        rc = kc_forker_run(&link, &nvrtc, kc_buffer_span(&ready), kc_buffer_span(&filter));
+        rc = kc_zygote_run(&link, &nvrtc, kc_buffer_span(&ready), kc_buffer_span(&filter));
     if (rc < 0) {
         KC_BUFFER(error);
         kc_put_error(&error, rc, kc_error_message());

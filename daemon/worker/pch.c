@@ -9,12 +9,13 @@
 #include "common/wire/protocol.h"
 #include "daemon/worker/files.h"
 
-/* What such a header forgets differs between versions, so test_precompiled.py vouches for each. */
+/* What such a header forgets differs between versions, so test_precompiled.py checks each. */
 #define LAST_TESTED_VERSION 13050
 
 #define PCH_PATH KC_FIXED_ROOT "prelude.pch"
 
-/* A template must be instantiated where a fresh build would: after the source has had its say. */
+/* A template must be instantiated where a fresh build would: after the source's own declarations.
+ */
 #define LATE_TEMPLATES "--instantiate-templates-in-pch=false"
 
 /* How often NVRTC puts the name of the source into a precompiled header of its own accord. */
@@ -44,28 +45,28 @@ void kc_pch_release_heap(const struct kc_nvrtc *nvrtc)
         nvrtc->set_pch_heap_size(0);
 }
 
-static int lend(const char *path, const char *real_path, int flags, const char *mode)
+static int preopen(const char *path, const char *real_path, int flags, const char *mode)
 {
     int fd = open(real_path, flags);
     FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
     if (!stream)
         return kc_fail(KC_EIO, "cannot open %s: %m", real_path);
-    kc_files_lend(path, mode[0], stream);
+    kc_files_preopen(path, mode[0], stream);
     return 0;
 }
 
-int kc_pch_lend_files(const struct kc_worker_pch *pch)
+int kc_pch_preopen_files(const struct kc_worker_pch *pch)
 {
     /* Opened anew, since workers that read it at the same time each need their own offset. */
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", pch->fd);
-    int rc =
-        pch->room_bytes ? lend(PCH_PATH, path, O_WRONLY, "w") : lend(PCH_PATH, path, O_RDONLY, "r");
+    int rc = pch->room_bytes ? preopen(PCH_PATH, path, O_WRONLY, "w")
+                             : preopen(PCH_PATH, path, O_RDONLY, "r");
     if (rc == 0 && setrlimit(RLIMIT_FSIZE, &(struct rlimit){pch->room_bytes, pch->room_bytes}) < 0)
         rc = kc_fail(KC_EIO, "cannot limit the size of a precompiled header: %m");
 
     /* NVRTC backs its heap with a scratch file, which it only ever maps privately. */
-    return rc < 0 ? rc : lend(KC_SCRATCH_PATH, "/dev/zero", O_RDWR, "w+");
+    return rc < 0 ? rc : preopen(KC_SCRATCH_PATH, "/dev/zero", O_RDWR, "w+");
 }
 
 /* Macros can hide the pragma from a search of the text. The header ends before these lines. */
@@ -87,8 +88,8 @@ const char *const *kc_pch_options(const struct kc_worker_pch *pch)
     return pch->room_bytes ? making : using;
 }
 
-bool kc_pch_take_notice(const struct kc_worker_pch *pch, const char *source_name,
-                        struct kc_buffer *log)
+bool kc_pch_strip_notice(const struct kc_worker_pch *pch, const char *source_name,
+                         struct kc_buffer *log)
 {
     KC_BUFFER(notice);
     kc_buffer_printf(&notice, "\"%s\": %s precompiled header file \"" PCH_PATH "\"\n", source_name,

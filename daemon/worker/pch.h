@@ -14,7 +14,7 @@ struct kc_worker_pch {
 };
 
 /*
- * A header loads only at the address where it was made, so the forking process has NVRTC choose one
+ * A header loads only at the address where it was made, so the zygote has NVRTC choose one
  * for all of its workers. False if this NVRTC cannot precompile.
  */
 bool kc_pch_reserve_heap(const struct kc_nvrtc *nvrtc);
@@ -23,7 +23,7 @@ bool kc_pch_reserve_heap(const struct kc_nvrtc *nvrtc);
 void kc_pch_release_heap(const struct kc_nvrtc *nvrtc);
 
 /* Gives NVRTC the files that it needs. Call it before entering the sandbox. */
-int kc_pch_lend_files(const struct kc_worker_pch *pch);
+int kc_pch_preopen_files(const struct kc_worker_pch *pch);
 
 /* Gives the prelude with lines after it that compile only if it leaves no #pragma pack in force. */
 const char *kc_pch_add_check(const char *prelude);
@@ -31,9 +31,10 @@ const char *kc_pch_add_check(const char *prelude);
 /* The options to add, up to a NULL. */
 const char *const *kc_pch_options(const struct kc_worker_pch *pch);
 
-/* Removes NVRTC's word that it made or used the header. False if the log does not start with it. */
-bool kc_pch_take_notice(const struct kc_worker_pch *pch, const char *source_name,
-                        struct kc_buffer *log);
+/* Removes NVRTC's notice that it made or used the header. False if the log does not start with it.
+ */
+bool kc_pch_strip_notice(const struct kc_worker_pch *pch, const char *source_name,
+                         struct kc_buffer *log);
 
 /* Whether what was just made holds this name of its source, as from a pasted __BASE_FILE__. */
 bool kc_pch_holds_name(const struct kc_worker_pch *pch, const char *name);

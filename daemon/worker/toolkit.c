@@ -22,7 +22,7 @@ bool kc_is_no_stand_in(const char *path)
     return name && strchr(name, '/') && !kc_text_after(name, "sys/");
 }
 
-static void replace_lines(struct kc_buffer *mended, const char *text, const char *pattern,
+static void replace_lines(struct kc_buffer *patched, const char *text, const char *pattern,
                           const char *replacement)
 {
     KC_BUFFER(line);
@@ -31,25 +31,25 @@ static void replace_lines(struct kc_buffer *mended, const char *text, const char
         kc_buffer_truncate(&line, 0);
         kc_buffer_append(&line, KC_SPAN(text, size));
         const char *old = kc_buffer_text(&line);
-        kc_buffer_printf(mended, "%s\n", matches(pattern, old) ? replacement : old);
+        kc_buffer_printf(patched, "%s\n", matches(pattern, old) ? replacement : old);
     }
 }
 
-void kc_toolkit_mend(enum kc_integers *integers, const char *path, const char *text,
-                     struct kc_buffer *mended)
+void kc_toolkit_patch(enum kc_integers *integers, const char *path, const char *text,
+                      struct kc_buffer *patched)
 {
     if (kc_text_after(path, KC_FIXED_STANDARD "/")) {
         if (*integers == KC_INTEGERS_OPEN)
             *integers = KC_INTEGERS_LINUX;
         if (*integers == KC_INTEGERS_TOOLKIT && strcmp(path, STDINT) == 0)
-            kc_buffer_printf(mended, "#define __KC_TOOLKIT_INTEGERS\n#line 1\n%s", text);
+            kc_buffer_printf(patched, "#define __KC_TOOLKIT_INTEGERS\n#line 1\n%s", text);
     } else if (matches(integer_headers, path)) {
         if (*integers == KC_INTEGERS_LINUX)
-            replace_lines(mended, text, integer_definition, "#include \"" STDINT "\"");
+            replace_lines(patched, text, integer_definition, "#include \"" STDINT "\"");
         else
             *integers = KC_INTEGERS_TOOLKIT;
     } else if (matches("*/cuda.h", path)) {
         /* Kernels want its types. NVRTC refuses even the declaration of a host function. */
-        replace_lines(mended, text, "#define CUDAAPI", "#define CUDAAPI __device__");
+        replace_lines(patched, text, "#define CUDAAPI", "#define CUDAAPI __device__");
     }
 }

@@ -1,6 +1,6 @@
 /*
  * The two places where the toolkit's headers keep NVRTC from taking a source as nvcc does. Their
- * text is mended line for line, so that logs and line info stay right.
+ * text is patched line for line, so that logs and line info stay right.
  */
 #pragma once
 
@@ -23,6 +23,6 @@ enum kc_integers {
  */
 bool kc_is_no_stand_in(const char *path);
 
-/* Takes each header in turn, and fills `mended` if it must change. */
-void kc_toolkit_mend(enum kc_integers *integers, const char *path, const char *text,
-                     struct kc_buffer *mended);
+/* Takes each header in turn, and fills `patched` if it must change. */
+void kc_toolkit_patch(enum kc_integers *integers, const char *path, const char *text,
+                      struct kc_buffer *patched);

@@ -1,4 +1,4 @@
-/* A bundle, which any user may import, and a card of the cluster tier. */
+/* A bundle, which any user may import, and a header of the cluster tier. */
 #include <zstd.h>
 
 #include "daemon/bundle/bundle.h"
@@ -20,13 +20,13 @@ static bool is_small(struct kc_span rest)
 static int read_bundle(struct kc_span bundle)
 {
     struct kc_bundle_reader reader;
-    struct kc_bundled entry;
+    struct kc_bundle_entry entry;
     int rc = is_small(bundle) ? kc_bundle_open(&reader, bundle) : -1;
     while (rc >= 0 && (rc = kc_bundle_next(&reader, &entry)) > 0) {
-        struct kc_parcel parcel = {entry.label, kc_blob_copy(entry.packed_trace),
-                                   kc_blob_copy(entry.packed_artifact)};
-        assert(kc_parcel_is_sound(&parcel));
-        kc_parcel_deinit(&parcel);
+        struct kc_packed_entry packed = {entry.label, kc_blob_copy(entry.packed_trace),
+                                         kc_blob_copy(entry.packed_artifact)};
+        assert(kc_packed_entry_is_sound(&packed));
+        kc_packed_entry_deinit(&packed);
     }
     return rc;
 }
@@ -35,26 +35,26 @@ static int read_bundle(struct kc_span bundle)
 static void write_bundle(struct kc_buffer *out, struct kc_span contents)
 {
     struct kc_digest digest = kc_digest_of(contents);
-    struct kc_parcel parcel = {
+    struct kc_packed_entry packed = {
         {.record = {.trace = digest, .artifact = digest}}, kc_pack(contents), kc_pack(contents)};
     struct kc_hasher written;
     kc_bundle_begin(&written, out);
-    kc_bundle_add(&written, out, &parcel);
+    kc_bundle_add(&written, out, &packed);
     kc_bundle_end(&written, out);
-    kc_parcel_deinit(&parcel);
+    kc_packed_entry_deinit(&packed);
 }
 
-/* The input's fields come first, so they override those of a sound card. */
-static void read_card(struct kc_buffer *fields)
+/* The input's fields come first, so they override those of a sound header. */
+static void read_header(struct kc_buffer *fields)
 {
     kc_label_put(fields, &(struct kc_label){0});
     kc_put(fields, KC_TAG_PACKED_DIGEST, KC_SPAN_OF((struct kc_digest){{0}}));
     kc_put_text(fields, KC_TAG_PACKED_TRACE, "");
-    struct kc_card card;
-    if (kc_card_parse(&card, kc_buffer_span(fields)) == 0)
-        assert(strlen(card.label.name) < sizeof(card.label.name) &&
-               strlen(card.label.arch) < sizeof(card.label.arch) &&
-               card.packed_size <= KC_MAX_MESSAGE_BYTES);
+    struct kc_entry_header header;
+    if (kc_entry_header_parse(&header, kc_buffer_span(fields)) == 0)
+        assert(strlen(header.label.name) < sizeof(header.label.name) &&
+               strlen(header.label.arch) < sizeof(header.label.arch) &&
+               header.packed_size <= KC_MAX_MESSAGE_BYTES);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -65,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_bundle(&bundle, kc_buffer_span(&fields));
     read_bundle(KC_SPAN(data, size));
     read_bundle(kc_buffer_span(&bundle));
-    read_card(&fields);
+    read_header(&fields);
     if (size >= 3) {
         ((uint8_t *)bundle.data)[(data[0] << 8 | data[1]) % bundle.size] ^= data[2];
         read_bundle(kc_buffer_span(&bundle));

@@ -74,7 +74,7 @@ class Daemon:
 
     def workers(self, name="kerncache-build"):
         """The processes that are compiling, or else that wait to."""
-        forked = [worker for forker in children(self.pid) for worker in children(forker)]
+        forked = [worker for zygote in children(self.pid) for worker in children(zygote)]
         return [worker for worker in forked if process_status(worker).get("Name") == name]
 
     @contextlib.contextmanager
@@ -82,8 +82,8 @@ class Daemon:
         """Builds take their slots but make no progress, as what forks workers is suspended."""
         with Client(self) as client:
             assert client.ask(MSG.LOOKUP, source_spec("#error only to load NVRTC"))[0] == MSG.ERROR
-        (forker,) = children(self.pid)
-        with suspended(forker):
+        (zygote,) = children(self.pid)
+        with suspended(zygote):
             yield
 
     def requests(self, status=""):

@@ -83,12 +83,12 @@ def test_no_kill_gives_a_wrong_artifact_an_error_or_a_hang(use_daemon, library, 
     find = {
         "worker": daemon.workers,
         "spare": lambda: daemon.workers("kerncache-spare"),
-        "forker": lambda: children(daemon.pid),
+        "zygote": lambda: children(daemon.pid),
     }
     while killed.total() < KILLS:
         load.era.value += 1
         time.sleep(chance.random() / 10)
-        victim = chance.choice(["daemon", "worker", "worker", "spare", "forker", "client"])
+        victim = chance.choice(["daemon", "worker", "worker", "spare", "zygote", "client"])
         if victim == "daemon":
             daemon.kill()
             daemon.launch()

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import time
+from pathlib import Path
 
 import pytest
 from harness import wait_until, write
@@ -52,6 +53,19 @@ def test_a_large_artifact_comes_whole_with_its_facts_time_after_time(daemon, lib
         hit = library.build("r", "unused")
         assert (hit.outcome, hit.key, hit.log) == ("hit", built.key, "a warning")
         assert hit.code == built.code == code
+
+
+def loop_page_faults(daemon):
+    stat = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/stat").read_text()
+    return int(stat.rpartition(")")[2].split()[7])
+
+
+def test_the_loop_receives_a_large_artifact_but_does_not_copy_it(daemon, library):
+    """Each copy touches as many new pages as the artifact has."""
+    size = 48 << 20
+    before = loop_page_faults(daemon)
+    assert library.build("r", "x" * size).outcome == "compiled"
+    assert loop_page_faults(daemon) - before < 1.5 * size / os.sysconf("SC_PAGE_SIZE")
 
 
 def change_and_revert(header):

@@ -1,4 +1,4 @@
-#include "daemon/remote/address.h"
+#include "daemon/remote/backends.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(a_server_is_named_as_other_clients_name_it)
@@ -16,8 +16,9 @@ KC_TEST(a_server_is_named_as_other_clients_name_it)
          "p@s/s:w@/%zz%", 15},
     };
     for (size_t i = 0; i < KC_COUNT(cases); i++) {
+        const struct kc_backend *backend;
         struct kc_address address;
-        assert_ok(kc_address_parse(&address, cases[i].url));
+        assert_ok(kc_backend_for_url(&backend, &address, cases[i].url));
         assert_string_equal(address.shown, cases[i].shown);
         assert_string_equal(address.user, cases[i].user);
         assert_string_equal(address.password, cases[i].password);
@@ -32,8 +33,9 @@ KC_TEST(a_folder_may_be_escaped_or_not)
                                        "File://localhost/équipe/my cache",
                                        "file:///%C3%A9quipe/my%20cache"};
     for (size_t i = 0; i < KC_COUNT(urls); i++) {
+        const struct kc_backend *backend;
         struct kc_address address;
-        assert_ok(kc_address_parse(&address, urls[i]));
+        assert_ok(kc_backend_for_url(&backend, &address, urls[i]));
         assert_string_equal(address.folder, "/équipe/my cache");
     }
 }
@@ -48,8 +50,9 @@ KC_TEST(a_refusal_names_the_cause_and_never_the_password)
         {"redis://cache:0", "PORT"},           {"redis://cache?password=hunter2", "PORT"},
     };
     for (size_t i = 0; i < KC_COUNT(cases); i++) {
+        const struct kc_backend *backend;
         struct kc_address address;
-        assert_fails(kc_address_parse(&address, cases[i][0]), KC_EINVAL, cases[i][1]);
+        assert_fails(kc_backend_for_url(&backend, &address, cases[i][0]), KC_EINVAL, cases[i][1]);
         assert_null(strstr(kc_error_message(), "hunter2"));
     }
 }

@@ -4,17 +4,17 @@
 #include "tests/unit/helpers/packed_entries.h"
 #include "tests/unit/helpers/unit.h"
 
-static void write_bundle(struct kc_buffer *out, const struct kc_parcel *parcels, size_t count)
+static void write_bundle(struct kc_buffer *out, const struct kc_packed_entry *packed, size_t count)
 {
     struct kc_hasher written;
     kc_bundle_begin(&written, out);
     for (size_t i = 0; i < count; i++)
-        kc_bundle_add(&written, out, &parcels[i]);
+        kc_bundle_add(&written, out, &packed[i]);
     kc_bundle_end(&written, out);
 }
 
 /* Gives the number of entries. */
-static int read_bundle(struct kc_span bundle, struct kc_bundled *last)
+static int read_bundle(struct kc_span bundle, struct kc_bundle_entry *last)
 {
     struct kc_bundle_reader reader;
     int rc = kc_bundle_open(&reader, bundle);
@@ -27,31 +27,31 @@ static int read_bundle(struct kc_span bundle, struct kc_bundled *last)
 
 KC_TEST(entries_come_back_without_their_users)
 {
-    KC_PARCEL(parcel) = kc_sample_parcel(1, 1, 1000, 5000);
+    KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(1, 1, 1000, 5000);
     KC_BUFFER(empty);
     KC_BUFFER(bundle);
-    struct kc_bundled entry;
+    struct kc_bundle_entry entry;
     write_bundle(&empty, NULL, 0);
-    write_bundle(&bundle, &parcel, 1);
+    write_bundle(&bundle, &packed, 1);
     assert_int_equal(read_bundle(kc_buffer_span(&empty), &entry), 0);
     assert_int_equal(read_bundle(kc_buffer_span(&bundle), &entry), 1);
 
-    assert_span_equal(entry.packed_trace, kc_blob_span(parcel.packed_trace));
-    assert_span_equal(entry.packed_artifact, kc_blob_span(parcel.packed_artifact));
+    assert_span_equal(entry.packed_trace, kc_blob_span(packed.trace));
+    assert_span_equal(entry.packed_artifact, kc_blob_span(packed.artifact));
     assert_string_equal(entry.label.name, "secret.cu");
     assert_string_equal(entry.label.arch, "sm_90");
     assert_int_equal(entry.label.holder, 0);
-    parcel.label.record.owner = 0;
-    assert_memory_equal(&entry.label.record, &parcel.label.record, sizeof(struct kc_record));
+    packed.label.record.owner = 0;
+    assert_memory_equal(&entry.label.record, &packed.label.record, sizeof(struct kc_record));
 }
 
 KC_TEST(any_changed_byte_cut_or_addition_is_refused)
 {
-    KC_PARCEL(first) = kc_sample_parcel(1, 1, KC_EVERYONE, 50);
-    KC_PARCEL(second) = kc_sample_parcel(2, 1, KC_EVERYONE, 50);
+    KC_PACKED_ENTRY(first) = kc_sample_packed_entry(1, 1, KC_EVERYONE, 50);
+    KC_PACKED_ENTRY(second) = kc_sample_packed_entry(2, 1, KC_EVERYONE, 50);
     KC_BUFFER(bundle);
-    struct kc_bundled entry;
-    write_bundle(&bundle, (struct kc_parcel[]){first, second}, 2);
+    struct kc_bundle_entry entry;
+    write_bundle(&bundle, (struct kc_packed_entry[]){first, second}, 2);
     for (size_t i = 0; i < bundle.size; i++) {
         bundle.data[i] ^= 1;
         assert_int_equal(read_bundle(kc_buffer_span(&bundle), &entry), KC_EINVAL);
@@ -64,17 +64,17 @@ KC_TEST(any_changed_byte_cut_or_addition_is_refused)
 
 KC_TEST(a_label_must_tell_the_truth_about_a_well_formed_entry)
 {
-    KC_PARCEL(parcel) = kc_sample_parcel(1, 1, KC_EVERYONE, 50);
+    KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(1, 1, KC_EVERYONE, 50);
     KC_BUFFER(bundle);
-    struct kc_bundled entry;
-    kc_blob_unref(parcel.packed_trace);
-    parcel.packed_trace = kc_pack(kc_span_text("no trace"));
-    write_bundle(&bundle, &parcel, 1);
+    struct kc_bundle_entry entry;
+    kc_blob_unref(packed.trace);
+    packed.trace = kc_pack(kc_span_text("no trace"));
+    write_bundle(&bundle, &packed, 1);
     assert_fails(read_bundle(kc_buffer_span(&bundle), &entry), KC_EINVAL, "digest on its label");
 
-    parcel.label.record.trace = kc_digest_of(kc_span_text("no trace"));
+    packed.label.record.trace = kc_digest_of(kc_span_text("no trace"));
     kc_buffer_truncate(&bundle, 0);
-    write_bundle(&bundle, &parcel, 1);
+    write_bundle(&bundle, &packed, 1);
     assert_fails(read_bundle(kc_buffer_span(&bundle), &entry), KC_EINVAL, "malformed");
 }
 

@@ -15,9 +15,9 @@ static int start(void **state)
     kc_config_init(&config);
     kc_enter_folder(state);
     kc_sample_open(&db, (struct kc_store_limits){.max_size = 4 << 20});
-    struct kc_store *store;
-    assert_ok(kc_store_new(&store, uv_default_loop(), &db, kc_catalog_forget, &catalog));
-    kc_catalog_init(&catalog, uv_default_loop(), &config, store);
+    static struct kc_store store;
+    assert_ok(kc_store_open(&store, uv_default_loop(), &db, kc_catalog_forget, &catalog));
+    kc_catalog_init(&catalog, uv_default_loop(), &config, &store);
     return 0;
 }
 
@@ -42,7 +42,7 @@ static int stop(void **state)
 
 static struct kc_family *acquire(uint8_t number)
 {
-    struct kc_family *family = kc_family_acquire(&catalog, &(struct kc_digest){{number}});
+    struct kc_family *family = kc_transfer_acquire_family(&catalog, &(struct kc_digest){{number}});
     settle();
     assert_true(family->loaded);
     return family;
@@ -57,7 +57,8 @@ static void build(uint8_t number, size_t size)
     struct kc_entry *entry =
         kc_entry_new(&(struct kc_record){.request = family->request, .owner = KC_EVERYONE});
     kc_family_add(family, entry);
-    assert_ok(kc_transfer_save(family, entry, artifact, &user, "/private/k.cu", "sm_90"));
+    assert_ok(kc_transfer_save(family, entry, artifact, kc_blob_span(artifact), &user,
+                               "/private/k.cu", "sm_90"));
     kc_entry_unref(entry);
     kc_family_release(family);
     settle();

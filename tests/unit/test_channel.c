@@ -14,6 +14,8 @@ static struct peer {
 
 static int on_message(void *context, enum kc_message_type type, struct kc_blob *body)
 {
+    assert_string_equal(kc_error_message(), "");
+    kc_error_set("a log that no later handler may see");
     kc_put(&((struct peer *)context)->received, (enum kc_tag)type, kc_blob_span(body));
     return 0;
 }

@@ -13,32 +13,32 @@ static struct kc_keys keys_of(const char *secret)
     return keys;
 }
 
-KC_TEST(what_is_sealed_opens_only_with_its_key_and_under_its_name)
+KC_TEST(what_is_encrypted_opens_only_with_its_key_and_under_its_name)
 {
     struct kc_keys keys = keys_of("one"), other_keys = keys_of("another");
-    BLOB(sealed) = kc_seal(&keys, &name, KC_SPAN_OF(plain));
-    BLOB(again) = kc_seal(&keys, &name, KC_SPAN_OF(plain));
-    assert_null(memmem(sealed->data, sealed->size, "secret", 6));
-    assert_false(kc_span_equal(kc_blob_span(sealed), kc_blob_span(again)));
+    BLOB(encrypted) = kc_encrypt(&keys, &name, KC_SPAN_OF(plain));
+    BLOB(again) = kc_encrypt(&keys, &name, KC_SPAN_OF(plain));
+    assert_null(memmem(encrypted->data, encrypted->size, "secret", 6));
+    assert_false(kc_span_equal(kc_blob_span(encrypted), kc_blob_span(again)));
 
     char opened[sizeof(plain)];
-    assert_ok(kc_unseal(&keys, &name, kc_blob_span(sealed), opened));
+    assert_ok(kc_decrypt(&keys, &name, kc_blob_span(encrypted), opened));
     assert_string_equal(opened, plain);
-    assert_int_equal(kc_unseal(&keys, &other_name, kc_blob_span(sealed), opened), KC_EPROTOCOL);
-    assert_int_equal(kc_unseal(&other_keys, &name, kc_blob_span(sealed), opened), KC_EPROTOCOL);
+    assert_int_equal(kc_decrypt(&keys, &other_name, kc_blob_span(encrypted), opened), KC_EPROTOCOL);
+    assert_int_equal(kc_decrypt(&other_keys, &name, kc_blob_span(encrypted), opened), KC_EPROTOCOL);
 }
 
 KC_TEST(every_changed_bit_and_every_cut_shows)
 {
     struct kc_keys keys = keys_of("one");
-    BLOB(sealed) = kc_seal(&keys, &name, KC_SPAN_OF(plain));
-    uint8_t *bytes = (uint8_t *)sealed->data;
+    BLOB(encrypted) = kc_encrypt(&keys, &name, KC_SPAN_OF(plain));
+    uint8_t *bytes = (uint8_t *)encrypted->data;
     char opened[sizeof(plain)];
-    for (size_t bit = 0; bit < 8 * sealed->size; bit++) {
+    for (size_t bit = 0; bit < 8 * encrypted->size; bit++) {
         bytes[bit / 8] ^= 1U << bit % 8;
-        assert_int_equal(kc_unseal(&keys, &name, kc_blob_span(sealed), opened), KC_EPROTOCOL);
+        assert_int_equal(kc_decrypt(&keys, &name, kc_blob_span(encrypted), opened), KC_EPROTOCOL);
         bytes[bit / 8] ^= 1U << bit % 8;
-        assert_int_equal(kc_unseal(&keys, &name, KC_SPAN(bytes, bit / 8), opened), KC_EPROTOCOL);
+        assert_int_equal(kc_decrypt(&keys, &name, KC_SPAN(bytes, bit / 8), opened), KC_EPROTOCOL);
     }
 }
 
@@ -54,7 +54,7 @@ KC_TEST(names_are_those_of_the_format)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_is_sealed_opens_only_with_its_key_and_under_its_name),
+        cmocka_unit_test(what_is_encrypted_opens_only_with_its_key_and_under_its_name),
         cmocka_unit_test(every_changed_bit_and_every_cut_shows),
         cmocka_unit_test(names_are_those_of_the_format),
     };

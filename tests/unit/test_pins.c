@@ -24,7 +24,7 @@ static int pin(struct kc_db *db, uid_t uid, unsigned first, unsigned count, uint
         kc_buffer_append(&ids, KC_SPAN_OF((int64_t){id_of(db, uid, SAMPLE(.number = number))}));
     }
     int rc = kc_db_pin(db, uid, kc_buffer_span(&ids), until_ms);
-    kc_db_settle(db);
+    kc_db_reset(db);
     return rc;
 }
 

@@ -58,8 +58,9 @@ KC_TEST(a_pack_pragma_spoils_it_and_a_function_of_that_name_does_not)
     static const char *const pragmas[] = {"#pragma pack()", "#pragma pack (N)", "P(pack(push, 1))",
                                           "_Pragma(\"pack(2)\")", "#pragma pack \\\n(1)"};
     for (size_t i = 0; i < KC_COUNT(pragmas); i++)
-        assert_true(kc_prelude_is_spoiled_by(kc_span_text(pragmas[i])));
-    assert_false(kc_prelude_is_spoiled_by(kc_span_text("pack(a, b); pack(f(a)); unpack(1); pack")));
+        assert_true(kc_prelude_is_unsafe_with(kc_span_text(pragmas[i])));
+    assert_false(
+        kc_prelude_is_unsafe_with(kc_span_text("pack(a, b); pack(f(a)); unpack(1); pack")));
 }
 
 int main(void)

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "daemon/remote/folder.h"
+#include "daemon/remote/folder_layout.h"
+#include "daemon/remote/folder_sweep.h"
 #include "daemon/remote/objects.h"
 #include "tests/unit/helpers/packed_entries.h"
 #include "tests/unit/helpers/unit.h"
@@ -17,16 +19,16 @@ enum {
     BOB = 1001
 };
 
-static struct kc_site site;
-static struct kc_session session = {.site = &site};
+static struct kc_endpoint endpoint;
+static struct kc_session session = {.backend = &kc_folder_backend, .endpoint = &endpoint};
 
 static int enter(void **state)
 {
-    site = (struct kc_site){.address.folder = "tier",
-                            .lease_ms = KC_MINUTE_MS,
-                            .retention_ms = 30 * DAY_MS,
-                            .max_size = 1 << 30};
-    return kc_keys_derive(&site.keys, kc_span_text("key")) || kc_enter_folder(state);
+    endpoint = (struct kc_endpoint){.address.folder = "tier",
+                                    .lease_ms = KC_MINUTE_MS,
+                                    .retention_ms = 30 * DAY_MS,
+                                    .max_size = 1 << 30};
+    return kc_keys_derive(&endpoint.keys, kc_span_text("key")) || kc_enter_folder(state);
 }
 
 #define IN_TIER(test) cmocka_unit_test_setup_teardown(test, enter, kc_leave_folder)
@@ -36,31 +38,31 @@ struct found {
     uint64_t used_ms;
 };
 
-static bool take_card(void *out, struct kc_blob *fields, uint64_t used_ms)
+static bool take_header(void *out, struct kc_blob *fields, uint64_t used_ms)
 {
     *(struct found *)out = (struct found){fields, used_ms};
     return false;
 }
 
-/* Fails the test if the tier gives any other bytes than the parcel's. */
-static bool serves(const struct kc_parcel *parcel, uid_t uid)
+/* Fails the test if the tier gives any other bytes than the packed entry's. */
+static bool serves(const struct kc_packed_entry *packed, uid_t uid)
 {
     KC_BUFFER(seen);
     BLOB(fields);
-    BLOB(packed);
+    BLOB(fetched);
     BLOB(artifact);
-    struct kc_card card;
+    struct kc_entry_header header;
     struct found found = {0};
-    const struct kc_digest *request = &parcel->label.record.request;
-    assert_ok(kc_depot_find(&session, request, uid, &seen, take_card, &found));
-    assert_ok(kc_depot_find(&session, request, KC_EVERYONE, &seen, take_card, &found));
+    const struct kc_digest *request = &packed->label.record.request;
+    assert_ok(kc_objects_find(&session, request, uid, &seen, take_header, &found));
+    assert_ok(kc_objects_find(&session, request, KC_EVERYONE, &seen, take_header, &found));
     if (!(fields = found.fields))
         return false;
-    assert_ok(kc_card_parse(&card, kc_blob_span(fields)));
-    if (kc_depot_fetch(&session, &card, found.used_ms, &packed, &artifact) == KC_ENOENT)
+    assert_ok(kc_entry_header_parse(&header, kc_blob_span(fields)));
+    if (kc_objects_fetch(&session, &header, found.used_ms, &fetched, &artifact) == KC_ENOENT)
         return false;
-    assert_span_equal(card.packed_trace, kc_blob_span(parcel->packed_trace));
-    assert_span_equal(kc_blob_span(packed), kc_blob_span(parcel->packed_artifact));
+    assert_span_equal(header.packed_trace, kc_blob_span(packed->trace));
+    assert_span_equal(kc_blob_span(fetched), kc_blob_span(packed->artifact));
     return true;
 }
 
@@ -96,21 +98,21 @@ KC_TEST(an_entry_of_any_size_comes_back)
 {
     static const size_t sizes[] = {0, 1000, (4 << 20) - 100, 9 << 20};
     for (unsigned i = 0; i < KC_COUNT(sizes); i++) {
-        KC_PARCEL(parcel) = kc_sample_parcel(i, 0, KC_EVERYONE, sizes[i]);
-        assert_false(serves(&parcel, BOB));
-        assert_int_equal(kc_depot_keep(&session, &parcel.label.record, 0), KC_ENOENT);
-        assert_ok(kc_depot_publish(&session, &parcel));
-        assert_true(serves(&parcel, BOB));
-        assert_ok(kc_depot_keep(&session, &parcel.label.record, 0));
+        KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(i, 0, KC_EVERYONE, sizes[i]);
+        assert_false(serves(&packed, BOB));
+        assert_int_equal(kc_objects_keep(&session, &packed.label.record, 0), KC_ENOENT);
+        assert_ok(kc_objects_publish(&session, &packed));
+        assert_true(serves(&packed, BOB));
+        assert_ok(kc_objects_keep(&session, &packed.label.record, 0));
     }
 }
 
-static void move_shelf(const struct kc_digest *request, int64_t from, int64_t to)
+static void move_index(const struct kc_digest *request, int64_t from, int64_t to)
 {
     char paths[2][256];
     for (int i = 0; i < 2; i++) {
-        struct kc_digest shelf = kc_shelf_name(&site.keys, request, i ? to : from);
-        struct kc_hex hex = kc_digest_hex(&shelf);
+        struct kc_digest index = kc_index_name(&endpoint.keys, request, i ? to : from);
+        struct kc_hex hex = kc_digest_hex(&index);
         snprintf(paths[i], sizeof(paths[i]), "tier/" KC_FOLDER_NAME "/%.2s", hex.text);
         mkdir(paths[i], 0700);
         snprintf(paths[i], sizeof(paths[i]), "tier/" KC_FOLDER_NAME "/%.2s/%s", hex.text, hex.text);
@@ -120,22 +122,22 @@ static void move_shelf(const struct kc_digest *request, int64_t from, int64_t to
 
 KC_TEST(a_private_entry_stays_its_owners_wherever_it_is_put)
 {
-    KC_PARCEL(parcel) = kc_sample_parcel(1, 0, ALICE, 1000);
-    assert_ok(kc_depot_publish(&session, &parcel));
-    assert_true(serves(&parcel, ALICE));
-    assert_false(serves(&parcel, BOB));
-    move_shelf(&parcel.label.record.request, ALICE, BOB);
-    assert_false(serves(&parcel, BOB));
-    move_shelf(&parcel.label.record.request, BOB, KC_EVERYONE);
-    assert_false(serves(&parcel, BOB));
+    KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(1, 0, ALICE, 1000);
+    assert_ok(kc_objects_publish(&session, &packed));
+    assert_true(serves(&packed, ALICE));
+    assert_false(serves(&packed, BOB));
+    move_index(&packed.label.record.request, ALICE, BOB);
+    assert_false(serves(&packed, BOB));
+    move_index(&packed.label.record.request, BOB, KC_EVERYONE);
+    assert_false(serves(&packed, BOB));
 }
 
 KC_TEST(any_file_that_is_cut_swapped_or_lost_is_a_miss_until_the_next_build)
 {
-    KC_PARCEL(parcel) = kc_sample_parcel(1, 0, KC_EVERYONE, 9 << 20);
-    assert_ok(kc_depot_publish(&session, &parcel));
+    KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(1, 0, KC_EVERYONE, 9 << 20);
+    assert_ok(kc_objects_publish(&session, &packed));
     FILES(files);
-    assert_int_equal(files.gl_pathc, 5); /* a shelf, its card and three pieces */
+    assert_int_equal(files.gl_pathc, 5); /* an index, its header and three pieces */
     for (size_t i = 0; i < 3 * files.gl_pathc; i++) {
         const char *path = files.gl_pathv[i / 3], *other = files.gl_pathv[i < 12 ? 4 : 0];
         if (is_folder(path) || is_folder(other))
@@ -143,18 +145,18 @@ KC_TEST(any_file_that_is_cut_swapped_or_lost_is_a_miss_until_the_next_build)
         assert_ok(i % 3 == 0   ? truncate(path, 100)
                   : i % 3 == 1 ? rename(other, path)
                                : unlink(path));
-        assert_false(serves(&parcel, BOB));
-        assert_int_equal(kc_depot_keep(&session, &parcel.label.record, 0), KC_ENOENT);
-        assert_ok(kc_depot_publish(&session, &parcel));
-        assert_true(serves(&parcel, BOB));
+        assert_false(serves(&packed, BOB));
+        assert_int_equal(kc_objects_keep(&session, &packed.label.record, 0), KC_ENOENT);
+        assert_ok(kc_objects_publish(&session, &packed));
+        assert_true(serves(&packed, BOB));
     }
 }
 
 static bool takes_lease(uint8_t node)
 {
-    struct kc_digest token = {{node}}, holder;
-    assert_ok(kc_folder_backend.lease(&session, &(struct kc_digest){{9}}, &token, &holder));
-    return kc_digest_equal(&token, &holder);
+    struct kc_digest token = {{node}}, lessee;
+    assert_ok(kc_folder_backend.lease(&session, &(struct kc_digest){{9}}, &token, &lessee));
+    return kc_digest_equal(&token, &lessee);
 }
 
 static void release(uint8_t node)
@@ -163,16 +165,16 @@ static void release(uint8_t node)
         kc_folder_backend.release(&session, &(struct kc_digest){{9}}, &(struct kc_digest){{node}}));
 }
 
-KC_TEST(a_lease_has_one_holder_until_it_is_released_or_expires)
+KC_TEST(a_lease_has_one_lessee_until_it_is_released_or_expires)
 {
     assert_true(takes_lease(1));
     release(2);
     assert_false(takes_lease(2));
-    age_files(site.lease_ms * 2 / 3);
+    age_files(endpoint.lease_ms * 2 / 3);
     assert_true(takes_lease(1));
-    age_files(site.lease_ms * 2 / 3);
+    age_files(endpoint.lease_ms * 2 / 3);
     assert_false(takes_lease(2));
-    age_files(site.lease_ms * 2 / 3);
+    age_files(endpoint.lease_ms * 2 / 3);
     assert_true(takes_lease(2));
     assert_false(takes_lease(3));
     release(2);
@@ -181,27 +183,27 @@ KC_TEST(a_lease_has_one_holder_until_it_is_released_or_expires)
 
 KC_TEST(a_sweep_keeps_the_pinned_and_the_recently_used)
 {
-    site.max_size = 1 << 20;
-    KC_PARCEL(pinned) = kc_sample_parcel(100, 0, KC_EVERYONE, 50000);
-    KC_PARCEL(used) = kc_sample_parcel(101, 0, KC_EVERYONE, 50000);
-    KC_PARCEL(unused) = kc_sample_parcel(102, 0, KC_EVERYONE, 50000);
-    assert_ok(kc_depot_publish(&session, &pinned));
-    assert_ok(kc_depot_keep(&session, &pinned.label.record, 2 * DAY_MS));
-    assert_ok(kc_depot_publish(&session, &pinned)); /* as by a node that built it too */
-    assert_ok(kc_depot_publish(&session, &used));
-    assert_ok(kc_depot_publish(&session, &unused));
+    endpoint.max_size = 1 << 20;
+    KC_PACKED_ENTRY(pinned) = kc_sample_packed_entry(100, 0, KC_EVERYONE, 50000);
+    KC_PACKED_ENTRY(used) = kc_sample_packed_entry(101, 0, KC_EVERYONE, 50000);
+    KC_PACKED_ENTRY(unused) = kc_sample_packed_entry(102, 0, KC_EVERYONE, 50000);
+    assert_ok(kc_objects_publish(&session, &pinned));
+    assert_ok(kc_objects_keep(&session, &pinned.label.record, 2 * DAY_MS));
+    assert_ok(kc_objects_publish(&session, &pinned)); /* as by a node that built it too */
+    assert_ok(kc_objects_publish(&session, &used));
+    assert_ok(kc_objects_publish(&session, &unused));
     kc_write_text("tier/notes.txt", "not the tier's");
     for (unsigned number = 0; number < 30; number++) {
-        KC_PARCEL(parcel) = kc_sample_parcel(number, 0, KC_EVERYONE, 50000);
+        KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(number, 0, KC_EVERYONE, 50000);
         age_files(KC_HOUR_MS);
         assert_true(serves(&used, BOB));
-        assert_ok(kc_depot_publish(&session, &parcel));
+        assert_ok(kc_objects_publish(&session, &packed));
         assert_ok(kc_folder_sweep(&session));
     }
     assert_true(serves(&pinned, BOB));
     assert_false(serves(&unused, BOB));
 
-    age_files(site.retention_ms + 2 * DAY_MS);
+    age_files(endpoint.retention_ms + 2 * DAY_MS);
     assert_ok(kc_folder_sweep(&session));
     assert_false(serves(&pinned, BOB));
     assert_ok(access("tier/notes.txt", F_OK));
@@ -209,9 +211,9 @@ KC_TEST(a_sweep_keeps_the_pinned_and_the_recently_used)
 
 KC_TEST(an_entry_too_large_for_the_tier_is_not_sent)
 {
-    site.max_size = 1 << 20;
-    KC_PARCEL(parcel) = kc_sample_parcel(1, 0, KC_EVERYONE, 600000);
-    assert_fails(kc_depot_publish(&session, &parcel), KC_ELIMIT, "cluster.max_size");
+    endpoint.max_size = 1 << 20;
+    KC_PACKED_ENTRY(packed) = kc_sample_packed_entry(1, 0, KC_EVERYONE, 600000);
+    assert_fails(kc_objects_publish(&session, &packed), KC_ELIMIT, "cluster.max_size");
 }
 
 int main(void)
@@ -220,7 +222,7 @@ int main(void)
         IN_TIER(an_entry_of_any_size_comes_back),
         IN_TIER(a_private_entry_stays_its_owners_wherever_it_is_put),
         IN_TIER(any_file_that_is_cut_swapped_or_lost_is_a_miss_until_the_next_build),
-        IN_TIER(a_lease_has_one_holder_until_it_is_released_or_expires),
+        IN_TIER(a_lease_has_one_lessee_until_it_is_released_or_expires),
         IN_TIER(a_sweep_keeps_the_pinned_and_the_recently_used),
         IN_TIER(an_entry_too_large_for_the_tier_is_not_sent),
     };

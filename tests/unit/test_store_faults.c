@@ -80,13 +80,13 @@ static void work_on(struct kc_db *db)
     kc_db_begin(db);
     kc_db_hold(db, &record, &(struct kc_hold){.uid = 7, .hits = 1});
     kc_db_commit(db);
-    kc_db_settle(db);
+    kc_db_reset(db);
     kc_db_add_memo(db, "boot", kc_span_text("batch"));
-    kc_db_settle(db);
+    kc_db_reset(db);
     kc_sample_add(db, (struct kc_sample){.number = 99, .size = 20000});
     kc_db_drop_unused(db, 1, kc_wall_ms());
     kc_db_shrink(db);
-    kc_db_settle(db);
+    kc_db_reset(db);
     for (unsigned number = 0; number < SAMPLES; number++)
         kc_sample_is_served(db, sample(number));
 }

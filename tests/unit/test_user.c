@@ -12,7 +12,7 @@ KC_TEST(rights_come_from_the_configuration)
     for (uid_t uid = 0; uid < 9; uid++) {
         const struct kc_user *user = kc_users_get(&users, uid);
         assert_int_equal(kc_user_is_admin(user), uid == 0 || uid == 5 || uid == 6);
-        assert_int_equal(kc_user_is_trusted_publisher(user), uid == 7);
+        assert_int_equal(kc_user_publishes_for(user), uid == 7 ? KC_EVERYONE : uid);
     }
 }
 

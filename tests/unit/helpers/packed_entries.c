@@ -5,7 +5,8 @@
 #include "daemon/store/packing.h"
 #include "tests/unit/helpers/unit.h"
 
-struct kc_parcel kc_sample_parcel(unsigned number, unsigned version, int64_t owner, size_t size)
+struct kc_packed_entry kc_sample_packed_entry(unsigned number, unsigned version, int64_t owner,
+                                              size_t size)
 {
     KC_BUFFER(trace);
     KC_BUFFER(code);
@@ -21,7 +22,7 @@ struct kc_parcel kc_sample_parcel(unsigned number, unsigned version, int64_t own
                                .owner = owner,
                                .cost_ms = 40000,
                                .toolchain = "nvrtc-13.0"};
-    return (struct kc_parcel){{record, 1000, "secret.cu", "sm_90"},
-                              kc_pack(kc_buffer_span(&trace)),
-                              kc_pack(kc_buffer_span(&artifact))};
+    return (struct kc_packed_entry){{record, 1000, "secret.cu", "sm_90"},
+                                    kc_pack(kc_buffer_span(&trace)),
+                                    kc_pack(kc_buffer_span(&artifact))};
 }

@@ -3,7 +3,8 @@
 
 #include "daemon/store/packed_entry.h"
 
-#define KC_PARCEL(name) KC_CLEANUP(kc_parcel_deinit) struct kc_parcel name
+#define KC_PACKED_ENTRY(name) KC_CLEANUP(kc_packed_entry_deinit) struct kc_packed_entry name
 
 /* `number` names the request and `version` the trace. The artifact does not compress. */
-struct kc_parcel kc_sample_parcel(unsigned number, unsigned version, int64_t owner, size_t size);
+struct kc_packed_entry kc_sample_packed_entry(unsigned number, unsigned version, int64_t owner,
+                                              size_t size);

@@ -51,7 +51,7 @@ bool kc_sample_add(struct kc_db *db, struct kc_sample sample)
     };
     kc_db_trim(db, kc_db_add(db, &added));
     bool added_well = !db->failure;
-    kc_db_settle(db);
+    kc_db_reset(db);
     return added_well;
 }
 
@@ -77,19 +77,19 @@ bool kc_sample_is_served(struct kc_db *db, struct kc_sample sample)
     struct search search = {.trace = kc_blob_span(trace)};
     struct kc_digest request = kc_sample_record(sample).request;
     kc_db_load(db, &request, match_trace, &search);
-    kc_db_settle(db);
+    kc_db_reset(db);
     if (!search.found)
         return false;
 
     assert_int_equal(search.record.owner, KC_EVERYONE);
-    BLOB(packed) = kc_db_read_packed(db, &search.record.artifact);
-    kc_db_settle(db);
+    BLOB(packed) = kc_db_read_blob(db, &search.record.artifact);
+    kc_db_reset(db);
     BLOB(artifact) = kc_unpack_checked(packed, &search.record.artifact);
     if (artifact)
         assert_span_equal(kc_blob_span(artifact), kc_blob_span(expected));
     else
         kc_db_drop_blob(db, &search.record.artifact);
-    kc_db_settle(db);
+    kc_db_reset(db);
     return artifact != NULL;
 }
 

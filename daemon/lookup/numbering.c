@@ -1,0 +1,40 @@
+#include "daemon/lookup/numbering.h"
+
+#include "common/base/error.h"
+
+struct file {
+    struct identity {
+        uint64_t device;
+        uint64_t inode;
+        struct kc_digest digest; /* since the file may have been replaced between two probes */
+    } identity;
+    uint32_t number;
+};
+
+void kc_numbering_deinit(struct kc_numbering *numbering)
+{
+    kc_map_free_values(&numbering->files);
+}
+
+int kc_numbering_find(struct kc_numbering *numbering, const struct kc_file_info *info,
+                      struct kc_finding *out)
+{
+    if (info->stamp.state != KC_FILE_REGULAR) {
+        *out = (struct kc_finding){.state = info->stamp.state};
+        return 0;
+    }
+
+    struct identity identity = {info->stamp.device, info->stamp.inode, info->digest};
+    struct file *file = kc_map_get(&numbering->files, KC_SPAN_OF(identity));
+    if (!file) {
+        file = malloc(sizeof(*file));
+        if (file)
+            *file = (struct file){identity, (uint32_t)numbering->files.count};
+        if (!file || kc_map_put(&numbering->files, KC_SPAN_OF(file->identity), file) < 0) {
+            free(file);
+            return kc_fail_memory();
+        }
+    }
+    *out = (struct kc_finding){KC_FILE_REGULAR, file->number, info->digest};
+    return 0;
+}

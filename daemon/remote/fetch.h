@@ -1,0 +1,9 @@
+/* Fetching the artifact of an entry whose trace has matched, and adding the entry to the store. */
+#pragma once
+
+#include "daemon/remote/tier.h"
+#include "daemon/users/user.h"
+
+/* As kc_transfer_load_artifact(), for an entry with a remote header. The user comes to hold it. */
+int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entry *entry,
+                  struct kc_user *user);

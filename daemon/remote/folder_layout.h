@@ -1,0 +1,23 @@
+/*
+ * The tier in a folder on a shared file system. Below KC_FOLDER_NAME, by the first byte of a name:
+ *
+ *     ab/NAME             an object
+ *     ab/INDEX/NAME       an object in an index
+ *     ab/INDEX/lease.N    the lease; number N + 1 takes over when N has expired
+ *
+ * A file is written once, under a temporary name, and renamed. Its modification time is its last
+ * use, or the end of its pin. Nothing is locked.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "daemon/remote/cipher.h"
+
+/* Nothing outside it is ever removed, whatever folder the URL names. */
+#define KC_FOLDER_NAME "kerncache-tier-" KC_TIER_VERSION
+
+static inline uint64_t kc_modified_ms(const struct stat *status)
+{
+    return (uint64_t)status->st_mtim.tv_sec * 1000 + (uint64_t)status->st_mtim.tv_nsec / 1000000;
+}

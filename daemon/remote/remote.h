@@ -1,0 +1,13 @@
+/* Opening and closing the cluster tier. Entries go there once built, and come back on a miss. */
+#pragma once
+
+#include "daemon/remote/tier.h"
+
+/* Gives NULL if the settings name no tier. It hears of the catalog's new entries by itself. */
+int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog);
+
+/* Call it once the lookups are gone, and before the store is closed. Takes NULL. */
+void kc_remote_close(struct kc_tier *tier);
+
+/* Whether all has been sent, and every lease given back. Takes NULL. */
+bool kc_remote_is_idle(const struct kc_tier *tier);
