@@ -150,7 +150,7 @@ enum kc_tag {
     KC_TAG_PIN_MS = 160,
     KC_TAG_EVERYTHING = 161,
 
-    /* An entry's label, with DIGEST, COST_MS, TOOLCHAIN, NAME and ARCH; a card; a bundle's end. */
+    /* An entry's label, with DIGEST, COST_MS, TOOLCHAIN, NAME and ARCH; its header; a bundle's end. */
     KC_TAG_REQUEST_DIGEST = 176,
     KC_TAG_TRACE_DIGEST = 177,
     KC_TAG_OWNER = 178,
@@ -160,7 +160,7 @@ enum kc_tag {
     KC_TAG_PACKED_SIZE = 182,
     KC_TAG_BUNDLE_DIGEST = 183,
 
-    /* A precompiled header. None of this outlives the forking process. */
+    /* A precompiled header. None of this outlives the zygote. */
     KC_TAG_PCH = 224, /* INTEGERS, then PATH, STATE, NUMBER, FILE_SIZE of each file */
     KC_TAG_PCH_ROOM = 225,
     KC_TAG_FILE_SIZE = 226,

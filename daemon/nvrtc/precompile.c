@@ -64,7 +64,7 @@ static void finish(struct kc_precompile *precompile, const char *trouble)
         SEALS = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK
     };
     if (!trouble && fcntl(precompile->fd, F_ADD_SEALS, SEALS) < 0)
-        trouble = "its file cannot be sealed";
+        trouble = "its file cannot be made read-only";
     if (trouble)
         kc_log(LOG_DEBUG, "no precompiled header for user %u: %s", precompile->user->uid, trouble);
     precompile->user->counters.pch_made += !trouble;

@@ -19,7 +19,7 @@ struct kc_record {
     char toolchain[KC_TOOLCHAIN_LABEL_BYTES];
 };
 
-/* Binds a record's digests and owner together, so that damage to any of them shows. */
+/* A checksum of the record's digests and owner, which shows damage to any of them. */
 struct kc_digest kc_record_seal(const struct kc_record *record);
 
 /* The name that users see. */

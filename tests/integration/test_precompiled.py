@@ -78,6 +78,8 @@ class Case:
 UNUSED = "__device__ void f() { int unused; }\n"
 TWICE = {"twice.h": "__device__ int NAME = 1;\n#undef NAME\n"}
 ONCE = {"once.h": "#pragma once\nstruct Once {};\n"}
+PUSH = '#define M 1\n#pragma push_macro("M")\n#undef M\n#define M 2\n'
+POP = '#pragma pop_macro("M")\n'
 MAYBE = "template <class T> __device__ int f(T) { int unused; return 1; }\n"
 
 CASES = {
@@ -172,6 +174,15 @@ CASES = {
         '#if !__has_include("gone.h")\n#include "once.h"\n#endif\n' + kernel(),
         files=ONCE,
     ),
+    # NVRTC 12 and 13 have neither __COUNTER__ nor push_macro. A version that gains them shows here.
+    "counter": Case("enum { A = __COUNTER__ };\n", kernel("A + 10 * __COUNTER__"), used=False),
+    "counter where there is one": Case(
+        "#ifdef __COUNTER__\n#define NEXT __COUNTER__\n#else\n#define NEXT __LINE__\n#endif\n"
+        "enum { A = NEXT, B = NEXT };\n",
+        kernel("A + 10 * B + 100 * NEXT"),
+    ),
+    "pushed macro": Case(PUSH, POP + kernel("M"), used=False),
+    "pushed macro without warnings": Case(PUSH, POP + kernel("M"), request={"options": ["-w"]}),
     "line directive": Case('#line 9 "other.h"\n', kernel("__LINE__")),
     "base file": Case("__device__ char base[] = __BASE_FILE__;\n", kernel(), used=False),
     "pasted base file": Case(
@@ -282,12 +293,12 @@ def test_a_file_that_changes_before_it_is_read_again_starts_the_build_over(twins
         assert answer.result() == twins.ask(twins.plain, work / "second.cu", source)
 
 
-def test_a_new_forking_process_makes_its_own(twins, work):
+def test_a_new_zygote_makes_its_own(twins, work):
     write(work / "h.h", "// forked\n")
     twins.prime(work)
-    (forker,) = children(twins.fast.pid)
-    os.kill(forker, signal.SIGKILL)
-    wait_until(lambda: forker not in children(twins.fast.pid))
+    (zygote,) = children(twins.fast.pid)
+    os.kill(zygote, signal.SIGKILL)
+    wait_until(lambda: zygote not in children(twins.fast.pid))
     twins.compare(work / "second.cu", kernel(1, "h.h"), used=False)
     twins.compare(work / "third.cu", kernel(1, "h.h"))
 

@@ -12,7 +12,7 @@ static int recall(struct kc_memo *memo, uid_t uid, const char *file)
     return kc_memo_get(memo, uid, kc_span_text(file), &digest) ? digest.bytes[0] : 0;
 }
 
-static void note(struct kc_memo *memo, uid_t uid, const char *file, uint8_t digest)
+static void put(struct kc_memo *memo, uid_t uid, const char *file, uint8_t digest)
 {
     kc_memo_put(memo, uid, kc_span_text(file), &(struct kc_digest){{digest}});
 }
@@ -20,11 +20,11 @@ static void note(struct kc_memo *memo, uid_t uid, const char *file, uint8_t dige
 KC_TEST(a_users_notes_serve_no_one_else_also_after_a_restart)
 {
     MEMO(memo);
-    note(&memo, 1, "a", 7);
-    note(&memo, 2, "a", 8);
-    note(&memo, 1, "a", 9);
+    put(&memo, 1, "a", 7);
+    put(&memo, 2, "a", 8);
+    put(&memo, 1, "a", 9);
     KC_CLEANUP(kc_buffer_deinit) struct kc_buffer batch = kc_memo_take_unsaved(&memo);
-    note(&memo, 1, "a", 9);
+    put(&memo, 1, "a", 9);
     assert_int_equal(memo.unsaved.size, 0);
 
     MEMO(restored);
@@ -37,13 +37,13 @@ KC_TEST(a_users_notes_serve_no_one_else_also_after_a_restart)
 KC_TEST(a_flood_pushes_out_only_its_own_unused_notes)
 {
     MEMO(memo);
-    note(&memo, 1, "unused", 1);
-    note(&memo, 1, "used", 2);
-    note(&memo, 2, "another's", 3);
+    put(&memo, 1, "unused", 1);
+    put(&memo, 1, "used", 2);
+    put(&memo, 2, "another's", 3);
     for (int i = 0; i < 5000; i++) {
         KC_BUFFER(file);
         kc_buffer_printf(&file, "%04000d", i);
-        note(&memo, 1, file.data, 4);
+        put(&memo, 1, file.data, 4);
         assert_int_equal(recall(&memo, 1, "used"), 2);
     }
     assert_int_equal(recall(&memo, 1, "unused"), 0);

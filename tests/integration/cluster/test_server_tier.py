@@ -136,8 +136,8 @@ def test_a_fetch_renews_an_entry_that_was_long_unused(server, start_node, on):
     first, second = start_node(server), start_node(server)
     on(first).build("r", "built")
     first.stop()
-    (shelf,) = server.ask("KEYS", "kerncache:shelf:*")
-    server.ask("ZINCRBY", shelf, -120_000, *server.ask("ZRANGE", shelf, 0, 0))
+    (index,) = server.ask("KEYS", "kerncache:shelf:*")
+    server.ask("ZINCRBY", index, -120_000, *server.ask("ZRANGE", index, 0, 0))
     for name in server.ask("KEYS", "*"):
         server.ask("EXPIRE", name, 3600)
     assert on(second).build("r", "unused").outcome == "fetched"

@@ -155,7 +155,7 @@ def test_a_damaged_entry_is_built_again_and_replaced(tier, start_node, on):
     first, second, third = (start_node(tier) for _ in range(3))
 
     def publish(recipe):
-        """Gives the card and the piece, which is the larger."""
+        """Gives the header and the piece, which is the larger."""
         before, sent = set(tier.objects()), first.stats()["cluster"]["sent"]
         on(first).build(recipe, random.Random(recipe).randbytes(5000))
         await_quiet(first, tier, sent + 1)
