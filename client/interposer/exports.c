@@ -71,7 +71,7 @@ bool kc_exports_redirect(const struct link_map *library, int fd,
     if (!symbols || !names || protection == PROT_NONE)
         return false;
 
-    /* They stay executable meanwhile, so a policy against changed code refuses here. */
+    /* The pages stay executable, so a policy against writable code makes this fail. */
     char *pages = (char *)symbols - (ElfW(Addr))symbols % getauxval(AT_PAGESZ);
     size_t size = (size_t)((char *)(symbols + symbol_count) - pages);
     if (mprotect(pages, size, protection | PROT_WRITE) < 0)

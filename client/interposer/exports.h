@@ -1,9 +1,9 @@
 /*
  * Changes where a library's exported functions lead, in its symbol table in memory.
  *
- * la_symbind64() would be the polite way, but the loader calls it only for dlsym() and the PLT. A
- * program that takes a function's address, or is built with -fno-plt, would bypass it, and one that
- * mixes the two would compile in the cache and then ask the real library for the code.
+ * la_symbind64() is the usual way, but the loader calls it only for dlsym() and the PLT. A program
+ * that takes a function's address, or is built with -fno-plt, would bypass it, and one that mixes
+ * the two would compile in the cache and then ask the real library for the code.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
  * The half of the interposer that serves a program's NVRTC calls. The real library gets every call
- * but the compile, so handles and refusals are its own. Whatever the cache cannot answer exactly,
- * it answers too.
+ * but the compile, so handles and refusals are its own. It also gets any compile that the cache
+ * cannot answer exactly.
  */
 #include <pthread.h>
 
@@ -52,7 +52,7 @@ static void program_free(struct program *program)
 }
 
 /* For a call whose answer is not in the result: has the real library compile after all. */
-static void catch_up(const struct kc_real_nvrtc *real, struct program *program)
+static void compile_for_real(const struct kc_real_nvrtc *real, struct program *program)
 {
     if (program && program->served) {
         program->served = false;
@@ -105,7 +105,7 @@ static int DestroyProgram(const struct kc_real_nvrtc *real, void **handle)
 static int AddNameExpression(const struct kc_real_nvrtc *real, void *handle, const char *expression)
 {
     struct program *program = find(handle);
-    catch_up(real, program);
+    compile_for_real(real, program);
     int code = real->AddNameExpression(handle, expression);
     if (program && code == 0)
         kc_intercept_add_name(&program->call, expression);
@@ -116,9 +116,9 @@ static int SetFlowCallback(const struct kc_real_nvrtc *real, void *handle,
                            int (*callback)(void *, void *), void *payload)
 {
     struct program *program = find(handle);
-    catch_up(real, program);
+    compile_for_real(real, program);
     if (program)
-        kc_intercept_rule_out(&program->call);
+        kc_intercept_drop_request(&program->call);
     return real->SetFlowCallback(handle, callback, payload);
 }
 
@@ -129,7 +129,7 @@ static int CompileProgram(const struct kc_real_nvrtc *real, void *handle, int co
     if (!program)
         return real->CompileProgram(handle, count, options);
 
-    catch_up(real, program);
+    compile_for_real(real, program);
     if (!program->compiled)
         program->served = kc_intercept_serve(&program->call, real, count, options);
     program->compiled = true;
@@ -150,11 +150,11 @@ static int GetLoweredName(const struct kc_real_nvrtc *real, void *handle, const 
         *lowered = name;
         return 0;
     }
-    catch_up(real, program);
+    compile_for_real(real, program);
     return real->GetLoweredName(handle, expression, lowered);
 }
 
-/* Of an output that is empty, the real library says the same whether it has compiled or not. */
+/* An empty output is left to the real library, which reports it so even without compiling. */
 static struct kc_span find_output(const struct kc_real_nvrtc *real, void *handle, const char *part)
 {
     struct program *program = find(handle);
@@ -167,7 +167,7 @@ static struct kc_span find_output(const struct kc_real_nvrtc *real, void *handle
     else if (strcmp(part, KC_EXACT_LOG_PART) == 0)
         output = KC_SPAN(call->failure, strlen(call->failure) + 1);
     else
-        catch_up(real, program);
+        compile_for_real(real, program);
     return output;
 }
 

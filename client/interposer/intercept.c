@@ -23,30 +23,30 @@ void kc_intercept_init(struct kc_intercept *call, const char *source, const char
                  ? kc_request_add_header(call->request, names[i], headers[i], strlen(headers[i]))
                  : KC_EINVAL;
     if (rc < 0)
-        kc_intercept_rule_out(call);
+        kc_intercept_drop_request(call);
 }
 
 void kc_intercept_add_name(struct kc_intercept *call, const char *expression)
 {
     if (call->request && kc_request_add_name(call->request, expression) < 0)
-        kc_intercept_rule_out(call);
+        kc_intercept_drop_request(call);
 }
 
-void kc_intercept_rule_out(struct kc_intercept *call)
+void kc_intercept_drop_request(struct kc_intercept *call)
 {
     kc_request_free(KC_TAKE(call->request));
 }
 
 void kc_intercept_deinit(struct kc_intercept *call)
 {
-    kc_intercept_rule_out(call);
+    kc_intercept_drop_request(call);
     kc_buffer_deinit(&call->options);
     kc_result_free(call->result);
     free(call->failure);
 }
 
-/* The daemon goes by the file, which must still be the library that is loaded. */
-static bool is_as_worker_would_be(const struct kc_real_nvrtc *real)
+/* A worker loads the library's file, which must still be the one that this program loaded. */
+static bool worker_would_match(const struct kc_real_nvrtc *real)
 {
     for (size_t i = 0; i < KC_COUNT(variables); i++)
         if (getenv(variables[i]))
@@ -63,7 +63,7 @@ static const char *target_of(const char *option)
     return target ? target : kc_text_after(option, "--gpu-architecture=");
 }
 
-/* The worker spells the option anew from the architecture and the output, to the same letters. */
+/* The worker rebuilds the option from architecture and output, and must get the same text. */
 static bool set_target(struct kc_intercept *call, const char *target)
 {
     struct kc_arch arch;
@@ -80,7 +80,7 @@ static bool set_target(struct kc_intercept *call, const char *target)
            kc_request_set_output(call->request, output) == 0;
 }
 
-/* NVRTC 12 warns when its default is named, but not when it is left out, so that has none here. */
+/* Empty for NVRTC 12, which warns if its default is named: the log would differ. */
 static const char *default_target(const struct kc_real_nvrtc *real)
 {
     int major = 0, minor = 0;
@@ -109,11 +109,11 @@ static bool take_options(struct kc_intercept *call, const struct kc_real_nvrtc *
 bool kc_intercept_serve(struct kc_intercept *call, const struct kc_real_nvrtc *real, int count,
                         const char *const *options)
 {
-    if (call->request && is_as_worker_would_be(real) && take_options(call, real, count, options) &&
+    if (call->request && worker_would_match(real) && take_options(call, real, count, options) &&
         kc_request_set_nvrtc(call->request, real->path) == 0 &&
         kc_compile(call->request, &call->result) == KC_EBUILD)
         call->failure = strdup(kc_error_message());
-    kc_intercept_rule_out(call); /* which frees the copy of the source */
+    kc_intercept_drop_request(call); /* to free its copy of the source */
     return call->result || call->failure;
 }
 

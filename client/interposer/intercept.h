@@ -6,17 +6,17 @@
 #include "kerncache.h"
 
 struct kc_intercept {
-    struct kc_request *request; /* NULL once the cache is ruled out */
+    struct kc_request *request; /* NULL if the cache cannot serve it, or has */
     struct kc_buffer options;   /* OPTION fields, as they were given */
     struct kc_result *result;
     char *failure; /* or else the log, if the source does not build */
 };
 
-/* These do not fail: what goes wrong rules the cache out. */
+/* These do not fail: an error drops the request, so the real library compiles. */
 void kc_intercept_init(struct kc_intercept *call, const char *source, const char *name, int count,
                        const char *const *headers, const char *const *names);
 void kc_intercept_add_name(struct kc_intercept *call, const char *expression);
-void kc_intercept_rule_out(struct kc_intercept *call);
+void kc_intercept_drop_request(struct kc_intercept *call);
 void kc_intercept_deinit(struct kc_intercept *call);
 
 /* True if `result` or `failure` holds exactly what `real` would give. */

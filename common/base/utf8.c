@@ -2,7 +2,7 @@
 
 #include <iconv.h>
 
-void kc_utf8_mend(struct kc_buffer *out, const char *text)
+void kc_utf8_sanitize(struct kc_buffer *out, const char *text)
 {
     iconv_t converter = iconv_open("UTF-8", "UTF-8");
     char *rest = (char *)text;

@@ -217,7 +217,7 @@ static int keep_newest(void *context, struct kc_nvrtc_install *install)
 int kc_nvrtc_install_find(struct kc_nvrtc_install *out, const char *place)
 {
     struct kc_nvrtc_install newest = {0};
-    /* A toolkit is spared the whole search, which would take longer than a hit. */
+    /* A toolkit skips the full search, which would take longer than a hit. */
     int rc = visit_matches(place, "/lib64/" BOTH_NAMES, keep_newest, &newest);
     if (rc == 0 && newest.version == 0)
         rc = kc_nvrtc_install_each(place, keep_newest, &newest);

@@ -26,7 +26,7 @@ int kc_text_prepare(struct kc_span *text, const char *path)
     if (starts_with(*text, "\xff\xfe") || starts_with(*text, "\xfe\xff") || alternating)
         return kc_fail(KC_EBUILD, "%s: error: the file is in UTF-16; save it as UTF-8", path);
 
-    /* In a text from memory NVRTC takes it for the end, and reports success. */
+    /* NVRTC takes a NUL for the end of a text from memory, and reports success. */
     if (nul)
         return kc_fail(KC_EBUILD, "%s(%zu): error: the file holds a NUL byte", path,
                        line_of(*text, nul));
@@ -38,7 +38,7 @@ int kc_text_prepare(struct kc_span *text, const char *path)
     return 0;
 }
 
-bool kc_text_tells_time(struct kc_span text)
+bool kc_text_uses_clock(struct kc_span text)
 {
     static const char *const macros[] = {"__DATE__", "__TIME__", "__TIMESTAMP__"};
     for (size_t i = 0; i < KC_COUNT(macros); i++)

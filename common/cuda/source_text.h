@@ -1,4 +1,4 @@
-/* Source text as editors save it, made fit for a compiler. */
+/* Prepares source text, as editors save it, for a compiler. */
 #pragma once
 
 #include "common/base/buffer.h"
@@ -7,7 +7,7 @@
 int kc_text_prepare(struct kc_span *text, const char *path);
 
 /* Whether it names a macro that depends on the clock. */
-bool kc_text_tells_time(struct kc_span text);
+bool kc_text_uses_clock(struct kc_span text);
 
 /* Appends a line that has the compiler take what follows for the start of the file `path`. */
 void kc_text_put_line_directive(struct kc_buffer *out, const char *path);

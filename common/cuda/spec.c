@@ -5,7 +5,7 @@
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"
 
-struct tally {
+struct totals {
     size_t options, expressions, headers, text_bytes, ptxas_bytes;
 };
 
@@ -14,7 +14,7 @@ static int malformed(const char *what)
     return kc_fail(KC_EPROTOCOL, "a request has a malformed %s", what);
 }
 
-static int parse_field(struct kc_spec *spec, struct tally *tally, struct kc_span *rest,
+static int parse_field(struct kc_spec *spec, struct totals *totals, struct kc_span *rest,
                        struct kc_field field)
 {
     uint64_t number = kc_value_number(field.value);
@@ -27,7 +27,7 @@ static int parse_field(struct kc_spec *spec, struct tally *tally, struct kc_span
         return kc_value_is_text(field.value) && field.value.size < PATH_MAX ? 0 : malformed("name");
     case KC_TAG_SOURCE:
         spec->source = field.value;
-        tally->text_bytes += field.value.size;
+        totals->text_bytes += field.value.size;
         return 0;
     case KC_TAG_ARCH:
         return kc_arch_parse(&spec->arch, field.value.data);
@@ -35,22 +35,22 @@ static int parse_field(struct kc_spec *spec, struct tally *tally, struct kc_span
         spec->output = (enum kc_output)number;
         return number <= KC_OUTPUT_LTOIR ? 0 : malformed("kind of output");
     case KC_TAG_OPTION:
-        tally->options++;
-        tally->ptxas_bytes += kc_option_ptxas_words(field.value.data) ? field.value.size : 0;
+        totals->options++;
+        totals->ptxas_bytes += kc_option_ptxas_words(field.value.data) ? field.value.size : 0;
         if (field.value.size > KC_MAX_OPTION_BYTES)
             return kc_fail(KC_ELIMIT, "the option '%.40s...' is past the limit of %zu MiB",
                            field.value.data, KC_MAX_OPTION_BYTES >> 20);
         return kc_value_is_text(field.value) ? kc_option_check(field.value.data)
                                              : malformed("option");
     case KC_TAG_EXPRESSION:
-        tally->expressions++;
+        totals->expressions++;
         return kc_value_is_text(field.value) ? 0 : malformed("name expression");
     case KC_TAG_HEADER_NAME:
         if (!kc_value_is_text(field.value) || !kc_field_next(rest, &field) ||
             field.tag != KC_TAG_HEADER_TEXT)
             return malformed("header");
-        tally->headers++;
-        tally->text_bytes += field.value.size;
+        totals->headers++;
+        totals->text_bytes += field.value.size;
         return 0;
     case KC_TAG_WORKING_FOLDER:
         spec->working_folder = field.value.data;
@@ -66,20 +66,20 @@ static int parse_field(struct kc_spec *spec, struct tally *tally, struct kc_span
     }
 }
 
-static int check_limits(const struct tally *tally)
+static int check_limits(const struct totals *totals)
 {
-    if (tally->text_bytes > KC_MAX_SOURCE_BYTES)
+    if (totals->text_bytes > KC_MAX_SOURCE_BYTES)
         return kc_fail(KC_ELIMIT,
                        "the source, with its headers from memory, is past the limit of %zu MiB",
                        KC_MAX_SOURCE_BYTES >> 20);
-    if (tally->options > KC_MAX_OPTIONS)
+    if (totals->options > KC_MAX_OPTIONS)
         return kc_fail(KC_ELIMIT, "the options are past the limit of %d", KC_MAX_OPTIONS);
-    if (tally->ptxas_bytes > KC_MAX_PTXAS_BYTES)
+    if (totals->ptxas_bytes > KC_MAX_PTXAS_BYTES)
         return kc_fail(KC_ELIMIT, "the options for ptxas are past the limit of %zu KiB",
                        KC_MAX_PTXAS_BYTES >> 10);
-    if (tally->expressions > KC_MAX_NAMES)
+    if (totals->expressions > KC_MAX_NAMES)
         return kc_fail(KC_ELIMIT, "the name expressions are past the limit of %d", KC_MAX_NAMES);
-    if (tally->headers > KC_MAX_PROBES)
+    if (totals->headers > KC_MAX_PROBES)
         return kc_fail(KC_ELIMIT, "the headers are past the limit of %d", KC_MAX_PROBES);
     return 0;
 }
@@ -95,11 +95,11 @@ int kc_spec_parse(struct kc_spec *out, struct kc_span fields)
         return rc;
 
     struct kc_spec spec = {.fields = fields};
-    struct tally tally = {0};
+    struct totals totals = {0};
     for (struct kc_field field; kc_field_next(&fields, &field);) {
-        rc = parse_field(&spec, &tally, &fields, field);
+        rc = parse_field(&spec, &totals, &fields, field);
         if (rc == 0)
-            rc = check_limits(&tally);
+            rc = check_limits(&totals);
         if (rc < 0)
             return rc;
     }

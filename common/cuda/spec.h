@@ -22,8 +22,8 @@ struct kc_spec {
     enum kc_output output;
 
     /*
-     * A program's own call of NVRTC, to be answered as NVRTC would: nothing is added or mended, and
-     * the artifact has a part for each output. NULL otherwise.
+     * A program's own call of NVRTC, to be answered as NVRTC would: nothing is added or changed,
+     * and the artifact has a part for each output. NULL otherwise.
      */
     const char *working_folder;
 };

@@ -7,7 +7,7 @@
 
 enum reach {
     LOCAL,
-    RELAYED,
+    RELAYED, /* served by a process or a hypervisor, which may cache */
     NETWORKED
 };
 

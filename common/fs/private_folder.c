@@ -34,7 +34,7 @@ int kc_private_folder(struct kc_buffer *out)
     if (named && *named)
         return kc_path_absolute(out, named);
 
-    /* TMPDIR is left out: it is often one job's, and goes with it. */
+    /* TMPDIR is left out: a scheduler often deletes it when the job ends. */
     static const char *const local_places[] = {"/var/tmp", "/tmp", "/dev/shm"};
     KC_BUFFER(path);
     bool found =

@@ -95,7 +95,7 @@ static int stamp_name(struct kc_stamp *out, int folder_fd, const char *name, con
     if (rc < 0 || !remote)
         return rc;
 
-    /* There stat answers from a cache, which opening the file refreshes. */
+    /* On a network, stat answers from a cache, which opening the file refreshes. */
     KC_CLEANUP(kc_closep) int fd = openat(folder_fd, name, OPEN_FLAGS);
     return fd < 0 ? describe_errno(out, path) : take_stamp(out, &remote, fd, NULL, path);
 }
@@ -142,7 +142,7 @@ int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, 
         total += (size_t)count;
     }
 
-    /* The size also gives away files such as those in /proc, whose metadata says nothing. */
+    /* The size check also catches files such as those in /proc, whose metadata says nothing. */
     struct kc_stamp after;
     rc = take_stamp(&after, &remote, fd, NULL, path);
     if (rc == 0 && (total != out->size || !kc_stamp_equal(out, &after)))

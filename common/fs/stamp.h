@@ -37,7 +37,7 @@ bool kc_stamp_equal(const struct kc_stamp *a, const struct kc_stamp *b);
 
 typedef int kc_chunk_fn(void *context, struct kc_span chunk);
 
-/* Passes a regular file's bytes to `consume`. The stamp is settled only if it vouches for them. */
+/* Passes a regular file's bytes to `consume`. A settled stamp describes just those bytes. */
 int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context);
 
 /* As kc_stamp_read(), appending to a buffer, or failing with KC_ELIMIT after `limit` bytes. */

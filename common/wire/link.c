@@ -12,7 +12,7 @@ enum {
     READ_AHEAD_BYTES = 32 << 10,
     KEPT_BYTES = 1 << 20,
     SPIN_NS = 60000,
-    SPINS_SKIPPED = 15, /* after one in vain: the peer may be waiting for this very core */
+    SPINS_SKIPPED = 15, /* after a spin that timed out: the peer may need this core */
 };
 
 void kc_link_deinit(struct kc_link *link)
@@ -29,8 +29,8 @@ void kc_link_set_tick(struct kc_link *link, unsigned interval_ms)
     setsockopt(link->fd, SOL_SOCKET, SO_SNDTIMEO, &interval, sizeof(interval));
 }
 
-/* Judges what a system call returned: 0 to go on, or an error. */
-static int account(struct kc_link *link, ssize_t count)
+/* Checks what send or recv returned: 0 to go on, or an error. */
+static int check_transfer(struct kc_link *link, ssize_t count)
 {
     if (count > 0) {
         link->traffic_bytes += (size_t)count;
@@ -55,7 +55,7 @@ int kc_link_send(struct kc_link *link, enum kc_message_type type, struct kc_span
 
     for (size_t left = sizeof(header) + header.size; left > 0;) {
         ssize_t count = sendmsg(link->fd, &message, MSG_NOSIGNAL);
-        int rc = account(link, count);
+        int rc = check_transfer(link, count);
         if (rc < 0)
             return rc;
         size_t sent = (size_t)KC_MAX(count, 0);
@@ -88,7 +88,7 @@ static int fill(struct kc_link *link, size_t wanted)
             return kc_fail_memory();
         ssize_t count = recv(link->fd, room, room_size, 0);
         kc_buffer_truncate(&link->input, before + (size_t)KC_MAX(count, 0));
-        int rc = account(link, count);
+        int rc = check_transfer(link, count);
         if (rc < 0)
             return rc;
     }
@@ -121,7 +121,7 @@ int kc_link_receive(struct kc_link *link, struct kc_message *out)
     return 0;
 }
 
-void kc_link_expect(struct kc_link *link)
+void kc_link_spin(struct kc_link *link)
 {
     if (link->input.size > link->consumed)
         return;

@@ -38,16 +38,16 @@ int kc_link_send_fields(struct kc_link *link, enum kc_message_type type,
 int kc_link_receive(struct kc_link *link, struct kc_message *out);
 
 /*
- * Looks out for an answer for a few microseconds, before kc_link_receive() goes to sleep: waking a
+ * Polls for an answer for up to 60 microseconds, before kc_link_receive() goes to sleep: waking a
  * process up takes longer than the daemon takes for a hit.
  */
-void kc_link_expect(struct kc_link *link);
+void kc_link_spin(struct kc_link *link);
 
 /* Frees the memory that a large message took. Its body is no longer valid. */
 void kc_link_shrink(struct kc_link *link);
 
 /*
- * Gives the memory of the last message away, cut down to a large `piece` of it, and so ends the
- * life of its body. False, and nothing happens, if the piece is small or lies elsewhere.
+ * Moves a large `piece` of the last message to `out` without allocating, after which its body is
+ * not valid. False, with nothing changed, if the piece is small or lies elsewhere.
  */
 bool kc_link_hand_over(struct kc_link *link, struct kc_buffer *out, struct kc_span piece);

@@ -72,7 +72,7 @@ enum kc_message_type {
     KC_MSG_RESULT = 64, /* OUTCOME, KEY, DIGEST, TOOLCHAIN, FOLDER..., the artifact's fields */
     KC_MSG_REPORT = 65, /* JSON */
     KC_MSG_ERROR = 66,  /* CODE, TEXT, FOLDER... */
-    KC_MSG_RETRY = 67,  /* CODE, TEXT: a mishap, so ask again */
+    KC_MSG_RETRY = 67,  /* CODE, TEXT: a transient error, so ask again */
 
     /* Between a worker and whoever started it. A worker also sends ERROR and READ, the
      * latter with PCH if the file is in the trace of its precompiled header. */
@@ -137,7 +137,7 @@ enum kc_tag {
     KC_TAG_COPY = 91,      /* in a lookup: the part "sha256" of code that the client has */
     KC_TAG_NO_BUILD = 140, /* as any lookup, but a miss is KC_ENOENT */
 
-    /* A slip in a manifest's journal has these, besides fields of a spec and of messages. */
+    /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */
     KC_TAG_SLIP_NVRTC = 200,
     KC_TAG_SLIP_VERBATIM = 201,
     KC_TAG_SLIP_RECIPE = 202,

@@ -5,7 +5,7 @@
 json_t *kc_json_text(const char *text)
 {
     KC_BUFFER(mended);
-    kc_utf8_mend(&mended, text);
+    kc_utf8_sanitize(&mended, text);
     return json_string(kc_buffer_text(&mended));
 }
 

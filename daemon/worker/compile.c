@@ -88,7 +88,7 @@ static int code_of_refusal(const struct job *job)
 /* A worker has a fixed clock and no file times, so the program's own NVRTC would differ. */
 static void check_verbatim_text(struct job *job, struct kc_span text, const char *name)
 {
-    if (kc_text_tells_time(text))
+    if (kc_text_uses_clock(text))
         decline(job, name, "uses the time of the build");
 }
 

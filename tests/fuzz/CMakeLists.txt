@@ -23,6 +23,6 @@ endforeach()
 target_sources(fuzz_diagnosis PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/diagnosis.c)
 target_sources(fuzz_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
                                          ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
-foreach(name journal json merge places schema)
+foreach(name journal json merge relocate schema)
   target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/manifest/${name}.c)
 endforeach()

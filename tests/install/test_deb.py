@@ -156,10 +156,10 @@ def test_an_upgrade_and_a_crash_fail_no_running_job(node):
     command = [*node.shell, "runuser -u nobody -- python3 job.py"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         pids = []
-        for mishap in (node.install, lambda: node.run("systemctl kill -s KILL kerncached")):
+        for fault in (node.install, lambda: node.run("systemctl kill -s KILL kerncached")):
             assert job.stdout.readline()
             pids.append(node.stats()["pid"])
-            mishap()
+            fault()
             wait_until(lambda: node.stats()["hits"] > 0 or job.poll() is not None)
         job.communicate(timeout=TIMEOUT_S)
     assert job.returncode == 0

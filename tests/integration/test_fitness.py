@@ -119,7 +119,7 @@ def test_a_symbol_must_have_the_version_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "expected"),
+    ("damage", "expected"),
     [
         (lambda good: b"", "is empty"),
         (lambda good: good[:20], "is truncated: it has 20 of"),
@@ -132,9 +132,9 @@ def test_a_symbol_must_have_the_version_asked_for(tmp_path):
         (lambda good: b"<html>404</html>", "is not an ELF file"),
     ],
 )
-def test_a_truncated_or_foreign_file_gets_a_verdict(tmp_path, spoil, expected):
+def test_a_truncated_or_foreign_file_gets_a_verdict(tmp_path, damage, expected):
     path = library(tmp_path / "a.so", "int x = 1;")
-    path.write_bytes(spoil(path.read_bytes()))
+    path.write_bytes(damage(path.read_bytes()))
     assert verdict(path).startswith(expected)
 
 

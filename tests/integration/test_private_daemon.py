@@ -62,13 +62,13 @@ def test_it_exits_when_idle_and_returns_with_its_entries(programs, private_dir, 
     assert programs.json(*compile_arguments)["outcome"] == "hit"
 
 
-@pytest.mark.parametrize("mishap", ["kill", "folder removed", "socket removed"])
-def test_a_running_process_gets_over_its_loss(programs, library, private_dir, work, mishap):
+@pytest.mark.parametrize("fault", ["kill", "folder removed", "socket removed"])
+def test_a_running_process_gets_over_its_loss(programs, library, private_dir, work, fault):
     library.compile(work / "k.cu", kernel(1), nvrtc=TOOLKIT)
     pid = programs.json("stats")["pid"]
-    if mishap == "kill":
+    if fault == "kill":
         os.kill(pid, signal.SIGKILL)
-    elif mishap == "folder removed":
+    elif fault == "folder removed":
         shutil.rmtree(private_dir)
     else:
         (private_dir / "socket").unlink()

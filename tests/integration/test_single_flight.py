@@ -71,16 +71,16 @@ def test_a_waiter_with_other_headers_builds_for_itself(daemon, library, work):
 
 
 def test_a_failure_reaches_only_waiters_with_the_same_files(daemon, library, work):
-    sources = [checkout(work / name, "good") for name in ("first", "same", "mended")]
+    sources = [checkout(work / name, "good") for name in ("first", "same", "fixed")]
     for name in ("first", "same"):
         write(work / name / "mark.h", "__device__ int x = unfinished;")
     with daemon.builds_held():
-        first, same, mended = ask_in_turn(daemon, library, sources)
+        first, same, fixed = ask_in_turn(daemon, library, sources)
         failures = daemon.stats()["failures"]
     for asker, name in ((first, "first"), (same, "same")):
         with pytest.raises(Failure, match=rf"EBUILD: {work}/{name}/mark.h\(1\).*unfinished"):
             asker.result()
-    assert mark_of(mended.result().code) == "good"
+    assert mark_of(fixed.result().code) == "good"
     assert daemon.stats()["failures"] == failures + 1
 
 

@@ -125,9 +125,9 @@ def test_writes_that_fail_cost_only_the_caching(daemon, library):
     assert outcomes == ["hit", "compiled", "hit"]
 
 
-@pytest.mark.parametrize("mishap", ["cat /dev/zero >disk/filler || :", "mount -o remount,ro disk"])
+@pytest.mark.parametrize("fault", ["cat /dev/zero >disk/filler || :", "mount -o remount,ro disk"])
 @pytest.mark.parametrize("ending", ["kerncache stop", "kill -9 $!"])
-def test_a_full_or_read_only_disk_still_serves(programs, work, mishap, ending):
+def test_a_full_or_read_only_disk_still_serves(programs, work, fault, ending):
     script = f"""
         start() {{
             kerncached --socket socket --dir disk/store &
@@ -139,7 +139,7 @@ def test_a_full_or_read_only_disk_still_serves(programs, work, mishap, ending):
         kerncache stats >/dev/null # answered after the entry is written
         {ending} >/dev/null
         wait
-        {mishap}
+        {fault}
         start
         kerncache compile old.cu --arch {ARCH} --json
         kerncache compile new.cu --arch {ARCH} --json

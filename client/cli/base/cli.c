@@ -102,9 +102,9 @@ void kc_cli_print_json(const json_t *value)
 
 json_t *kc_cli_json_text(const char *text)
 {
-    KC_BUFFER(mended);
-    kc_utf8_mend(&mended, text);
-    return json_string(kc_buffer_text(&mended));
+    KC_BUFFER(sanitized);
+    kc_utf8_sanitize(&sanitized, text);
+    return json_string(kc_buffer_text(&sanitized));
 }
 
 uint64_t kc_cli_number(const json_t *object, const char *key)
@@ -112,7 +112,7 @@ uint64_t kc_cli_number(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
-/* An administrator is shown other users' names for their files, on a terminal. */
+/* Other users choose these texts, which must not reach an administrator's terminal as escapes. */
 struct kc_cli_text kc_cli_text(const json_t *object, const char *key)
 {
     struct kc_cli_text shown;

@@ -9,7 +9,7 @@
 #include "common/base/units.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
-#define MOST_ATTEMPTS 5
+#define MAX_ATTEMPTS 5
 
 KC_DEFINE_CLEANUP(FILE *, fclose)
 
@@ -77,7 +77,7 @@ static int transfer(struct job *job, enum kc_message_type type, step_fn *step)
     for (int attempt = 1;; attempt++) {
         job->bytes = 0;
         int rc = transfer_once(job, type, step);
-        if (rc != KC_EUNREACHABLE || job->bytes == 0 || attempt == MOST_ATTEMPTS ||
+        if (rc != KC_EUNREACHABLE || job->bytes == 0 || attempt == MAX_ATTEMPTS ||
             is_standard_stream(job) || fseek(job->file, 0, SEEK_SET) < 0 ||
             (type == KC_MSG_EXPORT && ftruncate(fileno(job->file), 0) < 0))
             return rc;

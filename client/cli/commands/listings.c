@@ -1,4 +1,4 @@
-/* kerncache ls, log and ps: a row for each thing. */
+/* kerncache ls, log and ps: tables of entries, builds and requests. */
 #include "client/cli/commands/commands.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"

@@ -57,9 +57,9 @@ static void print_heading(const char *name, const char *help)
 
 static void print_label(const char *name, const char *value)
 {
-    json_auto_t *mended = kc_cli_json_text(value);
+    json_auto_t *sanitized = kc_cli_json_text(value);
     printf("%s=\"", name);
-    for (const char *at = mended ? json_string_value(mended) : ""; *at; at++) {
+    for (const char *at = sanitized ? json_string_value(sanitized) : ""; *at; at++) {
         if (strchr("\\\"\n", *at))
             putchar('\\');
         putchar(*at == '\n' ? 'n' : *at);

@@ -12,11 +12,11 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 
-/* Every rank may have a `run` of its own, so the looks at the shared file system grow rare. */
+/* Every rank may have a `run` of its own, so checkpoints back off to spare a shared disk. */
 #define FIRST_INTERVAL_S 1
 #define LAST_INTERVAL_S 128
 
-/* Files are stamped by the coarse clock. After its next tick, it tells earlier from later. */
+/* File times come from the coarse clock. After its next tick, only the job's files are newer. */
 static uint64_t start_new_tick_ms(void)
 {
     uint64_t now_ms = kc_wall_ms();
@@ -25,7 +25,7 @@ static uint64_t start_new_tick_ms(void)
     return kc_clock_ms(CLOCK_REALTIME_COARSE);
 }
 
-/* Passes on the signals that processes send. A terminal's reach the job by themselves. */
+/* Passes on the signals that processes send. Those of a terminal reach the job directly. */
 static int supervise(pid_t job, const sigset_t *signals, const char *manifest)
 {
     for (time_t interval_s = FIRST_INTERVAL_S;;) {
@@ -34,7 +34,7 @@ static int supervise(pid_t job, const sigset_t *signals, const char *manifest)
             return status;
         siginfo_t info;
         if (sigtimedwait(signals, &info, &(struct timespec){.tv_sec = interval_s}) < 0) {
-            kc_manifest_fold(manifest); /* the last attempt says what is wrong */
+            kc_manifest_checkpoint(manifest); /* the final checkpoint reports any failure */
             interval_s = KC_MIN(2 * interval_s, LAST_INTERVAL_S);
         } else if (info.si_signo != SIGCHLD && info.si_code <= 0 && info.si_pid != job) {
             kill(job, info.si_signo);
@@ -62,7 +62,7 @@ int kc_cli_record(const char *manifest)
     int rc = kc_manifest_prepare(&real, manifest);
     if (rc < 0)
         return rc;
-    kc_manifest_fold(real.data);
+    kc_manifest_checkpoint(real.data);
     char since[24];
     snprintf(since, sizeof(since), "%" PRIu64, start_new_tick_ms());
     if (setenv(KC_RECORD_VARIABLE, real.data, 1) < 0 || setenv(KC_SINCE_VARIABLE, since, 1) < 0)
@@ -88,7 +88,7 @@ int kc_cli_record(const char *manifest)
     }
 
     int status = supervise(job, &signals, real.data);
-    if (kc_manifest_fold(real.data) < 0)
+    if (kc_manifest_checkpoint(real.data) < 0)
         fprintf(stderr, "kerncache: %s; keep %s" KC_JOURNAL_SUFFIX ", which is read with it\n",
                 kc_error_message(), manifest);
     end_as(status);

@@ -11,7 +11,7 @@
 #include "common/base/error.h"
 #include "common/wire/wire.h"
 
-#define ABANDONED_S 60 /* a draft this old has lost its writer */
+#define ABANDONED_S 60 /* a temporary file this old has lost its writer */
 
 KC_DEFINE_CLEANUP(DIR *, closedir)
 
@@ -87,18 +87,18 @@ static int convert_field(json_t *entry, struct kc_field field, struct kc_span *r
     }
 }
 
-int kc_slip_parse(json_t **out, const char *name, struct kc_span slip)
+int kc_journal_parse_record(json_t **out, const char *name, struct kc_span record)
 {
     struct kc_field field;
     json_auto_t *entry = json_object();
-    bool failed = !kc_field_next(&slip, &field) || field.tag != KC_TAG_VERSION ||
+    bool failed = !kc_field_next(&record, &field) || field.tag != KC_TAG_VERSION ||
                   kc_value_number(field.value) != KC_RECORD_VERSION;
-    while (!failed && kc_field_next(&slip, &field))
-        failed = convert_field(entry, field, &slip) < 0;
-    if (failed || slip.size > 0)
+    while (!failed && kc_field_next(&record, &field))
+        failed = convert_field(entry, field, &record) < 0;
+    if (failed || record.size > 0)
         return kc_fail(KC_EINVAL, "%s: it is damaged, or from another version of kerncache", name);
 
-    /* By way of its text, a slip passes the same checks as a manifest. */
+    /* Written out and parsed again, a record gets the same checks as a manifest. */
     enum kc_section section = json_object_get(entry, "plan")     ? KC_SECTION_EXTENSIONS
                               : json_object_get(entry, "recipe") ? KC_SECTION_RECIPES
                                                                  : KC_SECTION_KERNELS;
@@ -108,16 +108,16 @@ int kc_slip_parse(json_t **out, const char *name, struct kc_span slip)
     return text ? kc_manifest_parse(out, name, kc_span_text(text)) : kc_fail_memory();
 }
 
-static int read_slip(struct kc_journal *journal, const char *path)
+static int read_record(struct kc_journal *journal, const char *path)
 {
     KC_CLEANUP(kc_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) /* it may have been folded meanwhile */
+    if (fd < 0) /* it may have been checkpointed meanwhile */
         return errno == ENOENT ? 0 : kc_fail(KC_EIO, "cannot read %s: %m", path);
-    KC_BUFFER(slip);
+    KC_BUFFER(record);
     json_auto_t *manifest = NULL;
-    int rc = kc_buffer_read(&slip, fd, KC_MAX_MANIFEST_BYTES);
-    if (rc == 0 && slip.size > 0) /* a node that lost power can leave it empty */
-        rc = kc_slip_parse(&manifest, path, kc_buffer_span(&slip));
+    int rc = kc_buffer_read(&record, fd, KC_MAX_MANIFEST_BYTES);
+    if (rc == 0 && record.size > 0) /* a node that lost power can leave it empty */
+        rc = kc_journal_parse_record(&manifest, path, kc_buffer_span(&record));
     if (rc < 0)
         return rc;
 
@@ -132,10 +132,10 @@ static int read_slip(struct kc_journal *journal, const char *path)
     return kc_buffer_check(&journal->paths);
 }
 
-static bool is_abandoned(const char *draft)
+static bool is_abandoned(const char *temporary)
 {
     struct stat status;
-    return stat(draft, &status) == 0 && time(NULL) - status.st_mtime > ABANDONED_S;
+    return stat(temporary, &status) == 0 && time(NULL) - status.st_mtime > ABANDONED_S;
 }
 
 int kc_journal_read(struct kc_journal *journal, const char *manifest_path)
@@ -157,7 +157,7 @@ int kc_journal_read(struct kc_journal *journal, const char *manifest_path)
         if (path.failed)
             rc = kc_fail_memory();
         else if (kc_text_after(file->d_name, KC_RECORD_PREFIX))
-            rc = read_slip(journal, path.data);
+            rc = read_record(journal, path.data);
         else if (kc_text_after(file->d_name, KC_TEMPORARY_PREFIX) && is_abandoned(path.data))
             unlink(path.data);
     }

@@ -1,4 +1,4 @@
-/* A JSON string holds UTF-8, and sources and paths are any bytes. This is the way between them. */
+/* A JSON string holds UTF-8, and sources and paths are any bytes. These convert between the two. */
 #pragma once
 
 #include <jansson.h>

@@ -7,7 +7,7 @@
 
 #include "client/cli/manifest/journal.h"
 #include "client/cli/manifest/merge.h"
-#include "client/cli/manifest/places.h"
+#include "client/cli/manifest/relocate.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -45,7 +45,7 @@ static int each_entry(json_t *manifest, int (*move)(json_t *, const char *), con
 
 static int add_journal(json_t *manifest, const struct kc_journal *journal, const char *real_path)
 {
-    int rc = each_entry(journal->entries, kc_places_detach, real_path);
+    int rc = each_entry(journal->entries, kc_entry_make_relative, real_path);
     return rc < 0 ? rc : kc_manifest_merge(manifest, journal->entries);
 }
 
@@ -56,7 +56,7 @@ int kc_manifest_read(json_t **out, const char *path)
     KC_CLEANUP(kc_freep) char *resolved = realpath(path, NULL);
     int rc = kc_path_absolute(&real, resolved ? resolved : kc_path_base(path));
 
-    /* In this order, a slip that is folded meanwhile is found in one or the other. */
+    /* The journal comes first, so that a checkpoint in between hides no record. */
     KC_CLEANUP(kc_journal_deinit) struct kc_journal journal = {0};
     if (rc == 0)
         rc = kc_journal_read(&journal, real.data);
@@ -71,7 +71,7 @@ int kc_manifest_read(json_t **out, const char *path)
     if (rc == 0 && journal.count > 0)
         rc = add_journal(manifest, &journal, real.data);
     if (rc == 0)
-        rc = each_entry(manifest, kc_places_attach, real.data);
+        rc = each_entry(manifest, kc_entry_make_absolute, real.data);
     if (rc == 0)
         *out = KC_TAKE(manifest);
     return rc;
@@ -79,26 +79,26 @@ int kc_manifest_read(json_t **out, const char *path)
 
 static int replace_file(const char *path, const json_t *manifest, mode_t mode)
 {
-    KC_BUFFER(draft);
-    kc_buffer_printf(&draft, "%s.XXXXXX", path);
+    KC_BUFFER(temporary);
+    kc_buffer_printf(&temporary, "%s.XXXXXX", path);
     KC_CLEANUP(kc_freep) char *text = json_dumps(manifest, JSON_INDENT(2));
-    if (!text || draft.failed)
+    if (!text || temporary.failed)
         return kc_fail_memory();
     if (strlen(text) >= KC_MAX_MANIFEST_BYTES)
         return kc_fail(KC_ELIMIT, "%s would be past the limit of %zu MiB for a manifest", path,
                        KC_MAX_MANIFEST_BYTES >> 20);
 
-    KC_CLEANUP(kc_closep) int fd = mkostemp(draft.data, O_CLOEXEC);
+    KC_CLEANUP(kc_closep) int fd = mkostemp(temporary.data, O_CLOEXEC);
     if (fd >= 0 && dprintf(fd, "%s\n", text) > 0 && fchmod(fd, mode & 0777) == 0 &&
-        fsync(fd) == 0 && rename(draft.data, path) == 0)
+        fsync(fd) == 0 && rename(temporary.data, path) == 0)
         return 0;
     kc_error_set("cannot write %s: %m", path);
     if (fd >= 0)
-        unlink(draft.data);
+        unlink(temporary.data);
     return KC_EIO;
 }
 
-/* The lock is on the file itself, so that none is left behind. Its holder may replace the file. */
+/* The lock is on the file itself, so that none is left behind. Its owner may replace the file. */
 static int lock_file(int *out, struct stat *status, const char *path)
 {
     for (;;) {
@@ -118,7 +118,7 @@ static int lock_file(int *out, struct stat *status, const char *path)
     }
 }
 
-static int fold_under_lock(const char *path)
+static int checkpoint_under_lock(const char *path)
 {
     KC_CLEANUP(kc_closep) int fd = -1;
     KC_CLEANUP(kc_journal_deinit) struct kc_journal journal = {0};
@@ -142,11 +142,11 @@ static int fold_under_lock(const char *path)
     return rc;
 }
 
-int kc_manifest_fold(const char *real_path)
+int kc_manifest_checkpoint(const char *real_path)
 {
     struct stat status;
     bool is_done = !kc_journal_exists(real_path) && stat(real_path, &status) == 0 && status.st_size;
-    return is_done ? 0 : fold_under_lock(real_path);
+    return is_done ? 0 : checkpoint_under_lock(real_path);
 }
 
 int kc_manifest_prepare(struct kc_buffer *real, const char *path)

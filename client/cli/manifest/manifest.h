@@ -10,4 +10,4 @@ int kc_manifest_read(json_t **out, const char *path);
 int kc_manifest_prepare(struct kc_buffer *real, const char *path);
 
 /* Moves the journal into the file. Any number of processes may do so at once, on any node. */
-int kc_manifest_fold(const char *real_path);
+int kc_manifest_checkpoint(const char *real_path);

@@ -3,7 +3,7 @@
 #include "client/cli/manifest/schema.h"
 #include "common/base/error.h"
 
-/* A request is noted as it begins, in case the job dies, and again with what its end has shown. */
+/* A request is recorded as it begins, in case the job dies, and again with its outcome. */
 static const char *const findings[] = {"toolchain", "written",  "nvcc",   "environment",
                                        "in_place",  "may_fail", "python", "compilers"};
 

@@ -255,7 +255,7 @@ int kc_manifest_parse(json_t **out, const char *name, struct kc_span text)
     if (!root)
         return kc_fail(KC_EINVAL, "%s:%d:%d: %s", name, error.line, error.column, error.text);
 
-    /* A later version is not to be blamed for its keys. */
+    /* The version comes first, so a later one is reported as such and not as unknown keys. */
     const json_t *version = json_object_get(root, "version");
     if (version && check_version(version) < 0)
         return kc_fail(KC_EINVAL, "%s: version: %s", name, kc_error_message());

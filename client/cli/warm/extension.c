@@ -10,7 +10,7 @@
 #include "client/cli/base/python.h"
 #include "common/base/error.h"
 
-#define MOST_OUTPUT_BYTES ((size_t)64 << 20)
+#define MAX_OUTPUT_BYTES ((size_t)64 << 20)
 
 enum {
     QUESTION,
@@ -54,7 +54,7 @@ static struct kc_buffer read_stream(int fd)
 {
     struct kc_buffer text = {0};
     lseek(fd, 0, SEEK_SET);
-    kc_buffer_read(&text, fd, MOST_OUTPUT_BYTES);
+    kc_buffer_read(&text, fd, MAX_OUTPUT_BYTES);
     return text;
 }
 

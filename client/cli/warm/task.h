@@ -21,7 +21,7 @@ static inline bool kc_task_may_fail(const struct kc_task *task)
     return json_is_true(json_object_get(task->entry, "may_fail"));
 }
 
-/* It has failed as it did in the job, which then called NVRTC itself. */
+/* It failed in the recorded job too, which then fell back on its own NVRTC. */
 static inline bool kc_task_is_uncached(const struct kc_task *task)
 {
     return (task->rc == KC_EBUILD || task->rc == KC_EINVAL) && kc_task_may_fail(task);

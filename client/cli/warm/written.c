@@ -46,7 +46,7 @@ static int remember(const char *path, const json_t *text)
 }
 
 /* The job may have started meanwhile, and written the file for itself. */
-static void take_away(const struct made *made)
+static void remove_made(const struct made *made)
 {
     struct kc_stamp now;
     if (!made->text)
@@ -77,14 +77,14 @@ static int compare(const char *path, struct kc_span text)
     return rc;
 }
 
-static int put_back(const json_t *file)
+static int restore(const json_t *file)
 {
     const json_t *value = json_object_get(file, "text");
     struct made *made = find(file);
     if (made && json_equal(made->text, value))
         return 0;
     if (made)
-        take_away(made);
+        remove_made(made);
 
     KC_BUFFER(path);
     KC_BUFFER(text);
@@ -108,7 +108,7 @@ static int put_back(const json_t *file)
     return remember(path.data, value);
 }
 
-static bool is_in_the_way(const json_t *files)
+static bool conflicts(const json_t *files)
 {
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
@@ -131,11 +131,11 @@ static void count_users(const json_t *files, int change)
 int kc_written_acquire(const json_t *files)
 {
     pthread_mutex_lock(&mutex);
-    while (is_in_the_way(files))
+    while (conflicts(files))
         pthread_cond_wait(&released, &mutex);
     int rc = 0;
     for (size_t i = 0; i < json_array_size(files) && rc == 0; i++)
-        rc = put_back(json_array_get(files, i));
+        rc = restore(json_array_get(files, i));
     if (rc == 0)
         count_users(files, 1);
     pthread_mutex_unlock(&mutex);
@@ -157,7 +157,7 @@ void kc_written_remove_all(void)
     while (latest) {
         struct made *made = latest;
         latest = made->earlier;
-        take_away(made);
+        remove_made(made);
         free(made);
     }
     pthread_mutex_unlock(&mutex);

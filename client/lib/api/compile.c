@@ -19,7 +19,7 @@ static int ask_nvrtc(struct kc_source *source, bool no_build, struct kc_result *
     return kc_result_new(out, &source->call, answer.body, answer.body);
 }
 
-/* What nvcc has built must hit without NVRTC failing at it again. */
+/* Looks before NVRTC builds, so that a source that needs nvcc hits without failing first. */
 static int look_for_nvcc_entry(const struct kc_source *source, const struct kc_nvcc *nvcc,
                                struct kc_result **out)
 {
@@ -29,7 +29,7 @@ static int look_for_nvcc_entry(const struct kc_source *source, const struct kc_n
     if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_ETIMEOUT)
         return rc;
 
-    /* If NVRTC has failed at this very request, nvcc's entry is the one that is missed. */
+    /* If NVRTC failed at this request before, nvcc's reason for the miss is the useful one. */
     if (rc == KC_ENOENT && strcmp(kc_buffer_text(&reason), KC_REASON_FAILED) == 0 &&
         strcmp(kc_error_message(), KC_REASON_NEW) != 0)
         return rc;
@@ -62,29 +62,29 @@ static void describe_failure(struct failure *out, const struct kc_source *source
                                           kc_buffer_span(&out->toolkit_folders)};
 }
 
-static int add_notes(const struct kc_source *source, const char *last_note)
+static int add_hints(const struct kc_source *source, const char *last_hint)
 {
     KC_CLEANUP(failure_deinit) struct failure failure;
     describe_failure(&failure, source);
-    KC_BUFFER(notes);
-    kc_diagnose_add_notes(&notes, &failure.build);
-    kc_buffer_append(&notes, kc_span_text(last_note));
+    KC_BUFFER(hints);
+    kc_diagnose_add_hints(&hints, &failure.build);
+    kc_buffer_append(&hints, kc_span_text(last_hint));
     bool needs_break =
-        notes.size > 0 && failure.log.size > 0 && failure.log.data[failure.log.size - 1] != '\n';
+        hints.size > 0 && failure.log.size > 0 && failure.log.data[failure.log.size - 1] != '\n';
     return kc_fail(KC_EBUILD, "%s%s%s", failure.build.log, needs_break ? "\n" : "",
-                   kc_buffer_text(&notes));
+                   kc_buffer_text(&hints));
 }
 
 static int fall_back(const struct kc_source *source, const struct kc_nvcc *nvcc,
                      struct kc_result **out)
 {
     if (nvcc->path.size == 0)
-        return add_notes(source,
+        return add_hints(source,
                          "note: nvcc may build what NVRTC cannot (host code, the host's C++ "
                          "library, Thrust, all of CUB at once), but there is none in "
                          "KERNCACHE_NVCC, CUDA_HOME or PATH\n");
     int rc = kc_nvcc_compile(nvcc, source, false, out);
-    return rc == KC_EBUILD ? add_notes(source, "") : rc;
+    return rc == KC_EBUILD ? add_hints(source, "") : rc;
 }
 
 static int compile_source(struct kc_source *source, struct kc_result **out)
@@ -99,14 +99,14 @@ static int compile_source(struct kc_source *source, struct kc_result **out)
     if (rc != KC_ENOENT && rc != KC_EBUILD)
         return rc;
     if (options->needs_nvrtc)
-        return rc == KC_EBUILD ? add_notes(source, "") : rc;
+        return rc == KC_EBUILD ? add_hints(source, "") : rc;
 
     KC_CLEANUP(kc_nvcc_deinit) struct kc_nvcc nvcc;
     kc_nvcc_find(&nvcc, source);
     if (rc == KC_ENOENT) {
         rc = look_for_nvcc_entry(source, &nvcc, out);
         if (rc != KC_ENOENT || source->call.request->explain)
-            return rc == KC_EBUILD ? add_notes(source, "") : rc;
+            return rc == KC_EBUILD ? add_hints(source, "") : rc;
         rc = ask_nvrtc(source, false, out);
         if (rc != KC_EBUILD)
             return rc;
@@ -116,7 +116,7 @@ static int compile_source(struct kc_source *source, struct kc_result **out)
     describe_failure(&failure, source);
     if (options->needs_nvcc || kc_diagnose_needs_nvcc(&failure.build, nvcc.path.data))
         return fall_back(source, &nvcc, out);
-    return add_notes(source, "");
+    return add_hints(source, "");
 }
 
 static int compile(const struct kc_request *request, const char *expression, struct kc_result **out)
@@ -125,7 +125,7 @@ static int compile(const struct kc_request *request, const char *expression, str
         KC_CLEANUP(kc_source_deinit) struct kc_source source;
         int rc = kc_source_init(&source, request, expression);
         if (rc == 0 && source.options.needs_nvcc) {
-            kc_exchange_deinit(&source.call.exchange); /* nvcc's recipe has its own */
+            kc_exchange_deinit(&source.call.exchange); /* nvcc's recipe opens another */
             rc = kc_own_nvrtc_confirm(&source.nvrtc);  /* nvcc may be the one beside it */
         }
         if (rc == 0)

@@ -1,4 +1,4 @@
-/* How long a caller waits, and what it is told meanwhile. */
+/* The caller's timeout, and its callback that hears what a wait is for. */
 #pragma once
 
 #include "kerncache.h"

@@ -1,4 +1,4 @@
-/* Being a guest in another's process: shared state that survives fork(), and child programs. */
+/* Locking, threads and child programs that are safe in the caller's process, which may fork(). */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,7 @@
 void kc_process_lock(void);
 void kc_process_unlock(void);
 
-/* It takes none of the program's signals. */
+/* The thread blocks all signals, which are the program's to handle. */
 int kc_process_start_thread(pthread_t *out, void *(*run)(void *), void *argument);
 
 /*

@@ -18,7 +18,7 @@ static void *send_heartbeats(void *argument)
     while (!lease->stopping) {
         uint64_t due_ms = kc_now_ms() + lease->interval_ms;
         struct timespec due = kc_timespec_of_ms(due_ms);
-        /* So short a frame goes whole or not at all. */
+        /* A frame this short is never sent in part. */
         if (pthread_cond_timedwait(&lease->stopped, &lease->lock, &due) == ETIMEDOUT)
             send(lease->call->exchange.connection->link.fd, &heartbeat, sizeof(heartbeat),
                  MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -174,7 +174,7 @@ static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *ou
     kc_put_number(&head, KC_TAG_COST_MS, kc_now_ms() - lease->started_ms);
     kc_buffer_append(&head, kc_buffer_span(&lease->trace.paths));
 
-    /* The result is at hand, so neither the caller's timeout nor a lost daemon may cost it. */
+    /* The build is done, so neither the caller's timeout nor a lost daemon may fail the call. */
     kc_deadline_init(&exchange->deadline, NULL);
     exchange->connect_mode = KC_CONNECT_ANY;
     exchange->answers.trace = &lease->trace;

@@ -36,6 +36,6 @@ int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_re
 /* As kc_trace_mark_uncacheable(). `lease` may be NULL. */
 int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc);
 
-/* As kc_lease_publish() and kc_lease_fail(), but `artifact` and `text` go in as they are. */
+/* As kc_lease_publish() and kc_lease_fail(), but no path is rewritten and no log is added. */
 int kc_lease_hand_in(struct kc_lease *lease, struct kc_result **out);
 void kc_lease_hand_in_failure(struct kc_lease *lease, int rc, const char *text);

@@ -9,11 +9,11 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
-#define MOST_ATTEMPTS 8 /* `run` removes the folder whenever it has emptied it */
+#define MAX_ATTEMPTS 8 /* `run` removes the folder whenever it has emptied it */
 
 static _Thread_local struct kc_recording *current;
 
-/* So that a request in a loop does not reach the shared file system each time. */
+/* Hashes of saved records, so that a request in a loop does not touch the disk each time. */
 static _Atomic uint64_t saved[4096];
 
 /* FNV-1a. Both ends are the same user, so only chance can make two records collide. */
@@ -33,7 +33,7 @@ static bool write_record(const char *folder, const char *path, struct kc_span fi
         return false;
     kc_buffer_printf(&temporary, "%s/" KC_TEMPORARY_PREFIX "%" PRIx64, folder, unique);
     FILE *file = NULL;
-    for (int attempt = 0; attempt < MOST_ATTEMPTS && !file; attempt++) {
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && !file; attempt++) {
         mkdir(folder, 0777);
         file = fopen(kc_buffer_text(&temporary), "wxe");
     }
@@ -128,7 +128,7 @@ static int compare_paths(const void *a, const void *b)
 
 void kc_recording_put_written(struct kc_recording *recording)
 {
-    KC_BUFFER(failure); /* the caller is yet to read it */
+    KC_BUFFER(failure); /* the request's own, which its caller is yet to read */
     kc_buffer_append(&failure, kc_span_text(kc_error_message()));
     KC_BUFFER(list);
     KC_MAP_EACH (path, &recording->written, char)

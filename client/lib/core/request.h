@@ -29,10 +29,10 @@ struct kc_request {
     struct kc_buffer manifest_entry;  /* of an extension, in JSON */
     struct kc_buffer manifest_except; /* a folder whose files it leaves out, with a final slash */
 
-    /* For asking on behalf of a job that ran elsewhere. */
+    /* For `warm`, which repeats the requests of a job that ran elsewhere. */
     struct kc_buffer working_folder;    /* empty for this process's */
-    bool daemon_chooses;                /* the NVRTC, whatever the environment has */
-    unsigned driver;                    /* the version that it then chooses for, or 0 */
+    bool daemon_chooses;                /* the daemon picks the NVRTC, not the environment */
+    unsigned driver;                    /* the driver version that it must suit, or 0 */
     struct kc_buffer nvcc;              /* empty for this process's */
     struct kc_buffer nvcc_environment;  /* TEXT fields */
     struct kc_stamp_cache *stamp_cache; /* or NULL */

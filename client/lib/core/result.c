@@ -32,7 +32,7 @@ static void write_hex(char *out, struct kc_span digest)
     }
 }
 
-/* Fresh memory for a large part would cost more than its whole way through the socket. */
+/* A large part keeps the receive buffer: a copy would cost more than receiving it did. */
 static bool take_code(struct kc_buffer *out, const struct kc_call *call, struct kc_span artifact)
 {
     struct kc_span code = kc_get(artifact, KC_TAG_PART);

@@ -58,8 +58,8 @@ void kc_folders_to_real(const struct kc_folders *folders, struct kc_buffer *out,
 }
 
 /* Appends the name of the innermost folder that a path starts with, if any, and gives the rest. */
-static const char *fix_start(const struct kc_folders *folders, struct kc_buffer *out,
-                             const char *real)
+static const char *put_fixed_prefix(const struct kc_folders *folders, struct kc_buffer *out,
+                                    const char *real)
 {
     const char *best_name = NULL, *best_rest = NULL;
     KC_FIELDS_EACH (name, kc_buffer_span(&folders->pairs), KC_TAG_NAME) {
@@ -76,14 +76,14 @@ static const char *fix_start(const struct kc_folders *folders, struct kc_buffer 
 
 void kc_folders_to_fixed(const struct kc_folders *folders, struct kc_buffer *out, const char *real)
 {
-    kc_buffer_append(out, kc_span_text(fix_start(folders, out, real)));
+    kc_buffer_append(out, kc_span_text(put_fixed_prefix(folders, out, real)));
 }
 
 void kc_folders_fix_text(const struct kc_folders *folders, struct kc_buffer *out, const char *text)
 {
     while (*text) {
         if (*text == '/')
-            text = fix_start(folders, out, text);
+            text = put_fixed_prefix(folders, out, text);
         size_t size = strcspn(text, " \n\"");
         size += text[size] != '\0';
         kc_buffer_append(out, KC_SPAN(text, size));

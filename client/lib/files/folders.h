@@ -26,8 +26,8 @@ int kc_folders_add_toolkit(struct kc_folders *folders, struct kc_span fields);
 void kc_folders_to_real(const struct kc_folders *folders, struct kc_buffer *out, const char *fixed);
 void kc_folders_to_fixed(const struct kc_folders *folders, struct kc_buffer *out, const char *real);
 
-/* Appends a log with the fixed names in it, in place of the paths that start a word. */
+/* Appends a log, with fixed names in place of the real paths that start a word. */
 void kc_folders_fix_text(const struct kc_folders *folders, struct kc_buffer *out, const char *text);
 
-/* Appends a log with the real paths in it. */
+/* Appends a log, with real paths in place of the fixed names. */
 void kc_folders_map_text(const struct kc_folders *folders, struct kc_buffer *out, const char *text);

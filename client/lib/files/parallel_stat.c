@@ -10,8 +10,8 @@
 #include "common/wire/wire.h"
 
 enum {
-    MOST_THREADS = 16,
-    LEAST_PATHS_PER_THREAD = 250, /* fewer take hardly longer than waking a core for them */
+    MAX_THREADS = 16,
+    MIN_PATHS_PER_THREAD = 250, /* fewer take hardly longer than waking a core for them */
     SLICE_PATHS = 64,
     JOIN_WAIT_MS = 100,
 };
@@ -102,7 +102,7 @@ static bool join_soon(pthread_t thread)
 
 static size_t count_threads(size_t paths)
 {
-    size_t wanted = KC_MIN(paths / LEAST_PATHS_PER_THREAD, (size_t)MOST_THREADS);
+    size_t wanted = KC_MIN(paths / MIN_PATHS_PER_THREAD, (size_t)MAX_THREADS);
     cpu_set_t cpus;
     if (wanted < 2 || sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
         return 1;
@@ -119,7 +119,7 @@ int kc_parallel_stat(struct kc_stat_reply *reply, const struct kc_folders *folde
     KC_CLEANUP(job_deinit) struct job job = {.folders = folders, .next = 1};
     divide(&job, paths, total, reply->summing);
 
-    pthread_t threads[MOST_THREADS - 1];
+    pthread_t threads[MAX_THREADS - 1];
     size_t started = 0;
     while (started < wanted - 1 &&
            kc_process_start_thread(&threads[started], run_thread, &job) == 0)

@@ -1,4 +1,4 @@
-/* What to build for. Nothing here initialises the driver, which would not survive fork(). */
+/* The GPU to build for. Nothing here initialises the driver, which would not survive fork(). */
 #pragma once
 
 #include "common/cuda/arch.h"

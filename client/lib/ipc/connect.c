@@ -27,7 +27,7 @@ static bool is_service_user(uid_t uid)
            account.pw_uid == uid;
 }
 
-/* The daemon is sent the user's sources, and what it answers is run. */
+/* The daemon gets the user's sources and returns code to run, so it must be trusted. */
 static int check_peer(int fd, const char *path, bool is_private)
 {
     struct ucred peer;
@@ -57,9 +57,12 @@ static int absent(const char *path)
     return kc_fail(KC_ENOENT, "no daemon runs on %s", path);
 }
 
-/* A full backlog means that a daemon is there. */
-static int connect_patiently(int fd, const char *path, uint64_t dead_ms, uint64_t missing_ms,
-                             struct kc_deadline *deadline)
+/*
+ * Retries for `dead_ms` if nobody listens, and for `missing_ms` if there is no socket file. A full
+ * backlog means that a daemon is there, so that gets the longest wait.
+ */
+static int connect_retrying(int fd, const char *path, uint64_t dead_ms, uint64_t missing_ms,
+                            struct kc_deadline *deadline)
 {
     for (uint64_t since_ms = kc_now_ms(); kc_socket_connect(fd, path) < 0;) {
         uint64_t limit_ms = errno == EAGAIN || errno == EINTR ? RETURN_MS
@@ -77,7 +80,7 @@ static int connect_patiently(int fd, const char *path, uint64_t dead_ms, uint64_
     return 0;
 }
 
-/* All that it gets of the environment is where the user's own files are. */
+/* Its environment has only the variables that locate the user's files. */
 static int spawn_daemon(const char *folder, int output_fd)
 {
     static const char *const kept[] = {"HOME=", "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="};
@@ -98,7 +101,7 @@ static int spawn_daemon(const char *folder, int output_fd)
 
 /*
  * Any number of processes may do this at once: the daemons agree among themselves, by a lock, on
- * which stays. KC_ENOENT if it ended without a word, as when it was killed or found another.
+ * which stays. KC_ENOENT if it ended without a message, as when it was killed or found another.
  */
 static int start_daemon(int fd, const char *folder, const char *path, struct kc_deadline *deadline,
                         uint64_t deadline_ms)
@@ -110,20 +113,20 @@ static int start_daemon(int fd, const char *folder, const char *path, struct kc_
     int rc = spawn_daemon(folder, fds[1]);
     close(fds[1]);
 
-    char said[1024];
+    char output[1024];
     size_t size = 0;
     for (bool ended = false; rc == 0; rc = kc_deadline_check(deadline)) {
         if (kc_socket_connect(fd, path) == 0)
             return 0;
         if (ended && size > 0)
             return kc_fail(KC_EUNREACHABLE, "cannot start a private daemon: %.*s", (int)size - 1,
-                           said);
+                           output);
         if (kc_now_ms() > deadline_ms)
             return unreachable(path);
         if (ended)
             return KC_ENOENT;
         if (poll(&(struct pollfd){output_fd, POLLIN, 0}, 1, 4 * POLL_MS) > 0) {
-            ssize_t count = read(output_fd, said + size, sizeof(said) - size);
+            ssize_t count = read(output_fd, output + size, sizeof(output) - size);
             ended = count <= 0;
             size += ended ? 0 : (size_t)count;
         }
@@ -140,7 +143,7 @@ static int connect_private(int fd, enum kc_connect_mode mode, struct kc_deadline
     if (rc < 0 || (rc = kc_buffer_check(&path)) < 0)
         return rc;
 
-    rc = connect_patiently(fd, path.data, 0, 0, deadline);
+    rc = connect_retrying(fd, path.data, 0, 0, deadline);
     if (rc == KC_EUNREACHABLE && is_nobody_there()) {
         if (mode == KC_CONNECT_RUNNING)
             return absent(path.data);
@@ -161,15 +164,15 @@ int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline)
     const char *named = secure_getenv("KERNCACHE_SOCKET"), *folder = secure_getenv("KERNCACHE_DIR");
     if (named && *named) {
         uint64_t missing_ms = mode == KC_CONNECT_AGAIN ? RETURN_MS : 0;
-        int rc = connect_patiently(fd, named, mode == KC_CONNECT_ANY ? RESTART_MS : missing_ms,
-                                   missing_ms, deadline);
+        int rc = connect_retrying(fd, named, mode == KC_CONNECT_ANY ? RESTART_MS : missing_ms,
+                                  missing_ms, deadline);
         if (rc == KC_EUNREACHABLE && mode == KC_CONNECT_RUNNING && is_nobody_there())
             return absent(named);
         return rc < 0 ? rc : check_peer(fd, named, false);
     }
     if (!folder || !*folder) {
-        int rc = connect_patiently(fd, KC_SYSTEM_SOCKET, mode == KC_CONNECT_AGAIN ? RESTART_MS : 0,
-                                   0, deadline);
+        int rc = connect_retrying(fd, KC_SYSTEM_SOCKET, mode == KC_CONNECT_AGAIN ? RESTART_MS : 0,
+                                  0, deadline);
         if (rc != KC_EUNREACHABLE)
             return rc < 0 ? rc : check_peer(fd, KC_SYSTEM_SOCKET, false);
     }

@@ -4,12 +4,12 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 
-/* A daemon at work says so every second. One that drains, by default for 30 s, takes no calls. */
+/* A busy daemon sends WAIT every second. One that drains (30 s by default) accepts nobody. */
 #define SILENCE_MS (45 * KC_SECOND_MS)
 
-/* A request may itself be what kills the daemon, or the worker by way of the kernel. */
-#define MOST_LOST_CONNECTIONS 50
-#define MOST_RETRIES 10
+/* Retries are bounded, since the request itself may be what kills the daemon or its worker. */
+#define MAX_LOST_CONNECTIONS 50
+#define MAX_RETRIES 10
 
 void kc_exchange_init(struct kc_exchange *exchange, const struct kc_wait_options *wait)
 {
@@ -70,7 +70,7 @@ static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
 {
     struct kc_link *link = &exchange->connection->link;
     for (;;) {
-        kc_link_expect(link);
+        kc_link_spin(link);
         int rc = kc_link_receive(link, answer);
         if (rc < 0)
             return rc;
@@ -81,7 +81,7 @@ static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
         else
             return answer->type == KC_MSG_CHUNK ? 0 : kc_fields_check(answer->body);
 
-        /* A daemon that refuses an answer says why, and that is still to be read. */
+        /* If the daemon hung up on our answer, its ERROR is still there to be read. */
         if ((rc < 0 && rc != KC_EUNREACHABLE) || (rc = kc_deadline_check(&exchange->deadline)) < 0)
             return rc;
     }
@@ -105,11 +105,11 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
             exchange->finished = answer->type == KC_MSG_RESULT || answer->type == KC_MSG_REPORT;
             return 0;
         }
-        if (rc == 0 && ++retries == MOST_RETRIES)
+        if (rc == 0 && ++retries == MAX_RETRIES)
             return kc_get_error(answer->body);
         if (rc < 0 && rc != KC_EUNREACHABLE)
             return rc;
-        if (rc < 0 && ++lost == MOST_LOST_CONNECTIONS)
+        if (rc < 0 && ++lost == MAX_LOST_CONNECTIONS)
             return kc_fail(rc, "the daemon closed the connection %u times over this request", lost);
 
         if (exchange->connect_mode == KC_CONNECT_ANY)

@@ -1,4 +1,4 @@
-/* One question to the daemon and its answer, asked again for as long as only the daemon fails. */
+/* One message to the daemon and its answer. It is sent again after a restart or a RETRY. */
 #pragma once
 
 #include "client/lib/ipc/answers.h"
@@ -24,8 +24,8 @@ void kc_exchange_init(struct kc_exchange *exchange, const struct kc_wait_options
 void kc_exchange_deinit(struct kc_exchange *exchange);
 
 /*
- * Connects ahead if a daemon is running, so that it wakes up while the request is put together.
- * Fails only if the caller gives up: a fault of the request is to be told before one of the daemon.
+ * Connects if a daemon is running, so that it wakes up while the request is put together. It fails
+ * only if the caller gives up, so that a bad request is reported before an unreachable daemon.
  */
 int kc_exchange_connect_early(struct kc_exchange *exchange);
 

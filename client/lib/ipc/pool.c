@@ -7,7 +7,7 @@
 #include "client/lib/base/process.h"
 #include "common/base/error.h"
 
-#define MOST_IDLE 8
+#define MAX_IDLE 8
 
 static struct kc_list pool = {&pool, &pool};
 static size_t idle_count;
@@ -96,7 +96,7 @@ void kc_pool_release(struct kc_pooled *pooled)
         return;
     kc_link_shrink(&pooled->link);
     kc_process_lock();
-    bool kept = pooled->idle = idle_count < MOST_IDLE && pooled->link.fd >= 0;
+    bool kept = pooled->idle = idle_count < MAX_IDLE && pooled->link.fd >= 0;
     idle_count += kept;
     kc_list_prepend(&pool, &pooled->in_pool);
     kc_process_unlock();

@@ -12,7 +12,7 @@ struct kc_pooled {
     bool idle;
     uid_t uid;
     uint64_t inode;               /* tells whether the program has closed the descriptor */
-    struct kc_buffer destination; /* what the environment said when it was made */
+    struct kc_buffer destination; /* KERNCACHE_SOCKET or KERNCACHE_DIR, when it was made */
 };
 
 /* An idle connection, or else a socket that is yet to be connected; `is_new` tells which. */

@@ -61,7 +61,7 @@ static const char *const plain_mistakes[] = {
     "static assertion failed",
 };
 
-/* Where one of these is about, the same words may mean that NVRTC lacks something. */
+/* With one of these in the error or its source line, NVRTC may just lack a feature. */
 static const char *const doubtful_texts[] = {"\"std", "constant value"};
 static const char *const gnu_extensions[] = {
     "({", "typeof", "__asm", "__extension__", "?:", " ... ", "{.", "{ .", " .", "__builtin_"};
@@ -206,7 +206,7 @@ bool kc_diagnose_needs_nvcc(const struct kc_failed_build *build, const char *nvc
     if (find_missing_header(header, &error))
         return nvcc_may_find(header, nvcc);
 
-    /* Host code may use any name of the C library's, and is not NVRTC's to judge. */
+    /* Host code may use any name of the C library's, which NVRTC does not know. */
     if (contains(error.text, "is undefined") &&
         (strstr(build->log, "considered a host function") || strstr(build->log, "as a __host__")))
         return true;
@@ -223,7 +223,7 @@ bool kc_diagnose_needs_nvcc(const struct kc_failed_build *build, const char *nvc
            !contains_any(error.text, plain_mistakes, KC_COUNT(plain_mistakes));
 }
 
-static void note_missing_header(struct kc_buffer *message, const struct kc_failed_build *build,
+static void hint_missing_header(struct kc_buffer *message, const struct kc_failed_build *build,
                                 const char *header)
 {
     static const struct {
@@ -248,7 +248,7 @@ static void note_missing_header(struct kc_buffer *message, const struct kc_faile
                              packages[i].package);
 }
 
-static void note_architecture(struct kc_buffer *message, const struct kc_failed_build *build)
+static void hint_architecture(struct kc_buffer *message, const struct kc_failed_build *build)
 {
     static const struct {
         const char *instruction;
@@ -270,16 +270,16 @@ static void note_architecture(struct kc_buffer *message, const struct kc_failed_
                          contains(log, "any known instruction") ? " and a newer NVRTC" : "");
 }
 
-void kc_diagnose_add_notes(struct kc_buffer *message, const struct kc_failed_build *build)
+void kc_diagnose_add_hints(struct kc_buffer *message, const struct kc_failed_build *build)
 {
     struct first_error error = find_first_error(build->log);
     const struct known_name *name = find_undefined_name(&error);
     char text[PATH_MAX];
 
     if (kc_text_after(error.line.data, "ptxas"))
-        note_architecture(message, build);
+        hint_architecture(message, build);
     else if (find_missing_header(text, &error))
-        note_missing_header(message, build, text);
+        hint_missing_header(message, build, text);
     else if (name && name->header)
         kc_buffer_printf(message, "note: add #include <%s>\n", name->header);
     else if (extract(text, error.text, "instance of function template \"", "\""))

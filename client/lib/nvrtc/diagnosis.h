@@ -1,4 +1,4 @@
-/* Reads the log of a failed build: whose fault is it, and what would fix it? */
+/* Reads the log of a failed build: could nvcc build it, and what would fix it? */
 #pragma once
 
 #include "common/cuda/arch.h"
@@ -19,4 +19,4 @@ struct kc_failed_build {
 bool kc_diagnose_needs_nvcc(const struct kc_failed_build *build, const char *nvcc);
 
 /* Appends a line that starts with "note: " for each fix that is known. */
-void kc_diagnose_add_notes(struct kc_buffer *message, const struct kc_failed_build *build);
+void kc_diagnose_add_hints(struct kc_buffer *message, const struct kc_failed_build *build);

@@ -6,7 +6,7 @@
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
 
-/* How soon an NVRTC that is installed beside the one in use is noticed. Its change is at once. */
+/* A newly installed NVRTC is found this soon. A change to the one in use is seen at once. */
 #define FRESH_MS (2 * KC_SECOND_MS)
 
 #ifdef KC_IN_WHEEL
@@ -30,7 +30,7 @@ static int take_stamps(struct kc_own_nvrtc *nvrtc)
     return rc < 0 ? rc : kc_stamp_path(&nvrtc->builtins, nvrtc->install.builtins.data);
 }
 
-static bool recall(struct kc_own_nvrtc *out, struct kc_span places)
+static bool reuse_search(struct kc_own_nvrtc *out, struct kc_span places)
 {
     kc_process_lock();
     bool known = latest.found_ms &&
@@ -39,12 +39,12 @@ static bool recall(struct kc_own_nvrtc *out, struct kc_span places)
                  kc_nvrtc_install_copy(&out->install, &latest.found.install) == 0;
     if (known)
         *out = (struct kc_own_nvrtc){out->install, latest.found.library, latest.found.builtins,
-                                     KC_NVRTC_RECALLED};
+                                     KC_NVRTC_UNCONFIRMED};
     kc_process_unlock();
     return known;
 }
 
-static void remember(const struct kc_own_nvrtc *nvrtc, struct kc_buffer *places)
+static void remember_search(const struct kc_own_nvrtc *nvrtc, struct kc_buffer *places)
 {
     struct kc_own_nvrtc copy = *nvrtc;
     if (kc_nvrtc_install_copy(&copy.install, &nvrtc->install) < 0)
@@ -85,7 +85,7 @@ int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named)
     if (!*named && in_wheel)
         put_site_packages(&places);
     *out = (struct kc_own_nvrtc){0};
-    if (places.size == 0 || recall(out, kc_buffer_span(&places)))
+    if (places.size == 0 || reuse_search(out, kc_buffer_span(&places)))
         return kc_buffer_check(&places);
 
     int rc = *named ? kc_nvrtc_install_find(&out->install, named) : 0;
@@ -96,9 +96,9 @@ int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named)
             break;
     if (rc == 0 || rc == KC_ENOENT)
         rc = take_stamps(out);
-    /* A recalled stamp is sent as it was, and one that has yet to settle would cost a hashing. */
+    /* Only settled stamps are kept: the daemon would hash the files anew for any other. */
     if (rc == 0 && (out->install.version == 0 || (out->library.settled && out->builtins.settled)))
-        remember(out, &places);
+        remember_search(out, &places);
     return rc;
 }
 

@@ -10,7 +10,7 @@ struct kc_own_nvrtc {
     struct kc_stamp library, builtins;
     enum {
         KC_NVRTC_CURRENT,
-        KC_NVRTC_RECALLED, /* from an earlier search, and still to be confirmed */
+        KC_NVRTC_UNCONFIRMED, /* from an earlier search */
         KC_NVRTC_OUTDATED,
     } state;
 };

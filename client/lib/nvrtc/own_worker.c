@@ -14,8 +14,8 @@
 #include "common/cuda/nvrtc_archs.h"
 #include "common/wire/worker_exit.h"
 
-/* By the kernel for want of memory, or by an operator: it says nothing about the source. */
-#define MOST_KILLS 3
+/* SIGKILL comes from the OOM killer or an operator, not from the source, so it is retried. */
+#define MAX_KILLS 3
 
 struct worker {
     const struct kc_own_nvrtc *nvrtc;
@@ -24,7 +24,7 @@ struct worker {
     pid_t pid;
     bool killed;
     uint64_t memory_bytes, timeout_ms;
-    struct kc_buffer served; /* stamps: a file's number is its place here */
+    struct kc_buffer served; /* the stamps of the headers sent; a file's number is its index */
 };
 
 static void worker_deinit(struct worker *worker)
@@ -110,11 +110,11 @@ static int start(struct worker *worker)
             kc_lease_mark_uncacheable(lease,
                                       kc_fail(KC_ECANCELED, "NVRTC changed while it was loaded"));
     }
-    KC_BUFFER(order);
-    kc_put(&order, KC_TAG_SPEC, call->spec.fields);
-    kc_put_number(&order, KC_TAG_FOLDER_COUNT,
+    KC_BUFFER(fields);
+    kc_put(&fields, KC_TAG_SPEC, call->spec.fields);
+    kc_put_number(&fields, KC_TAG_FOLDER_COUNT,
                   kc_fields_count(kc_buffer_span(&install->folders), KC_TAG_FOLDER));
-    return send_message(worker, KC_MSG_COMPILE, &order);
+    return send_message(worker, KC_MSG_COMPILE, &fields);
 }
 
 static uint64_t number_of(struct worker *worker, const struct kc_stamp *stamp)
@@ -169,7 +169,7 @@ static int compile_despite_kills(struct worker *worker)
 {
     for (unsigned kills = 1;; kills++) {
         int rc = compile(worker);
-        if (!worker->killed || kills == MOST_KILLS)
+        if (!worker->killed || kills == MAX_KILLS)
             return rc;
         worker->killed = false;
         kc_link_deinit(&worker->link);

@@ -131,7 +131,7 @@ static int put_translated(struct kc_source *source)
     return rc < 0 ? rc : put_options_and_arch(source, real_paths);
 }
 
-/* The working directory is left out where it cannot reach the output, so that any other hits. */
+/* The working directory is left out where it cannot reach the output, so another directory hits. */
 static int put_verbatim(struct kc_call *call)
 {
     const struct kc_request *request = call->request;

@@ -106,7 +106,7 @@ class Kernel(_native.Launcher):
                     f"the parameters of {self.name} are not all pointers and built-in types, "
                     "and checking others takes a driver for CUDA 12.4 or later"
                 )
-        # The driver has the last word: a macro may have changed what the declaration means.
+        # The driver decides: a macro may have changed what the declaration means.
         if parameters is None or len(parameters) != len(sizes):
             parameters = [Parameter()] * len(sizes)
         self._sizes = sizes

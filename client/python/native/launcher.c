@@ -11,7 +11,7 @@
 #define MAX_PARAMETERS 512
 #define MAX_PARAMETER_BYTES 32764 /* CUDA's limit */
 
-/* The places in kerncache._arrays.Library, a tuple of functions. */
+/* The indexes in kerncache._arrays.Library, a tuple of functions. */
 enum array_function {
     ADDRESS,
     DEVICE,

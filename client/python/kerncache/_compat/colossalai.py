@@ -1,6 +1,6 @@
 """Builds ColossalAI's kernels from what its builders say of them.
 
-Its own way stops before it reaches PyTorch unless there is a CUDA toolkit, even for CPU Adam.
+Its own build fails before it reaches PyTorch if there is no CUDA toolkit, even for CPU Adam.
 """
 
 from __future__ import annotations

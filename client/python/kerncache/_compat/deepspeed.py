@@ -46,7 +46,7 @@ def install(builders: ModuleType) -> None:
                     raise
                 say(
                     f"{self.absolute_name()} is provided by kerncache's own kernels, "
-                    f"as it does not build: {_gist(error)}"
+                    f"as it does not build: {_summary(error)}"
                 )
                 loaded[self.name] = provided.create(self.absolute_name(), "multi_tensor")
         return loaded[self.name]
@@ -83,6 +83,6 @@ def _can_provide(builder: Any) -> bool:
     return builder.name == "fused_adam" and _is_for_cuda(builder) and provided.can_run()
 
 
-def _gist(error: Exception) -> str:
+def _summary(error: Exception) -> str:
     lines = str(error).strip().splitlines() or [type(error).__name__]
     return next((line for line in lines if "error:" in line), lines[0]).strip()

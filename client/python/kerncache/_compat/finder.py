@@ -1,4 +1,4 @@
-"""Judges a listed module when it is imported, and replaces one that is missing or unfit."""
+"""Checks a listed module when it is imported, and replaces one that is missing or unfit."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ def find_spec(
 ) -> ModuleSpec | None:
     spec = installed_spec(name)
     if spec and isinstance(spec.loader, ExtensionFileLoader):
-        spec.loader = _Judge(spec.loader)
+        spec.loader = _CheckingLoader(spec.loader)
         return spec
     if spec is None and (name in recipe_files() or provided.wanted_when_absent(name)):
-        return ModuleSpec(name, _Judge(None))
+        return ModuleSpec(name, _CheckingLoader(None))
     return None
 
 
@@ -37,7 +37,7 @@ def unfitness(path: str) -> str | None:
     return f"{path} {', and '.join(fault.text for fault in faults)}" if faults else None
 
 
-class _Judge(Loader):
+class _CheckingLoader(Loader):
     """The work waits until the import, as a finder runs under Python's global import lock, and
     also for programs that only ask whether a module exists."""
 

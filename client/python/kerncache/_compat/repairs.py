@@ -1,4 +1,4 @@
-"""Mends what would make a framework's build fail here: headers, compiler, standard, GPU list."""
+"""Fixes what would make a framework's build fail here: headers, compiler, standard, GPU list."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ def everything() -> Iterator[Finding]:
     names = [*provided.MODULES, *recipe_files()]
     modules.update({name: path for name in names if (path := _binary_path(name))})
     for name, path in sorted(modules.items()):
-        yield _judge(name, path)
+        yield _check(name, path)
     required = [name for package, name in _REQUIRED.items() if _locate(package)]
     for name in dict.fromkeys([*required, *recipe_files()]):
         if not _locate(name):
@@ -64,16 +64,16 @@ def one(target: str) -> Iterator[Finding]:
     """`target` is a file, a module, or a package that holds modules."""
     if "/" in target or target.endswith(".so") or os.path.isfile(target):
         name = next((n for n, p in _known_files() if p == os.path.realpath(target)), "")
-        yield _judge(name, target)._replace(topic=name or os.path.basename(target))
+        yield _check(name, target)._replace(topic=name or os.path.basename(target))
     elif path := _binary_path(target):
-        yield _judge(target, path)
+        yield _check(target, path)
     elif target in provided.MODULES or target in recipe_files():
         yield _absent(target)
     elif _locate(target):
         family = [name for name, entry in provided.MODULES.items() if entry.framework == target]
         modules = {**dict(_inside(target)), **{n: p for n in family if (p := _binary_path(n))}}
         yield Finding(target, "ok", f"is installed, with {len(modules)} prebuilt modules")
-        yield from (_judge(name, path) for name, path in sorted(modules.items()))
+        yield from (_check(name, path) for name, path in sorted(modules.items()))
         if target in _REQUIRED and not _locate(_REQUIRED[target]):
             yield _absent(_REQUIRED[target])
     elif target.lower() in _INSTALL:
@@ -87,7 +87,7 @@ def hook_is_on() -> bool:
     return any(type(finder).__module__ == "_kerncache_hook" for finder in sys.meta_path)
 
 
-def _judge(name: str, path: str) -> Finding:
+def _check(name: str, path: str) -> Finding:
     faults = _binary.faults(path, _binary.this_machine())
     reason = ", and ".join(fault.text for fault in faults) or _deepspeed_refusal(name)
     if not reason:

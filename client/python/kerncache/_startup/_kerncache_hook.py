@@ -73,7 +73,7 @@ def _resolve(reference: str) -> "Any":
 
 
 class _Loader:
-    """Lends itself to one import, and then puts the module's own loader back."""
+    """Stands in for one import, and then puts the module's own loader back."""
 
     def __init__(self, spec: "ModuleSpec", reference: str) -> None:
         self._spec = spec

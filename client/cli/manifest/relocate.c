@@ -1,4 +1,4 @@
-#include "client/cli/manifest/places.h"
+#include "client/cli/manifest/relocate.h"
 
 #include <ctype.h>
 
@@ -14,7 +14,7 @@ enum role {
     WORDS
 };
 
-/* Appends what becomes of `word`. */
+/* Appends `word` with its paths rewritten. */
 typedef void move_fn(struct kc_buffer *out, const char *word, enum role role, const char *folder);
 
 static bool is_one_of(const char *key, const char *const *keys)
@@ -56,7 +56,8 @@ static void replace_folder(struct kc_buffer *out, const char *word, const char *
     kc_buffer_append(out, kc_span_text(rest));
 }
 
-static void detach(struct kc_buffer *out, const char *word, enum role role, const char *folder)
+static void make_relative(struct kc_buffer *out, const char *word, enum role role,
+                          const char *folder)
 {
     const char *rest = kc_text_after(word, folder);
     if (role == WORDS && folder[0])
@@ -67,7 +68,8 @@ static void detach(struct kc_buffer *out, const char *word, enum role role, cons
         kc_buffer_append(out, kc_span_text(role == PATH && rest && !rest[0] ? "." : word));
 }
 
-static void attach(struct kc_buffer *out, const char *word, enum role role, const char *folder)
+static void make_absolute(struct kc_buffer *out, const char *word, enum role role,
+                          const char *folder)
 {
     if (role == WORDS)
         replace_folder(out, word, FIXED_FOLDER, folder);
@@ -104,14 +106,14 @@ static json_t *walk(json_t *value, enum role role, move_fn *move, const char *fo
     return json_incref(value);
 }
 
-int kc_places_detach(json_t *entry, const char *folder)
+int kc_entry_make_relative(json_t *entry, const char *folder)
 {
-    json_auto_t *same = walk(entry, OTHER, detach, folder);
+    json_auto_t *same = walk(entry, OTHER, make_relative, folder);
     return same ? 0 : kc_fail_memory();
 }
 
-int kc_places_attach(json_t *entry, const char *folder)
+int kc_entry_make_absolute(json_t *entry, const char *folder)
 {
-    json_auto_t *same = walk(entry, OTHER, attach, folder);
+    json_auto_t *same = walk(entry, OTHER, make_absolute, folder);
     return same ? 0 : kc_fail_memory();
 }
