@@ -1,9 +1,9 @@
 /* kerncache export and import. The daemon writes and checks the bundle; this only transfers it. */
-#include "client/cli/base/output_file.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/warm/keep.h"
 #include "client/cli/warm/report.h"
 #include "client/cli/warm/runner.h"
+#include "client/lib/base/output_file.h"
 #include "client/lib/ipc/exchange.h"
 #include "common/base/error.h"
 #include "common/base/units.h"

@@ -1,8 +1,8 @@
 /* kerncache compile, and explain, which takes the same arguments. */
 #include <strings.h>
 
-#include "client/cli/base/output_file.h"
 #include "client/cli/commands/commands.h"
+#include "client/lib/base/output_file.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
 #include "common/base/units.h"

@@ -1,4 +1,4 @@
-#include "client/cli/base/output_file.h"
+#include "client/lib/base/output_file.h"
 
 #include <sys/stat.h>
 
