@@ -150,7 +150,7 @@ enum kc_tag {
     KC_TAG_PIN_MS = 160,
     KC_TAG_EVERYTHING = 161,
 
-    /* An entry's label, with DIGEST, COST_MS, TOOLCHAIN, NAME and ARCH; its header; a bundle's end. */
+    /* An entry's label (with DIGEST, COST_MS, TOOLCHAIN, NAME, ARCH) and header; a bundle's end. */
     KC_TAG_REQUEST_DIGEST = 176,
     KC_TAG_TRACE_DIGEST = 177,
     KC_TAG_OWNER = 178,
