@@ -1,5 +1,9 @@
 """Which architecture is built for. The GPUs are pretended here; tests/gpu has the real one."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from harness import BUILD, write
 from harness.kernels import kernel
@@ -91,3 +95,11 @@ def test_without_one_clear_gpu_the_error_says_how_to_name_one(compile_on, gpus, 
 def test_two_names_must_agree(compile_on):
     complaint = compile_on("", "--arch", "80", "--", "-arch=sm_90")
     assert "sm_80" in complaint and "sm_90" in complaint
+
+
+def test_a_driver_that_cannot_be_used_is_refused_with_the_cause(work):
+    (work / "libcuda.so.1").symlink_to(BUILD / "lib/libkerncache.so")
+    env = {**os.environ, "LD_LIBRARY_PATH": work, "PYTHONPATH": BUILD / "python"}
+    command = [sys.executable, "-c", "from kerncache import _native; _native.current_device()"]
+    errors = subprocess.run(command, env=env, capture_output=True, text=True, check=False).stderr
+    assert "cannot open the CUDA driver" in errors and "undefined symbol: cuInit" in errors
