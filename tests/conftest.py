@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Programs
 from harness.library import Library
+from harness.programs import assert_no_sanitizer_report
 from harness.starter import daemon_starter, public_folder
 
 
@@ -87,3 +88,5 @@ def private_dir(programs, monkeypatch):
         yield folder / "private"
         if env["KERNCACHE_SOCKET"].exists():
             programs.run("stop", env=env, status=None)
+        for log in folder.rglob("kerncached.log"):
+            assert_no_sanitizer_report(log.read_text(errors="replace"))

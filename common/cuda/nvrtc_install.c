@@ -1,7 +1,9 @@
 #include "common/cuda/nvrtc_install.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "common/base/error.h"
@@ -27,8 +29,17 @@ static const char split_wheels_pattern[] = "/../../*/include";
 static const char toolkit_pattern[] = "/../{targets/*/include,include}";
 static const char multiarch_pattern[] = "/../../include";
 
-/* Matches `pattern` behind `folder`, whose own characters mean nothing special. */
-static void find_paths(glob_t *found, struct kc_span folder, const char *pattern)
+static int lacks_memory(const char *folder, int error)
+{
+    (void)folder;
+    return error == ENOMEM;
+}
+
+/*
+ * Matches `pattern` behind `folder`, whose own characters mean nothing special. A lack of memory is
+ * an error, as finding nothing would choose another compiler.
+ */
+static int find_paths(glob_t *found, struct kc_span folder, const char *pattern)
 {
     KC_BUFFER(escaped);
     for (size_t i = 0; i < folder.size; i++) {
@@ -37,8 +48,10 @@ static void find_paths(glob_t *found, struct kc_span folder, const char *pattern
         kc_buffer_append(&escaped, KC_SPAN(folder.data + i, 1));
     }
     kc_buffer_append(&escaped, kc_span_text(pattern));
-    if (escaped.failed || glob(escaped.data, GLOB_BRACE, NULL, found) != 0)
+    int code = escaped.failed ? GLOB_NOSPACE : glob(escaped.data, GLOB_BRACE, lacks_memory, found);
+    if (code != 0)
         found->gl_pathc = 0;
+    return code == 0 || code == GLOB_NOMATCH ? 0 : kc_fail_memory();
 }
 
 static struct kc_span folder_of(const char *path)
@@ -48,9 +61,9 @@ static struct kc_span folder_of(const char *path)
 
 static bool has_file(const char *folder, const char *name)
 {
-    KC_BUFFER(path);
-    kc_buffer_printf(&path, "%s/%s", folder, name);
-    return access(kc_buffer_text(&path), F_OK) == 0;
+    char path[PATH_MAX];
+    return (size_t)snprintf(path, sizeof(path), "%s/%s", folder, name) < sizeof(path) &&
+           access(path, F_OK) == 0;
 }
 
 /* "13.0" gives 13000, and "13" too. */
@@ -81,10 +94,10 @@ static void find_header_folders(struct kc_nvrtc_install *install)
     bool split = strstr(library, "/cuda_nvrtc/lib/") != NULL;
     bool multiarch = strstr(library, "-linux-gnu/" LIBRARY_NAME) != NULL;
     GLOB(found);
-    find_paths(&found, folder_of(library),
-               split       ? split_wheels_pattern
-               : multiarch ? multiarch_pattern
-                           : toolkit_pattern);
+    const char *pattern = split       ? split_wheels_pattern
+                          : multiarch ? multiarch_pattern
+                                      : toolkit_pattern;
+    install->folders.failed |= find_paths(&found, folder_of(library), pattern) < 0;
 
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *folder = found.gl_pathv[i];
@@ -94,6 +107,7 @@ static void find_header_folders(struct kc_nvrtc_install *install)
             continue;
         KC_BUFFER(cccl);
         kc_buffer_printf(&cccl, "%s/cccl", folder);
+        install->folders.failed |= cccl.failed;
         add_folder(install, folder);
         add_folder(install, kc_buffer_text(&cccl));
         if (!split)
@@ -128,7 +142,7 @@ static bool choose_builtins(struct kc_nvrtc_install *install, const char *librar
 static bool find_builtins(struct kc_nvrtc_install *install, const char *library)
 {
     GLOB(found);
-    find_paths(&found, folder_of(library), "/" BOTH_NAMES);
+    install->builtins.failed |= find_paths(&found, folder_of(library), "/" BOTH_NAMES) < 0;
     return choose_builtins(install, library, &found);
 }
 
@@ -153,7 +167,9 @@ static int visit_library(const char *library, const glob_t *found, kc_nvrtc_visi
     if (!choose_builtins(&install, install.library.data, found) &&
         !find_builtins(&install, install.library.data)) {
         if (!realpath(library, real) || !find_builtins(&install, real))
-            return kc_fail(KC_ENOENT, "there is no libnvrtc-builtins beside %s", library);
+            return install.builtins.failed
+                       ? kc_fail_memory()
+                       : kc_fail(KC_ENOENT, "there is no libnvrtc-builtins beside %s", library);
         kc_buffer_truncate(&install.library, 0);
         kc_buffer_append(&install.library, kc_span_text(real));
     }
@@ -180,7 +196,8 @@ static int visit_matches(const char *place, const char *pattern, kc_nvrtc_visit_
         return visit_library(place, &(glob_t){0}, visit, context);
 
     GLOB(found);
-    find_paths(&found, kc_span_text(place), pattern);
+    if (find_paths(&found, kc_span_text(place), pattern) < 0)
+        return KC_ENOMEM;
     struct stat seen[16];
     size_t seen_count = 0;
     for (size_t i = 0; i < found.gl_pathc && seen_count < KC_COUNT(seen); i++) {

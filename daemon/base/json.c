@@ -1,11 +1,34 @@
 #include "daemon/base/json.h"
 
+#include <stdatomic.h>
+
 #include "common/base/utf8.h"
+
+static atomic_uint failures;
+
+static void *allocate(size_t size)
+{
+    void *memory = malloc(size);
+    if (!memory)
+        failures++;
+    return memory;
+}
+
+__attribute__((constructor)) static void count_failures(void)
+{
+    json_set_alloc_funcs(allocate, free);
+}
+
+unsigned kc_json_failures(void)
+{
+    return failures;
+}
 
 json_t *kc_json_text(const char *text)
 {
     KC_BUFFER(mended);
     kc_utf8_sanitize(&mended, text);
+    failures += mended.failed;
     return json_string(kc_buffer_text(&mended));
 }
 

@@ -4,6 +4,10 @@
 #include <jansson.h>
 #include <stdint.h>
 
+/* Counts the allocations that have failed. A report is whole only if none did while it was built.
+ */
+unsigned kc_json_failures(void);
+
 /* A string of text that need not be UTF-8. */
 json_t *kc_json_text(const char *text);
 

@@ -75,8 +75,9 @@ static int take_frame(struct kc_bundle_reader *reader, size_t limit, struct kc_s
                                    ? "it is cut short"
                                    : ZSTD_getErrorName(size));
     *frame = KC_SPAN(reader->rest.data, size);
-    if (ZSTD_getFrameContentSize(frame->data, size) > limit || !(*content = kc_unpack(*frame)))
-        return damaged(reader, "a part of it does not unpack");
+    int rc = kc_unpacked_size(*frame) > limit ? KC_ELIMIT : kc_unpack(content, *frame);
+    if (rc < 0)
+        return rc == KC_ENOMEM ? rc : damaged(reader, "a part of it does not unpack");
     kc_hasher_add(&reader->hasher, *frame);
     reader->rest = kc_span_skip(reader->rest, size);
     reader->unpacked_bytes += (*content)->size;
@@ -89,8 +90,10 @@ int kc_bundle_open(struct kc_bundle_reader *reader, struct kc_span bundle)
     kc_hasher_init(&reader->hasher);
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *head = NULL;
     struct kc_span frame;
-    if (take_frame(reader, MAX_FIELDS_BYTES, &frame, &head) < 0 ||
-        strcmp(kc_get_text(kc_blob_span(head), KC_TAG_TEXT), MAGIC) != 0)
+    int rc = take_frame(reader, MAX_FIELDS_BYTES, &frame, &head);
+    if (rc == KC_ENOMEM)
+        return rc;
+    if (rc < 0 || strcmp(kc_get_text(kc_blob_span(head), KC_TAG_TEXT), MAGIC) != 0)
         return kc_fail(KC_EINVAL, "it is not a bundle as `kerncache export` writes one, or its "
                                   "start is damaged");
     uint64_t version = kc_get_number(kc_blob_span(head), KC_TAG_VERSION);

@@ -22,6 +22,7 @@ struct transfer {
 
     struct kc_list loaded; /* of entries */
     struct kc_blob *artifact;
+    bool lacked_memory; /* to load the artifact, which is no reason to drop it from the store */
     struct kc_charge charge;
 
     /* Where the artifact is still to be copied from. */
@@ -131,7 +132,8 @@ void kc_transfer_reload(struct kc_catalog *catalog, const struct kc_digest *requ
 
 static void drop_artifact(struct kc_store_job *job, struct kc_db *db)
 {
-    kc_db_drop_blob(db, &OF_JOB(job)->packed.label.record.artifact);
+    if (!OF_JOB(job)->lacked_memory)
+        kc_db_drop_blob(db, &OF_JOB(job)->packed.label.record.artifact);
 }
 
 static void drop_artifact_cb(struct kc_store_job *job)
@@ -145,8 +147,9 @@ static void drop_artifact_cb(struct kc_store_job *job)
 static int unpack_artifact(struct kc_work *work)
 {
     struct transfer *transfer = OF_WORK(work);
-    transfer->artifact =
-        kc_unpack_checked(transfer->packed.artifact, &transfer->packed.label.record.artifact);
+    int rc = kc_unpack_checked(&transfer->artifact, transfer->packed.artifact,
+                               &transfer->packed.label.record.artifact);
+    transfer->lacked_memory = rc == KC_ENOMEM;
     kc_blob_unref(KC_TAKE(transfer->packed.artifact));
     return 0;
 }
@@ -168,6 +171,7 @@ static void read_artifact(struct kc_store_job *job, struct kc_db *db)
 {
     struct transfer *transfer = OF_JOB(job);
     transfer->packed.artifact = kc_db_read_blob(db, &transfer->packed.label.record.artifact);
+    transfer->lacked_memory = db->failure == SQLITE_NOMEM;
     if (kc_unpacked_size(kc_blob_span(transfer->packed.artifact)) < LARGE_BLOB_BYTES)
         unpack_artifact(&transfer->work);
 }

@@ -110,7 +110,9 @@ void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *findi
     kc_put_number(&header, KC_TAG_STATE, finding->state);
     kc_put_number(&header, KC_TAG_NUMBER, finding->number);
     kc_put(&header, KC_TAG_TEXT, text);
-    if (compile->channel)
+    if (header.failed) /* its waiter sees this at the next tick */
+        fail(compile, kc_fail_memory());
+    else if (compile->channel)
         kc_channel_send(compile->channel, KC_MSG_HEADER, &header, NULL);
 }
 

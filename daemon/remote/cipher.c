@@ -39,29 +39,34 @@ struct kc_digest kc_keys_name(const struct kc_keys *keys, char kind, const struc
         int64_t number;
     } message = {kind, *of, number};
 
-    /* Out of memory, the name is zero: whatever is found there fails the check of its content. */
     struct kc_digest name = {0};
     authenticate(&name, KC_SPAN_OF(keys->naming), KC_SPAN_OF(message));
     return name;
 }
 
-static bool run_cipher(const struct kc_keys *keys, const struct kc_digest *name,
-                       struct prefix *prefix, struct kc_span input, uint8_t *output,
-                       bool encrypting)
+static int damaged(void)
+{
+    return kc_fail(KC_EPROTOCOL, "it was altered or damaged");
+}
+
+/* Only the tag tells of damage. What comes before it fails for lack of memory. */
+static int run_cipher(const struct kc_keys *keys, const struct kc_digest *name,
+                      struct prefix *prefix, struct kc_span input, uint8_t *output, bool encrypting)
 {
     KC_CLEANUP(EVP_CIPHER_CTX_freep) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     struct kc_digest key;
     int size;
-    return cipher && input.size <= INT_MAX &&
-           authenticate(&key, KC_SPAN_OF(keys->encryption), KC_SPAN_OF(*name)) &&
-           EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key.bytes, prefix->nonce,
-                             encrypting) &&
-           EVP_CipherUpdate(cipher, output, &size, (const uint8_t *)input.data, (int)input.size) &&
-           (encrypting ||
-            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, sizeof(prefix->tag), prefix->tag)) &&
-           EVP_CipherFinal_ex(cipher, output + size, &size) &&
-           (!encrypting ||
-            EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof(prefix->tag), prefix->tag));
+    if (!cipher || input.size > INT_MAX ||
+        !authenticate(&key, KC_SPAN_OF(keys->encryption), KC_SPAN_OF(*name)) ||
+        !EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key.bytes, prefix->nonce, encrypting) ||
+        !EVP_CipherUpdate(cipher, output, &size, (const uint8_t *)input.data, (int)input.size))
+        return kc_fail_memory();
+    bool done = (encrypting || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG,
+                                                   sizeof(prefix->tag), prefix->tag)) &&
+                EVP_CipherFinal_ex(cipher, output + size, &size) &&
+                (!encrypting || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG,
+                                                    sizeof(prefix->tag), prefix->tag));
+    return done ? 0 : damaged();
 }
 
 struct kc_blob *kc_encrypt(const struct kc_keys *keys, const struct kc_digest *name,
@@ -70,7 +75,8 @@ struct kc_blob *kc_encrypt(const struct kc_keys *keys, const struct kc_digest *n
     struct prefix prefix;
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *encrypted = kc_blob_new(sizeof(prefix) + plain.size);
     if (!encrypted || RAND_bytes(prefix.nonce, sizeof(prefix.nonce)) != 1 ||
-        !run_cipher(keys, name, &prefix, plain, (uint8_t *)encrypted->data + sizeof(prefix), true))
+        run_cipher(keys, name, &prefix, plain, (uint8_t *)encrypted->data + sizeof(prefix), true) <
+            0)
         return NULL;
     memcpy(encrypted->data, &prefix, sizeof(prefix));
     return KC_TAKE(encrypted);
@@ -80,10 +86,8 @@ int kc_decrypt(const struct kc_keys *keys, const struct kc_digest *name, struct 
                void *plain)
 {
     struct prefix prefix;
-    if (encrypted.size >= sizeof(prefix)) {
-        memcpy(&prefix, encrypted.data, sizeof(prefix));
-        if (run_cipher(keys, name, &prefix, kc_span_skip(encrypted, sizeof(prefix)), plain, false))
-            return 0;
-    }
-    return kc_fail(KC_EPROTOCOL, "it was altered or damaged");
+    if (encrypted.size < sizeof(prefix))
+        return damaged();
+    memcpy(&prefix, encrypted.data, sizeof(prefix));
+    return run_cipher(keys, name, &prefix, kc_span_skip(encrypted, sizeof(prefix)), plain, false);
 }

@@ -14,7 +14,7 @@ struct kc_keys {
 
 int kc_keys_derive(struct kc_keys *out, struct kc_span secret);
 
-/* HMAC-SHA-256 of what an object is, what it belongs to, and a number. */
+/* HMAC-SHA-256 of what an object is, what it belongs to, and a number. Zero when out of memory. */
 struct kc_digest kc_keys_name(const struct kc_keys *keys, char kind, const struct kc_digest *of,
                               int64_t number);
 

@@ -64,12 +64,17 @@ static int answered(struct kc_session *session, int rc)
     return rc == 0 && session->abandoned ? kc_fail(KC_ECANCELED, "it took too long") : rc;
 }
 
+static bool is_unnamed(struct kc_location location)
+{
+    return kc_digest_equal(&location.name, &(struct kc_digest){0});
+}
+
 static int put_encrypted(struct kc_session *session, struct kc_location location,
                          struct kc_span plain)
 {
     KC_CLEANUP(kc_blob_unrefp)
     struct kc_blob *encrypted = kc_encrypt(&session->endpoint->keys, &location.name, plain);
-    if (!encrypted)
+    if (!encrypted || is_unnamed(location))
         return kc_fail_memory();
     return answered(session, session->backend->put(session, location, kc_blob_span(encrypted)));
 }
@@ -149,6 +154,8 @@ static int read_pieces(struct kc_session *session, const struct kc_entry_header 
     KC_BUFFER(encrypted);
     for (size_t offset = 0; rc == 0 && offset < out->size; offset += PIECE_BYTES) {
         struct kc_location location = piece_location(session, header, offset);
+        if (is_unnamed(location))
+            return kc_fail_memory();
         kc_buffer_truncate(&encrypted, 0);
         rc = answered(session, session->backend->get(session, location, &encrypted));
         if (rc == 0 &&
@@ -185,11 +192,10 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
         keep_all(session, header, location, 0);
 
     kc_session_suspend_timeout(session);
-    struct kc_blob *unpacked = kc_unpack_checked(bytes, &header->label.record.artifact);
-    if (!unpacked)
-        return drop_if_unusable(session, location, kc_fail(KC_EPROTOCOL, "its digest is wrong"));
+    rc = kc_unpack_checked(artifact, bytes, &header->label.record.artifact);
+    if (rc < 0)
+        return drop_if_unusable(session, location, rc);
     *packed = KC_TAKE(bytes);
-    *artifact = unpacked;
     return 0;
 }
 

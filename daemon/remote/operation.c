@@ -23,8 +23,9 @@ static bool add_entry(void *context, struct kc_blob *fields, uint64_t used_ms)
     entry->key = kc_record_key(&entry->record);
     entry->remote_header = fields;
     entry->remote_header_used_ms = used_ms;
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = kc_unpack(header.packed_trace);
-    kc_buffer_append(&entry->trace, kc_blob_span(trace));
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = NULL;
+    if (kc_unpack(&trace, header.packed_trace) == 0)
+        kc_buffer_append(&entry->trace, kc_blob_span(trace));
     kc_buffer_append(&entry->holds, KC_SPAN_OF((struct kc_hold){.uid = header.label.holder}));
 
     struct kc_digest digest = kc_digest_of(kc_buffer_span(&entry->trace));

@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/namespaces.h"
+#include "daemon/base/json.h"
 #include "daemon/base/log.h"
 #include "daemon/lookup/lookup.h"
 #include "daemon/server/commands.h"
@@ -112,6 +113,7 @@ static int dispatch(struct connection *connection, enum kc_message_type type, st
     }
     if (type == KC_MSG_LOOKUP || type == KC_MSG_PUBLISH)
         return start_lookup(connection, type, body);
+    connection->caller.json_failures = kc_json_failures();
     if (type == KC_MSG_STOP)
         return stop(connection);
     return kc_commands_dispatch(&connection->caller, type, kc_blob_span(body));

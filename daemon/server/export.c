@@ -46,7 +46,10 @@ static int write_chunk(struct kc_work *work)
         kc_bundle_begin(&export->written, &export->chunk);
     export->begun = true;
     for (size_t i = 0; i < export->count; i++, export->entries++) {
-        if (!kc_packed_entry_is_sound(&export->packed[i]))
+        int rc = kc_packed_entry_check(&export->packed[i]);
+        if (rc == KC_ENOMEM)
+            return rc;
+        if (rc < 0)
             return kc_fail(KC_EIO, "the entry of %s is damaged; `kerncache verify` drops it",
                            export->packed[i].label.name);
         kc_bundle_add(&export->written, &export->chunk, &export->packed[i]);
@@ -96,7 +99,9 @@ static void read_entries(struct kc_store_job *job, struct kc_db *db)
         else if (!export->everything)
             export->trouble = "the store did not keep one of the entries (store.max_size)";
     }
-    if (db->failure || export->keys.failed)
+    if (db->failure == SQLITE_NOMEM || export->keys.failed)
+        export->trouble = kc_strerror(KC_ENOMEM);
+    else if (db->failure)
         export->trouble = "the store cannot be read; see the daemon's log";
 }
 

@@ -1,13 +1,14 @@
 #include "daemon/server/rpc.h"
 
 #include "common/base/error.h"
+#include "daemon/base/json.h"
 #include "daemon/cache/transfer.h"
 
 int kc_caller_report(struct kc_caller *caller, json_t *report)
 {
     KC_CLEANUP(kc_freep) char *text = json_dumps(report, JSON_COMPACT);
     json_decref(report);
-    if (!text)
+    if (!text || kc_json_failures() != caller->json_failures)
         return kc_fail_memory();
     KC_BUFFER(fields);
     kc_put_text(&fields, KC_TAG_JSON, text);

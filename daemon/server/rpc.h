@@ -13,7 +13,8 @@
 struct kc_caller {
     struct kc_services *services;
     struct kc_peer peer;
-    struct kc_rpc *rpc; /* the one under way, or NULL */
+    struct kc_rpc *rpc;     /* the one under way, or NULL */
+    unsigned json_failures; /* kc_json_failures() when the latest began */
 
     /* Answers with ERROR and the thread's message, lets go of the RPC, and closes. */
     void (*refuse)(struct kc_caller *caller, int rc);

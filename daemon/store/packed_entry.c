@@ -18,16 +18,16 @@ void kc_packed_entry_deinit(struct kc_packed_entry *packed)
     kc_blob_unref(KC_TAKE(packed->artifact));
 }
 
-static bool has_digest(const struct kc_blob *packed, const struct kc_digest *digest)
+static int check_digest(const struct kc_blob *packed, const struct kc_digest *digest)
 {
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_unpack_checked(packed, digest);
-    return bytes;
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = NULL;
+    return kc_unpack_checked(&bytes, packed, digest);
 }
 
-bool kc_packed_entry_is_sound(const struct kc_packed_entry *packed)
+int kc_packed_entry_check(const struct kc_packed_entry *packed)
 {
-    return has_digest(packed->trace, &packed->label.record.trace) &&
-           has_digest(packed->artifact, &packed->label.record.artifact);
+    int rc = check_digest(packed->trace, &packed->label.record.trace);
+    return rc < 0 ? rc : check_digest(packed->artifact, &packed->label.record.artifact);
 }
 
 void kc_label_put(struct kc_buffer *fields, const struct kc_label *label)

@@ -26,8 +26,9 @@ static inline uint64_t kc_packed_entry_bytes(const struct kc_packed_entry *packe
     return kc_blob_span(packed->trace).size + kc_blob_span(packed->artifact).size;
 }
 
-/* Whether both blobs have the digests on the label. It unpacks them, so it is not for the loop. */
-bool kc_packed_entry_is_sound(const struct kc_packed_entry *packed);
+/* Checks both blobs against their digests on the label. It unpacks them, so it is not for the loop.
+ */
+int kc_packed_entry_check(const struct kc_packed_entry *packed);
 
 /* A label as fields. Reading skips fields that it does not know. */
 void kc_label_put(struct kc_buffer *fields, const struct kc_label *label);

@@ -1,7 +1,9 @@
 #include "daemon/store/packing.h"
 
 #include <zstd.h>
+#include <zstd_errors.h>
 
+#include "common/base/error.h"
 #include "common/wire/protocol.h"
 
 KC_DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
@@ -25,14 +27,20 @@ uint64_t kc_unpacked_size(struct kc_span packed)
     return ZSTD_getFrameContentSize(packed.data, packed.size);
 }
 
-struct kc_blob *kc_unpack(struct kc_span packed)
+int kc_unpack(struct kc_blob **out, struct kc_span packed)
 {
     /* zstd's two codes for an unknown size are past the limit too. */
     uint64_t size = kc_unpacked_size(packed);
     if (size > KC_MAX_MESSAGE_BYTES)
-        return NULL;
+        return kc_fail(KC_EPROTOCOL, "it does not unpack");
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_blob_new(size);
-    if (!bytes || ZSTD_decompress(bytes->data, size, packed.data, packed.size) != size)
-        return NULL;
-    return KC_TAKE(bytes);
+    if (!bytes)
+        return kc_fail_memory();
+    size_t result = ZSTD_decompress(bytes->data, size, packed.data, packed.size);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return kc_fail_memory();
+    if (result != size)
+        return kc_fail(KC_EPROTOCOL, "it does not unpack");
+    *out = KC_TAKE(bytes);
+    return 0;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "common/base/error.h"
 #include "daemon/base/log.h"
 #include "daemon/store/packing.h"
 
@@ -92,18 +93,25 @@ void kc_db_hold(struct kc_db *db, const struct kc_record *record, const struct k
 struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest)
 {
     sqlite3_stmt *query = kc_db_query(db, "SELECT data FROM blobs WHERE digest = ?", "d", digest);
-    struct kc_blob *packed = kc_db_row(db, query) ? kc_blob_copy(kc_db_span(query, 0)) : NULL;
+    struct kc_blob *packed = NULL;
+    if (kc_db_row(db, query) && !(packed = kc_blob_copy(kc_db_span(query, 0))))
+        kc_db_fail(db, SQLITE_NOMEM, kc_strerror(KC_ENOMEM));
     sqlite3_reset(query);
     return packed;
 }
 
-struct kc_blob *kc_unpack_checked(const struct kc_blob *packed, const struct kc_digest *digest)
+int kc_unpack_checked(struct kc_blob **out, const struct kc_blob *packed,
+                      const struct kc_digest *digest)
 {
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_unpack(kc_blob_span(packed));
-    if (!bytes)
-        return NULL;
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = NULL;
+    int rc = kc_unpack(&bytes, kc_blob_span(packed));
+    if (rc < 0)
+        return rc;
     struct kc_digest found = kc_digest_of(kc_blob_span(bytes));
-    return kc_digest_equal(&found, digest) ? KC_TAKE(bytes) : NULL;
+    if (!kc_digest_equal(&found, digest))
+        return kc_fail(KC_EPROTOCOL, "its digest is wrong");
+    *out = KC_TAKE(bytes);
+    return 0;
 }
 
 void kc_db_drop_blob(struct kc_db *db, const struct kc_digest *digest)
@@ -121,8 +129,11 @@ void kc_db_drop_blob(struct kc_db *db, const struct kc_digest *digest)
 static struct kc_blob *read_checked(struct kc_db *db, const struct kc_digest *digest)
 {
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *packed = kc_db_read_blob(db, digest);
-    struct kc_blob *bytes = kc_unpack_checked(packed, digest);
-    if (!bytes)
+    struct kc_blob *bytes = NULL;
+    int rc = kc_unpack_checked(&bytes, packed, digest);
+    if (rc == KC_ENOMEM)
+        kc_db_fail(db, SQLITE_NOMEM, kc_strerror(rc));
+    else if (rc < 0)
         kc_db_drop_blob(db, digest);
     return bytes;
 }
@@ -213,8 +224,8 @@ void kc_db_load_memos(struct kc_db *db, const char *boot,
     sqlite3_stmt *query =
         kc_db_query(db, "SELECT data FROM memos WHERE boot = ? ORDER BY id", "t", boot);
     while (kc_db_row(db, query)) {
-        KC_CLEANUP(kc_blob_unrefp) struct kc_blob *batch = kc_unpack(kc_db_span(query, 0));
-        if (batch)
+        KC_CLEANUP(kc_blob_unrefp) struct kc_blob *batch = NULL;
+        if (kc_unpack(&batch, kc_db_span(query, 0)) == 0)
             visit(context, kc_blob_span(batch));
     }
 }

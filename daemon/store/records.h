@@ -64,13 +64,14 @@ void kc_db_load(struct kc_db *db, const struct kc_digest *request, kc_record_fn 
 /* The compressed bytes of a trace or an artifact, not yet checked. NULL if there are none. */
 struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest);
 
-/* Gives NULL unless the bytes have this digest. Any thread may call it; `packed` may be NULL. */
-struct kc_blob *kc_unpack_checked(const struct kc_blob *packed, const struct kc_digest *digest);
+/* As kc_unpack(), and the bytes must have this digest. `packed` may be NULL. */
+int kc_unpack_checked(struct kc_blob **out, const struct kc_blob *packed,
+                      const struct kc_digest *digest);
 
 /* Drops a damaged trace or artifact, with every entry that uses it. */
 void kc_db_drop_blob(struct kc_db *db, const struct kc_digest *digest);
 
-/* Checks all of one entry, and drops it if it is damaged. */
+/* Checks all of one entry, and drops it if it is damaged. False also if the store fails. */
 bool kc_db_verify(struct kc_db *db, int64_t id);
 
 /* Batches of the memo. Those of another boot, and the oldest past a size, are dropped. */

@@ -128,7 +128,8 @@ bool kc_report_verify(struct kc_db *db, struct kc_report_query *query, json_t *a
             return true;
         }
         kc_json_add(answer, "checked", 1);
-        kc_json_add(answer, "damaged", !kc_db_verify(db, query->cursor));
+        kc_json_add(answer, "damaged",
+                    !kc_db_verify(db, query->cursor) && db->failure != SQLITE_NOMEM);
     }
     return db->failure != 0;
 }

@@ -25,7 +25,7 @@ static int read_bundle(struct kc_span bundle)
     while (rc >= 0 && (rc = kc_bundle_next(&reader, &entry)) > 0) {
         struct kc_packed_entry packed = {entry.label, kc_blob_copy(entry.packed_trace),
                                          kc_blob_copy(entry.packed_artifact)};
-        assert(kc_packed_entry_is_sound(&packed));
+        assert(kc_packed_entry_check(&packed) == 0);
         kc_packed_entry_deinit(&packed);
     }
     return rc;

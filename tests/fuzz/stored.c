@@ -35,7 +35,8 @@ static void unpack_damaged(const uint8_t *data, size_t size)
     ((uint8_t *)packed->data)[data[0] % packed->size] ^= data[1];
     if (ZSTD_getFrameContentSize(packed->data, packed->size) > 1 << 20)
         return; /* allowed, but slow under ASan */
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_unpack(kc_blob_span(packed));
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = NULL;
+    kc_unpack(&bytes, kc_blob_span(packed));
     assert(data[1] != 0 || (bytes && kc_span_equal(kc_blob_span(bytes), KC_SPAN(data, size))));
 }
 

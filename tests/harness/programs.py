@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -61,6 +62,11 @@ class Programs:
         return json.loads(self.run(command, "--json", *arguments, **options).stdout)
 
 
+def assert_no_sanitizer_report(log):
+    """gcc's UBSan does not give its name."""
+    assert not re.search(r"Sanitizer|\.[ch]:\d+:\d+: runtime error: ", log), log
+
+
 def finish(process, status=0):
     """Waits for a spawned program, which must end with this exit status (any, for None)."""
     try:
@@ -70,5 +76,5 @@ def finish(process, status=0):
     assert status in (None, process.returncode), (
         f"{process.args} ended with {process.returncode}, not {status}:\n{stdout}{stderr}"
     )
-    assert "Sanitizer" not in (stderr or ""), stderr
+    assert_no_sanitizer_report(stderr or "")
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from .daemon import Daemon
+from .programs import assert_no_sanitizer_report
 
 
 @contextlib.contextmanager
@@ -26,7 +27,7 @@ def daemon_starter(programs):
         if daemon.process:
             daemon.stop()
         print(daemon.log)
-        assert "Sanitizer" not in daemon.log
+        assert_no_sanitizer_report(daemon.log)
 
     def start(settings=(), *arguments, **options):
         folder = root / str(next(numbers))

@@ -1,6 +1,7 @@
 /* kerncache ls, log and ps: tables of entries, builds and requests. */
 #include "client/cli/commands/commands.h"
 #include "common/base/clock.h"
+#include "common/base/error.h"
 #include "common/base/units.h"
 
 struct listing {
@@ -20,6 +21,8 @@ static int fetch_rows(const struct listing *listing, json_t *rows)
         int rc = kc_cli_ask(listing->type, &fields, &page);
         if (rc < 0)
             return rc;
+        if (json_object_get(page, "trouble"))
+            return kc_fail(KC_EIO, "the store failed: %s", kc_cli_text(page, "trouble").text);
         json_array_extend(rows, json_object_get(page, listing->member));
         cursor = kc_cli_number(page, "cursor");
     } while (cursor);

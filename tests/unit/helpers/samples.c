@@ -84,8 +84,8 @@ bool kc_sample_is_served(struct kc_db *db, struct kc_sample sample)
     assert_int_equal(search.record.owner, KC_EVERYONE);
     BLOB(packed) = kc_db_read_blob(db, &search.record.artifact);
     kc_db_reset(db);
-    BLOB(artifact) = kc_unpack_checked(packed, &search.record.artifact);
-    if (artifact)
+    BLOB(artifact) = NULL;
+    if (kc_unpack_checked(&artifact, packed, &search.record.artifact) == 0)
         assert_span_equal(kc_blob_span(artifact), kc_blob_span(expected));
     else
         kc_db_drop_blob(db, &search.record.artifact);
