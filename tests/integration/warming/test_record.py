@@ -149,6 +149,7 @@ def test_the_job_keeps_its_streams_and_status(daemon, work):
     assert (job.communicate("text")[0], job.returncode) == ("text", 7)
     daemon.run(*arguments, "no-such-program", status=127)
     assert daemon.run("warm", work / "job.json").stdout.startswith("0 of 0 warm")
+    assert "nothing to check" in daemon.run("warm", "--check", work / "job.json", status=1).stderr
 
 
 def test_a_file_that_is_no_manifest_is_left_alone(programs, work):
