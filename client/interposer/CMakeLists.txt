@@ -1,9 +1,10 @@
 # Both halves run inside other programs, so neither is built with sanitizers.
 
-add_library(kerncache-audit MODULE audit.c exports.c)
+add_library(kerncache-audit MODULE audit.c exports.c lazy_binding.c python.c static_tls.c)
 target_link_libraries(kerncache-audit PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(kerncache-audit PRIVATE LINKER:-z,lazy) # for lazy_binding.c
 
-add_library(kerncache-nvrtc MODULE hooks.c intercept.c)
+add_library(kerncache-nvrtc MODULE hooks.c intercept.c outage.c)
 kc_embed_client(kerncache-nvrtc)
 
 # The command looks in ../lib, and only for what it may execute.

@@ -18,29 +18,48 @@ static void *find_table(const struct link_map *library, long tag)
     return NULL;
 }
 
-/* Only the hash tables tell where the symbols end. */
-static size_t count_symbols(const struct link_map *library)
+static bool defines(const ElfW(Sym) * symbol, const char *names, const char *name)
 {
-    const uint32_t *hash = find_table(library, DT_HASH);
-    if (hash)
-        return hash[1];
+    return symbol->st_shndx != SHN_UNDEF && strcmp(names + symbol->st_name, name) == 0;
+}
 
+static ElfW(Sym) * find_symbol(const struct link_map *library, const char *name)
+{
+    ElfW(Sym) *symbols = find_table(library, DT_SYMTAB);
+    const char *names = find_table(library, DT_STRTAB);
     const struct {
         uint32_t bucket_count, first_hashed, bloom_size, bloom_shift;
         ElfW(Addr) bloom[];
     } *gnu = find_table(library, DT_GNU_HASH);
-    if (!gnu)
-        return 0;
+    if (!symbols || !names)
+        return NULL;
+    if (!gnu) {
+        const uint32_t *old_hash = find_table(library, DT_HASH); /* whose second word is a count */
+        for (uint32_t i = 0; old_hash && i < old_hash[1]; i++)
+            if (defines(&symbols[i], names, name))
+                return &symbols[i];
+        return NULL;
+    }
+
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (unsigned char)*letter;
     const uint32_t *buckets = (const uint32_t *)(gnu->bloom + gnu->bloom_size);
     const uint32_t *chains = buckets + gnu->bucket_count;
-    uint32_t last = 0;
-    for (uint32_t i = 0; i < gnu->bucket_count; i++)
-        last = buckets[i] > last ? buckets[i] : last;
-    if (last < gnu->first_hashed)
-        return 0;
-    while (!(chains[last - gnu->first_hashed] & 1))
-        last++;
-    return last + 1;
+    for (uint32_t i = gnu->bucket_count ? buckets[hash % gnu->bucket_count] : 0; i > 0; i++) {
+        if (defines(&symbols[i], names, name))
+            return &symbols[i];
+        if (chains[i - gnu->first_hashed] & 1) /* the last of its bucket */
+            break;
+    }
+    return NULL;
+}
+
+void *kc_exports_find(const struct link_map *library, const char *name)
+{
+    const ElfW(Sym) *symbol = find_symbol(library, name);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return symbol ? (void *)(library->l_addr + symbol->st_value) : NULL;
 }
 
 /* The protection of the segment that holds `address`, or PROT_NONE. */
@@ -65,31 +84,27 @@ bool kc_exports_redirect(const struct link_map *library, int fd,
                          ElfW(Addr) * originals)
 {
     ElfW(Sym) *symbols = find_table(library, DT_SYMTAB);
-    const char *names = find_table(library, DT_STRTAB);
-    size_t symbol_count = count_symbols(library);
+    ElfW(Sym) *end = symbols;
+    for (size_t i = 0; i < count; i++) {
+        ElfW(Sym) *symbol = find_symbol(library, redirections[i].name);
+        if (symbol && symbol >= end)
+            end = symbol + 1;
+    }
     int protection = find_protection(fd, (ElfW(Addr))symbols - library->l_addr);
-    if (!symbols || !names || protection == PROT_NONE)
+    if (end == symbols || protection == PROT_NONE)
         return false;
 
     /* The pages stay executable, so a policy against writable code makes this fail. */
     char *pages = (char *)symbols - (ElfW(Addr))symbols % getauxval(AT_PAGESZ);
-    size_t size = (size_t)((char *)(symbols + symbol_count) - pages);
+    size_t size = (size_t)((char *)end - pages);
     if (mprotect(pages, size, protection | PROT_WRITE) < 0)
         return false;
-
-    bool found = false;
     for (size_t i = 0; i < count; i++) {
-        originals[i] = 0;
-        for (ElfW(Sym) *symbol = symbols; symbol < symbols + symbol_count; symbol++) {
-            if (symbol->st_shndx == SHN_UNDEF ||
-                strcmp(names + symbol->st_name, redirections[i].name) != 0)
-                continue;
-            originals[i] = library->l_addr + symbol->st_value;
+        ElfW(Sym) *symbol = find_symbol(library, redirections[i].name);
+        originals[i] = symbol ? library->l_addr + symbol->st_value : 0;
+        if (symbol)
             symbol->st_value = (ElfW(Addr))redirections[i].replacement - library->l_addr;
-            found = true;
-            break;
-        }
     }
     mprotect(pages, size, protection);
-    return found;
+    return true;
 }

@@ -1,5 +1,5 @@
 /*
- * Changes where a library's exported functions lead, in its symbol table in memory.
+ * Finds a library's exports, and changes where its functions lead, in its symbol table in memory.
  *
  * la_symbind64() is the usual way, but the loader calls it only for dlsym() and the PLT. A program
  * that takes a function's address, or is built with -fno-plt, would bypass it, and one that mixes
@@ -9,6 +9,9 @@
 
 #include <link.h>
 #include <stdbool.h>
+
+/* As dlsym(), which an audit library cannot call in vain on every glibc, for one object alone. */
+void *kc_exports_find(const struct link_map *library, const char *name);
 
 struct kc_redirection {
     const char *name;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "client/interposer/intercept.h"
+#include "client/lib/base/disabled_hooks.h"
 #include "common/base/map.h"
 #include "common/cuda/spec.h"
 
@@ -60,12 +61,6 @@ static void compile_for_real(const struct kc_real_nvrtc *real, struct program *p
     }
 }
 
-static bool is_disabled(void)
-{
-    const char *value = getenv("KERNCACHE_DISABLE");
-    return value && value[0] && strcmp(value, "0") != 0;
-}
-
 static int Version(const struct kc_real_nvrtc *real, int *major, int *minor)
 {
     return real->Version(major, minor);
@@ -76,7 +71,8 @@ static int CreateProgram(const struct kc_real_nvrtc *real, void **handle, const 
                          const char *const *names)
 {
     int code = real->CreateProgram(handle, source, name, count, headers, names);
-    struct program *program = code == 0 && !is_disabled() ? calloc(1, sizeof(*program)) : NULL;
+    bool is_on = !(kc_disabled_hooks() & KC_HOOK_NVRTC);
+    struct program *program = code == 0 && is_on ? calloc(1, sizeof(*program)) : NULL;
     if (!program)
         return code;
     program->handle = *handle;
@@ -135,7 +131,7 @@ static int CompileProgram(const struct kc_real_nvrtc *real, void *handle, int co
     program->compiled = true;
     if (program->served)
         return program->call.failure ? NVRTC_ERROR_COMPILATION : 0;
-    kc_intercept_count_uncached();
+    kc_intercept_count_uncached(&program->call);
     return real->CompileProgram(handle, count, options);
 }
 

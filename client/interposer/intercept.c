@@ -1,11 +1,15 @@
 #include "client/interposer/intercept.h"
 
+#include "client/interposer/outage.h"
 #include "client/lib/core/request.h"
 #include "client/lib/ipc/exchange.h"
+#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"
 #include "common/cuda/arch.h"
 #include "common/wire/wire.h"
+
+#define COUNT_TIMEOUT_MS (5 * KC_SECOND_MS)
 
 /* What NVRTC reads that can change its output. A worker has none of them. */
 static const char *const variables[] = {
@@ -106,13 +110,27 @@ static bool take_options(struct kc_intercept *call, const struct kc_real_nvrtc *
     return !call->options.failed && set_target(call, target ? target : default_target(real));
 }
 
+/* If the daemon fails in another way, counting the compile as uncached tells whether it is there.
+ */
+static void compile(struct kc_intercept *call)
+{
+    uint64_t started_ms = kc_now_ms();
+    int rc = kc_compile(call->request, &call->result);
+    if (rc == KC_EBUILD)
+        call->failure = strdup(kc_error_message());
+    else if (rc == KC_EUNREACHABLE)
+        kc_outage_begin(started_ms);
+    else if (rc == KC_ETIMEOUT)
+        call->unanswered_ms = started_ms;
+}
+
 bool kc_intercept_serve(struct kc_intercept *call, const struct kc_real_nvrtc *real, int count,
                         const char *const *options)
 {
-    if (call->request && worker_would_match(real) && take_options(call, real, count, options) &&
-        kc_request_set_nvrtc(call->request, real->path) == 0 &&
-        kc_compile(call->request, &call->result) == KC_EBUILD)
-        call->failure = strdup(kc_error_message());
+    if (call->request && !kc_outage_is_on() && worker_would_match(real) &&
+        take_options(call, real, count, options) &&
+        kc_request_set_nvrtc(call->request, real->path) == 0)
+        compile(call);
     kc_intercept_drop_request(call); /* to free its copy of the source */
     return call->result || call->failure;
 }
@@ -123,14 +141,24 @@ void kc_intercept_replay(const struct kc_intercept *call, const struct kc_real_n
     KC_BUFFER(pointers);
     KC_FIELDS_EACH (option, kc_buffer_span(&call->options), KC_TAG_OPTION)
         kc_buffer_append(&pointers, KC_SPAN_OF(option.data));
-    kc_intercept_count_uncached();
+    kc_intercept_count_uncached(call);
     if (!pointers.failed)
         real->CompileProgram(program, (int)(pointers.size / sizeof(char *)),
                              (const char *const *)pointers.data);
 }
 
-void kc_intercept_count_uncached(void)
+void kc_intercept_count_uncached(const struct kc_intercept *call)
 {
-    KC_BUFFER(answer);
-    kc_exchange_command(KC_MSG_UNCACHED, (struct kc_span){0}, &answer);
+    if (kc_outage_is_on())
+        return;
+    static const struct kc_wait_options wait = {.timeout_ms = COUNT_TIMEOUT_MS};
+    KC_CLEANUP(kc_exchange_deinit) struct kc_exchange exchange;
+    kc_exchange_init(&exchange, &wait);
+    struct kc_message answer;
+    struct kc_span none = {0};
+    int rc = kc_exchange_run(&exchange, KC_MSG_UNCACHED, none, none, &answer);
+    if (rc == 0 && answer.type == KC_MSG_ERROR)
+        rc = kc_get_error(answer.body);
+    if (rc < 0)
+        kc_outage_begin(call->unanswered_ms ? call->unanswered_ms : exchange.deadline.started_ms);
 }

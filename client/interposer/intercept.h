@@ -9,7 +9,8 @@ struct kc_intercept {
     struct kc_request *request; /* NULL if the cache cannot serve it, or has */
     struct kc_buffer options;   /* OPTION fields, as they were given */
     struct kc_result *result;
-    char *failure; /* or else the log, if the source does not build */
+    char *failure;          /* or else the log, if the source does not build */
+    uint64_t unanswered_ms; /* when a request began that the daemon did not answer, or 0 */
 };
 
 /* These do not fail: an error drops the request, so the real library compiles. */
@@ -28,4 +29,4 @@ void kc_intercept_replay(const struct kc_intercept *call, const struct kc_real_n
                          void *program);
 
 /* Tells the daemon, if it can be reached, of a compile that went to the real library. */
-void kc_intercept_count_uncached(void);
+void kc_intercept_count_uncached(const struct kc_intercept *call);

@@ -8,7 +8,7 @@
 /* Closes all but the standard streams. Kernels before 5.9 lack the call that does it at once. */
 static inline void kc_close_inherited(void)
 {
-    if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) < 0)
+    if (syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0) < 0)
         for (long fd = sysconf(_SC_OPEN_MAX); fd > STDERR_FILENO; fd--)
             close((int)fd);
 }

@@ -32,20 +32,45 @@ is_current() {
     cmp -s "$needs/$1" "$envs/${1%.*}/$1"
 }
 
+# download_packages NAME [APT_OPTION]...: unpacks the packages of NAME.apt into $envs/NAME.
+download_packages() {
+    local name=$1 folder=$envs/$1 file
+    shift
+    echo "Unpacking $(listed "$name.apt" | xargs)"
+    rm -rf "$folder" && mkdir -p "$folder"
+    listed "$name.apt" |
+        (cd "$folder" && xargs apt-get -qq -o APT::Sandbox::User=root "$@" download) || return
+    for file in "$folder"/*.deb; do
+        dpkg-deb -x "$file" "$folder" && rm "$file"
+    done
+    cp "$needs/$name.apt" "$folder"
+}
+
 # unpack_packages NAME: puts the programs of NAME.apt on PATH, without installing them.
 unpack_packages() {
-    local folder=$envs/$1 file
     if ! is_current "$1.apt"; then
-        echo "Unpacking $(listed "$1.apt" | xargs)"
-        rm -rf "$folder" && mkdir -p "$folder"
         apt_get update
-        listed "$1.apt" | (cd "$folder" && xargs apt-get -qq -o APT::Sandbox::User=root download)
-        for file in "$folder"/*.deb; do
-            dpkg-deb -x "$file" "$folder" && rm "$file"
-        done
-        cp "$needs/$1.apt" "$folder"
+        download_packages "$1"
     fi
-    PATH=$folder/usr/bin:$PATH
+    PATH=$envs/$1/usr/bin:$PATH
+}
+
+# Makes $envs/old-glibc a sysroot. Fails unless the machine's Debian mirror has the release.
+unpack_old_glibc() {
+    ! is_current old-glibc.apt || return 0
+    local state=$envs/old-glibc-lists mirror link options
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
+    mkdir -p "$state/lists/partial"
+    echo "deb $mirror bullseye main" >"$state/sources.list"
+    options=(-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=-
+        -o "Dir::State::lists=$state/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$state")
+    apt-get -qq -o APT::Sandbox::User=root "${options[@]}" update &&
+        download_packages old-glibc "${options[@]}" || return
+    rm -rf "$state"
+    find "$envs/old-glibc" -lname '/*' | while read -r link; do
+        ln -sfnr "$envs/old-glibc$(readlink "$link")" "$link"
+    done
 }
 
 # make_env NAME: the Python environment $envs/NAME, from NAME.pip. uv is many times faster than pip

@@ -23,5 +23,5 @@ foreach(name pretend_gpus pretend_nfs pretend_no_memory pretend_stuck_disk)
   kc_test_part(${name})
 endforeach()
 
-# A test links this with NVRTC. Here it gets the project's warnings and lint.
-add_library(links_nvrtc OBJECT programs/links_nvrtc.c)
+# Tests build these themselves. Here they get the project's warnings and lint.
+add_library(built_by_tests OBJECT programs/binds_calls.c programs/links_nvrtc.c)

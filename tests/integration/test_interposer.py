@@ -1,13 +1,17 @@
 """Under `kerncache run`, a program gets from the cache just what its own NVRTC would give it."""
 
+import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
-from harness import write
+from harness import Programs, write
 from harness.nvrtc import EVERY_VERSION, nvrtc_of
 from harness.programs import finish
 
@@ -145,21 +149,85 @@ def test_program_that_links_nvrtc_and_uses_threads_and_fork(daemon, work, flag):
     assert counts(daemon, "builds", "uncached") == [1, 0]
 
 
+def library_with_thread_storage(folder, size):
+    source = write(folder / "big.c", f"__thread char a[{size}]; char *get(void) {{ return a; }}")
+    alone(["cc", "-shared", "-fPIC", "-ftls-model=initial-exec", source, "-o", folder / "big.so"])
+    return folder / "big.so"
+
+
+def test_thread_storage_that_cannot_be_had_costs_only_the_caching(programs, work):
+    """glibc ignores the misspelt setting, as a release before 2.32 does the right one."""
+    setting = "GLIBC_TUNABLES=no.glibc.rtld.optional_static_tls=99999"
+    preload = f"LD_PRELOAD={library_with_thread_storage(work, 60000)}"
+    done = programs.run("run", "--", "env", setting, preload, "sh", "-c", "env echo loaded")
+    assert done.stdout == "loaded\n"
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("kerncache: NVRTC runs uncached in ")
+
+
 @pytest.mark.parametrize(
-    "size, tunables", [(4000, None), (60000, "glibc.rtld.optional_static_tls=65536")]
+    "size, tunables",
+    [(4000, None), (60000, None), (60000, "glibc.rtld.optional_static_tls=65536")],
 )
 def test_library_with_much_thread_storage_still_loads(daemon, work, size, tunables):
-    source = write(work / "big.c", f"__thread char big[{size}]; char *get(void) {{ return big; }}")
-    alone(["cc", "-shared", "-fPIC", "-ftls-model=initial-exec", source, "-o", work / "big.so"])
-    words = ["env", f"LD_PRELOAD={work}/big.so", "echo", "loaded"]
-    assert daemon.run("run", "--", *words, env={"GLIBC_TUNABLES": tunables}).stdout == "loaded\n"
+    preload = f"LD_PRELOAD={library_with_thread_storage(work, size)}"
+    words = ["env", preload, *command([{"source": KERNEL, "options": [SM]}])]
+    done = daemon.run("run", "--", *words, env={"GLIBC_TUNABLES": tunables})
+    assert (done.stdout, done.stderr, counts(daemon, "builds")) == (alone(words), "", [1])
 
 
-def test_program_runs_without_a_daemon_and_when_disabled(daemon, work):
+@pytest.mark.parametrize(("value", "builds"), [("1", 0), ("torch,nvrtc", 0), ("torch", 1)])
+def test_it_is_disabled_by_name(daemon, value, builds):
     words = command([{"source": KERNEL, "options": [SM]}])
-    for env in ({"KERNCACHE_SOCKET": work / "none"}, {"KERNCACHE_DISABLE": "1"}):
-        assert daemon.run("run", "--", *words, env=env).stdout == alone(words)
-    assert counts(daemon, "builds") == [0]
+    done = daemon.run("run", "--", "env", f"KERNCACHE_DISABLE={value}", *words)
+    assert (done.stdout, done.stderr) == (alone(words), "")
+    assert counts(daemon, "builds", "uncached") == [builds, 0]
+
+
+def assert_runs_uncached(programs, jobs, cause, **options):
+    done = programs.run("run", "--", *command(jobs), **options)
+    assert done.stdout == alone(command(jobs))
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("kerncache: NVRTC runs uncached: ")
+    assert cause in line
+
+
+def test_a_daemon_that_cannot_be_had_costs_one_line(programs, work):
+    write(work / "file", "")
+    write(work / "config/kerncache/kerncached.conf", "[store]\nmax_size = plenty\n")
+    private = {"KERNCACHE_SOCKET": None, "KERNCACHE_DIR": work / "store"}
+    for env, cause in [
+        ({"KERNCACHE_SOCKET": work / "none"}, "cannot reach the daemon"),
+        (private | {"KERNCACHE_DIR": work / "file/store"}, "Not a directory"),
+        (private | {"XDG_CONFIG_HOME": work / "config"}, "max_size"),
+    ]:
+        assert_runs_uncached(programs, [*SERVED[:2], PASSED_ON[1]], cause, env=env)
+        assert_runs_uncached(programs, [PASSED_ON[1]], cause, env=env)
+
+
+def test_a_daemon_that_fails_slowly_is_not_asked_for_each_kernel(programs, work):
+    """The server takes its time to drop the first connection, and drops the others at once."""
+    connections = []
+
+    def serve(server):
+        with contextlib.suppress(OSError):
+            while True:
+                with server.accept()[0] as connection:
+                    connections.append(connection.recv(1))
+                    time.sleep(1 if len(connections) == 1 else 0)
+
+    with socket.create_server(str(work / "socket"), family=socket.AF_UNIX) as server:
+        threading.Thread(target=serve, args=[server], daemon=True).start()
+        env = {"KERNCACHE_SOCKET": work / "socket"}
+        assert_runs_uncached(programs, SERVED[:3], "closed the connection 50 times", env=env)
+        server.shutdown(socket.SHUT_RDWR)
+    assert len(connections) == 50
+
+
+def test_a_missing_half_costs_one_line(work):
+    programs = Programs(work)
+    (programs.lib / "libkerncache-nvrtc.so").unlink()
+    assert_runs_uncached(programs, SERVED[:2], "libkerncache-nvrtc.so cannot be loaded")
 
 
 def test_variable_that_steers_nvrtc_rules_the_cache_out(daemon):

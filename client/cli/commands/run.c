@@ -1,10 +1,13 @@
 /* kerncache run: becomes a command, with the hooks in its environment and so in its children's. */
 #include <errno.h>
+#include <stdio.h>
 
 #include "client/cli/base/python.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/record.h"
 #include "client/interposer/nvrtc_api.h"
+#include "client/interposer/static_tls.h"
+#include "client/lib/base/disabled_hooks.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -36,31 +39,40 @@ static int add_interposer(void)
     if (!realpath(found.data, real))
         return kc_fail(KC_EIO, "cannot find %s: %m", found.data);
 
+    char tunable[64];
+    snprintf(tunable, sizeof(tunable), KC_TLS_TUNABLE "%d", KC_TLS_SPARE_BYTES);
+    int rc = prepend("GLIBC_TUNABLES", tunable);
+    if (rc < 0 || (rc = prepend("LD_AUDIT", real)) < 0 || kc_disabled_hooks() & KC_HOOK_NVRTC)
+        return rc;
+
     /* Their own caches would hide requests from a recording, and CuPy's serves old code. */
     if (setenv("CUPY_CACHE_IN_MEMORY", "1", true) < 0 ||
         setenv("USE_PYTORCH_KERNEL_CACHE", "0", false) < 0)
         return kc_fail_memory();
-
-    /* With an auditor, glibc sizes TLS before it has seen the libraries. jemalloc needs 2.6 KB. */
-    int rc = prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=4608");
-    return rc < 0 ? rc : prepend("LD_AUDIT", real);
+    return 0;
 }
 
-static int add_hooks(void)
+static int add_python_hook(void)
 {
     KC_BUFFER(hook);
     int rc = kc_cli_find_python_package(&hook);
     kc_buffer_append(&hook, kc_span_text("/_startup"));
-    if (rc < 0 || (rc = kc_buffer_check(&hook)) < 0)
-        return rc;
-    rc = prepend("PYTHONPATH", hook.data);
-    return rc < 0 ? rc : add_interposer();
+    return rc < 0 || (rc = kc_buffer_check(&hook)) < 0 ? rc : prepend("PYTHONPATH", hook.data);
 }
 
-static bool hooks_are_off(void)
+/* The command runs whatever becomes of this. If both parts fail, one reason is enough. */
+static void add_hooks(void)
 {
-    const char *value = getenv("KERNCACHE_DISABLE");
-    return value && *value && strcmp(value, "0") != 0;
+    bool has_python = add_python_hook() == 0;
+    KC_BUFFER(reason);
+    kc_buffer_append(&reason, kc_span_text(kc_error_message()));
+    bool has_nvrtc = add_interposer() == 0;
+    const char *what = has_python  ? "NVRTC runs"
+                       : has_nvrtc ? "PyTorch extensions are built"
+                                   : "the command runs";
+    if (!has_python || !has_nvrtc)
+        fprintf(stderr, "kerncache: %s uncached: %s\n", what,
+                has_python ? kc_error_message() : kc_buffer_text(&reason));
 }
 
 int kc_cli_run(int argc, char **argv)
@@ -72,9 +84,9 @@ int kc_cli_run(int argc, char **argv)
     if (optind == argc)
         return kc_cli_exit(
             kc_fail(KC_EINVAL, "run needs a command, as in: run -- python train.py"));
-    int rc = hooks_are_off() ? 0 : add_hooks();
-    if (rc == 0 && manifest)
-        rc = kc_cli_record(manifest);
+    if (kc_disabled_hooks() != KC_HOOK_ALL)
+        add_hooks();
+    int rc = manifest ? kc_cli_record(manifest) : 0;
     if (rc < 0)
         return kc_cli_exit(rc);
 

@@ -177,6 +177,8 @@ int kc_cli_warm(int argc, char **argv)
         kc_report_problems(&tasks, invocation.check ? stdout : stderr);
         kc_report_summary(&tasks, kc_now_ms() - started_ms);
     }
+    if (rc == 0 && invocation.check && tasks.count == 0)
+        rc = kc_fail(KC_EBUILD, "there is nothing to check: no build has been recorded");
     if (rc < 0)
         return kc_cli_exit(rc);
     struct kc_task_counts counts = kc_tasks_count(&tasks);

@@ -18,7 +18,7 @@ from kerncache._binary.elf import open_elf
 from kerncache._compat import provided, recipe
 from kerncache._doctor import Finding
 from kerncache._errors import Error
-from kerncache._startup._kerncache_hook import recipe_files
+from kerncache._startup._kerncache_hook import disabled_hooks, recipe_files
 
 # Those that a framework imports with no way out if they are absent.
 _REQUIRED = {"apex": "fused_layer_norm_cuda"}
@@ -124,7 +124,7 @@ def _replaced(name: str, reason: str) -> Finding:
         remedy = f"builds it by the recipe {path}"
     else:
         remedy = "provides it" if name in provided.MODULES else "builds it from its sources"
-    if hook_is_on():
+    if hook_is_on() and "repair" not in disabled_hooks():
         return Finding(name, "ok", f"{reason}; kerncache {remedy}")
     return Finding(name, "fault", f"{reason}; once enabled, kerncache {remedy}", "kerncache enable")
 

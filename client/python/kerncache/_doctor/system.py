@@ -16,6 +16,7 @@ import kerncache
 from kerncache._binary import Machine
 from kerncache._doctor import Finding
 from kerncache._doctor.extensions import hook_is_on
+from kerncache._startup._kerncache_hook import disabled_hooks
 
 _SOME_ARCH = 80
 
@@ -85,10 +86,12 @@ def _tier(tier: dict[str, Any]) -> Finding:
 
 
 def hook() -> Finding:
+    if disabled := disabled_hooks():
+        which = f" for {', '.join(sorted(disabled))}" if hook_is_on() else ""
+        text = f"off{which}, by KERNCACHE_DISABLE"
+        return Finding("hook", "note", text, "unset KERNCACHE_DISABLE")
     if hook_is_on():
         return Finding("hook", "ok", f"on in {sys.executable}")
-    if os.environ.get("KERNCACHE_DISABLE", "0") not in ("", "0"):
-        return Finding("hook", "note", "off, by KERNCACHE_DISABLE", "unset KERNCACHE_DISABLE")
     text = f"off in {sys.executable}, except under `kerncache run`"
     return Finding("hook", "note", text, "kerncache enable")
 

@@ -37,7 +37,7 @@ def _private_copy() -> ModuleType | None:
     vars(module)["__builtins__"] = _builtins_that_import("setuptools", base_classes)
     try:
         spec.loader.exec_module(module)
-    except (AttributeError, ImportError):  # this release wants more of setuptools
+    except Exception:  # this release wants more of setuptools, and the real import will do
         return None
     return module
 

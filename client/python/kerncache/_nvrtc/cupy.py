@@ -24,6 +24,8 @@ def install(compiler: Any) -> None:
     if build is None or not is_on():
         return
     signature = inspect.signature(build)
+    if not {"source", "options", "cache_in_memory"} <= signature.parameters.keys():
+        raise TypeError(f"{build.__name__} has parameters that are not known")
     read_flag = compiler._get_bool_env_variable
     default_cache = getattr(compiler, "_kernel_cache_backend", None)
 
@@ -36,7 +38,7 @@ def install(compiler: Any) -> None:
     @functools.wraps(build)
     def build_afresh_if_it_includes(*arguments: Any, **keywords: Any) -> Any:
         call = signature.bind(*arguments, **keywords)
-        if _may_read_headers(call.arguments["source"], call.arguments["options"]):
+        if _may_read_headers(call.arguments["source"], call.arguments.get("options") or ()):
             call.arguments["cache_in_memory"] = True
         return build(*call.args, **call.kwargs)
 

@@ -36,8 +36,18 @@ FINDERS = {
     "fused_layer_norm_cuda": _JUDGE,
 }
 
+# What KERNCACHE_DISABLE may name, and which of those each part of the package is.
+_HOOKS = {"torch", "repair", "nvrtc", "commands", "triton", "inductor"}
+_HOOK_OF_PART = {"_torch": "torch", "_compat": "repair", "_nvrtc": "nvrtc"}
+
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _complaints: "set[str]" = set()
+
+
+def disabled_hooks() -> "set[str]":
+    """As kc_disabled_hooks(): a word that names no hook, such as 1, stands for all."""
+    words = set(os.environ.get("KERNCACHE_DISABLE", "").replace(",", " ").split()) - {"0"}
+    return words if words <= _HOOKS else _HOOKS
 
 
 def recipe_files() -> "dict[str, str]":
@@ -56,19 +66,25 @@ def recipe_files() -> "dict[str, str]":
     return found
 
 
+def _complain(message: str) -> None:
+    if message not in _complaints and sys.stderr:
+        _complaints.add(message)
+        sys.stderr.write(f"kerncache: {message}\n")
+
+
 def _resolve(reference: str) -> "Any":
-    """The function or, where this Python cannot run the package, None."""
+    """The function, or None if its hook is disabled or this Python cannot run the package."""
     module, _, function = reference.partition(":")
+    if _HOOK_OF_PART[module.split(".")[1]] in disabled_hooks():
+        return None
     try:
         if sys.version_info < (3, 9):  # noqa: UP036
             raise ImportError("it needs Python 3.9 or later")
         if "t" in sys.abiflags:
             raise ImportError("it needs a Python with the GIL")
         return getattr(__import__(module, fromlist=[function]), function)
-    except ImportError as error:
-        if str(error) not in _complaints:
-            _complaints.add(str(error))
-            sys.stderr.write(f"kerncache: off in {sys.executable}: {error}\n")
+    except Exception as error:
+        _complain(f"off in {sys.executable}: {error}")
         return None
 
 
@@ -87,8 +103,11 @@ class _Loader:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
         function = _resolve(self._reference)
-        if function:
-            function(module)
+        try:
+            if function:
+                function(module)
+        except Exception as error:  # a release that we do not know still has to work
+            _complain(f"off for {module.__name__}: {error!r}")
 
 
 class Finder:
@@ -124,7 +143,7 @@ class Finder:
             self._busy.discard(name)
 
 
-# The package imports this file too, under a longer name, for its recipe_files.
-if __name__ == "_kerncache_hook" and os.environ.get("KERNCACHE_DISABLE", "0") in ("", "0"):
+# The package imports this file too, under a longer name, for its functions.
+if __name__ == "_kerncache_hook" and disabled_hooks() != _HOOKS:
     FINDERS.update(dict.fromkeys(recipe_files(), _JUDGE))
     sys.meta_path.insert(0, Finder())
