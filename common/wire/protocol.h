@@ -8,6 +8,9 @@
 
 #define KC_PROTOCOL_VERSION 1
 
+/* Raise it when clients come to need something of the daemon. Release 0.1.0 has level 0. */
+#define KC_FEATURE_LEVEL 1
+
 #define KC_SYSTEM_SOCKET "/run/kerncache/socket"
 #define KC_SERVICE_USER "kerncache"
 #define KC_SOCKET_NAME "socket"          /* of a private daemon, in its folder */
@@ -51,7 +54,7 @@ enum kc_message_type {
     KC_MSG_GC = 5,     /* [IDLE_MS] */
     KC_MSG_VERIFY = 6, /* [CURSOR] */
     KC_MSG_STOP = 7,
-    KC_MSG_PS = 8,
+    KC_MSG_PS = 8, /* with LEVEL, the greeting */
     KC_MSG_HISTORY = 9,
     KC_MSG_UNCACHED = 15, /* count a program's compile that went to its own NVRTC */
     KC_MSG_KEEP = 16,     /* KEY..., [PIN_MS], [EXPLAIN]: pin, and see that the tier has them */
@@ -70,7 +73,7 @@ enum kc_message_type {
 
     /* The daemon ends an exchange. After ERROR and RETRY it closes the connection. */
     KC_MSG_RESULT = 64, /* OUTCOME, KEY, DIGEST, TOOLCHAIN, FOLDER..., the artifact's fields */
-    KC_MSG_REPORT = 65, /* JSON */
+    KC_MSG_REPORT = 65, /* JSON, or to the greeting LEVEL */
     KC_MSG_ERROR = 66,  /* CODE, TEXT, FOLDER... */
     KC_MSG_RETRY = 67,  /* CODE, TEXT: a transient error, so ask again */
 
@@ -135,6 +138,7 @@ enum kc_tag {
     KC_TAG_EXPLAIN = 89,   /* build nothing: a miss is KC_ENOENT, with its reason */
     KC_TAG_CHECKSUM = 90,  /* summed over FILE fields; empty in a question that accepts it */
     KC_TAG_COPY = 91,      /* in a lookup: the part "sha256" of code that the client has */
+    KC_TAG_LEVEL = 92,     /* the sender's KC_FEATURE_LEVEL */
     KC_TAG_NO_BUILD = 140, /* as any lookup, but a miss is KC_ENOENT */
 
     /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */

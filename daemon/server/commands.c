@@ -75,6 +75,14 @@ static int ask_store(struct kc_caller *caller, kc_report_fn *add, struct kc_span
     return 0;
 }
 
+static int answer_greeting(struct kc_caller *caller)
+{
+    KC_BUFFER(fields);
+    kc_put_number(&fields, KC_TAG_LEVEL, KC_FEATURE_LEVEL);
+    kc_channel_send(caller->peer.channel, KC_MSG_REPORT, &fields, NULL);
+    return 0;
+}
+
 int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, struct kc_span fields)
 {
     int rc = kc_fields_check(fields);
@@ -93,6 +101,8 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
     case KC_MSG_VERIFY:
         return ask_store(caller, kc_report_verify, fields, json_object());
     case KC_MSG_PS:
+        if (kc_get(fields, KC_TAG_LEVEL).data)
+            return answer_greeting(caller);
         return kc_caller_report(caller, kc_status_lookups(caller->services, caller->peer.user));
     case KC_MSG_KEEP:
         return kc_keep_start(caller, fields);

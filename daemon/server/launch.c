@@ -12,13 +12,14 @@
 #include "common/fs/mounts.h"
 #include "common/fs/paths.h"
 #include "common/fs/private_folder.h"
-#include "common/wire/wire.h"
+#include "common/wire/greeting.h"
 #include "daemon/base/log.h"
 #include "daemon/server/systemd.h"
 
 #define SYSTEM_FOLDER "/var/cache/kerncache"
 #define SYSTEM_CONFIG "/etc/kerncache/" KC_CONFIG_NAME
 #define LOG_NAME "kerncached.log"
+#define REPLACE_LOCK_NAME "replace.lock"
 #define MAX_LOG_BYTES (1 << 20)
 #define PRIVATE_IDLE_MS (10 * KC_MINUTE_MS)
 
@@ -125,11 +126,72 @@ int kc_launch_read_config(const struct kc_launch *launch, struct kc_config *out)
     return rc;
 }
 
+static bool is_removed(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+/* Whether another daemon listens on the socket. */
 static bool is_served(const struct kc_launch *launch)
 {
+    if (launch->listen_fd >= 0 && !kc_launch_is_orphaned(launch))
+        return false;
     KC_CLEANUP(kc_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    return !launch->activated &&
-           (kc_socket_connect(fd, launch->socket.data) == 0 || errno == EAGAIN);
+    return kc_socket_connect(fd, launch->socket.data) == 0 || errno == EAGAIN;
+}
+
+/* Bound under another name and renamed, so that clients see a restart as a pause. */
+static int bind_socket(struct kc_launch *launch, bool for_all_users)
+{
+    const char *path = launch->socket.data;
+    KC_BUFFER(aside);
+    kc_buffer_printf(&aside, "%s.new", path);
+    unlink(kc_buffer_text(&aside));
+    KC_CLEANUP(kc_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || aside.failed || kc_socket_bind(fd, aside.data) < 0 ||
+        chmod(aside.data, for_all_users ? 0666 : 0600) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        rename(aside.data, path) < 0)
+        return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
+    launch->listen_fd = kc_take_fd(&fd);
+    launch->socket_file_fd = open(path, O_PATH | O_CLOEXEC);
+    return 0;
+}
+
+static int give_up(void *context)
+{
+    (void)context;
+    return KC_ETIMEOUT;
+}
+
+static bool finds_older_daemon(const struct kc_launch *launch)
+{
+    KC_CLEANUP(kc_link_deinit)
+    struct kc_link link = {.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), .idle = give_up};
+    kc_link_set_tick(&link, LOCK_WAIT_MS);
+    struct kc_message answer;
+    return kc_socket_connect(link.fd, launch->socket.data) == 0 && kc_greeting_send(&link) == 0 &&
+           kc_link_receive(&link, &answer) == 0 && kc_greeting_is_replaceable(&link, &answer);
+}
+
+/*
+ * Takes the socket of an older daemon, which then finds itself orphaned, drains and frees the
+ * locks. Had it been stopped first, its own clients would start another of their release in the
+ * gap.
+ */
+static int replace_older_daemon(struct kc_launch *launch)
+{
+    KC_CLEANUP(kc_closep) int old_fd = open(launch->socket.data, O_PATH | O_CLOEXEC);
+    if (old_fd < 0 || !finds_older_daemon(launch))
+        return 0;
+
+    /* Of several daemons that get this far, only the first finds the old socket still there. */
+    KC_CLEANUP(kc_closep)
+    int lock_fd = openat(launch->folder_lock_fd, REPLACE_LOCK_NAME,
+                         O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (lock_fd < 0 || flock(lock_fd, LOCK_EX) < 0 || is_removed(old_fd))
+        return 0;
+    return bind_socket(launch, false);
 }
 
 /* The kernel drops these locks with the process, so none goes stale. */
@@ -181,6 +243,8 @@ static int claim_folder(struct kc_launch *launch)
     if (launch->folder_lock_fd < 0)
         return kc_fail(KC_EIO, "cannot open %s: %m", folder);
     int rc = check_folder(launch->folder_lock_fd, folder);
+    if (rc == 0 && launch->detached)
+        rc = replace_older_daemon(launch);
     return rc < 0 ? rc : lock(launch, launch->folder_lock_fd, folder);
 }
 
@@ -211,7 +275,7 @@ int kc_launch_claim(struct kc_launch *launch)
 
 int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
 {
-    if (launch->activated)
+    if (launch->listen_fd >= 0) /* systemd's, or one taken from an older daemon */
         return 0;
     const char *path = launch->socket.data;
     struct stat status;
@@ -220,24 +284,12 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
     if (is_served(launch)) /* systemd holds its sockets without our lock */
         return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
 
-    /* Bound under another name and renamed, so that clients see a restart as a pause. */
-    KC_BUFFER(aside);
-    kc_buffer_printf(&aside, "%s.new", path);
-    unlink(kc_buffer_text(&aside));
-    KC_CLEANUP(kc_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || aside.failed || kc_socket_bind(fd, aside.data) < 0 ||
-        chmod(aside.data, for_all_users ? 0666 : 0600) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        rename(aside.data, path) < 0)
-        return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
-    launch->listen_fd = kc_take_fd(&fd);
-    launch->socket_file_fd = open(path, O_PATH | O_CLOEXEC);
-    return 0;
+    return bind_socket(launch, for_all_users);
 }
 
 bool kc_launch_is_orphaned(const struct kc_launch *launch)
 {
-    struct stat status;
-    return launch->detached && fstat(launch->socket_file_fd, &status) == 0 && status.st_nlink == 0;
+    return launch->detached && is_removed(launch->socket_file_fd);
 }
 
 /* The file stays, which tells a client that a daemon was here and may be back in a moment. */

@@ -29,8 +29,8 @@ int kc_launch_complete(struct kc_launch *launch);
 int kc_launch_read_config(const struct kc_launch *launch, struct kc_config *out);
 
 /*
- * Locks the folder and the socket. A detached daemon waits for one that is ending, and gets
- * KC_ECANCELED if another serves there.
+ * Locks the folder and the socket. A detached daemon waits for one that is ending, replaces one of
+ * a lower feature level, and gets KC_ECANCELED if another serves there.
  */
 int kc_launch_claim(struct kc_launch *launch);
 

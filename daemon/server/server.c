@@ -152,7 +152,7 @@ static void tick_cb(uv_timer_t *clock)
         now_ms - server->active_ms >= server->config.idle_timeout_ms)
         drain(server, "idle");
     else if (kc_launch_is_orphaned(server->launch))
-        drain(server, "its socket was removed");
+        drain(server, "its socket was removed or replaced");
 }
 
 /* The clock ticks fast while anything is under way. */

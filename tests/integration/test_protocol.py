@@ -134,3 +134,9 @@ def test_a_trace_of_very_long_paths_is_refused(module_daemon):
         client.send(MSG.FILES, field(TAG.FILE, bytes(STAMP.size)) * 8500)
         assert "past the limit of 32 MiB" in client.refusal()
     assert_nothing_is_charged(module_daemon)
+
+
+def test_the_greeting_is_answered_with_the_feature_level(daemon):
+    with Client(daemon) as client:
+        assert client.ask(MSG.PS, field(TAG.LEVEL, 99)) == (MSG.REPORT, field(TAG.LEVEL, 1))
+        assert client.ask(MSG.PS) == (MSG.REPORT, field(TAG.JSON, '{"requests":[]}'))

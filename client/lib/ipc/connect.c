@@ -102,6 +102,7 @@ static int spawn_daemon(const char *folder, int output_fd)
 /*
  * Any number of processes may do this at once: the daemons agree among themselves, by a lock, on
  * which stays. KC_ENOENT if it ended without a message, as when it was killed or found another.
+ * It returns once `fd` is connected or, if that is -1, once the daemon has closed its output.
  */
 static int start_daemon(int fd, const char *folder, const char *path, struct kc_deadline *deadline,
                         uint64_t deadline_ms)
@@ -116,7 +117,7 @@ static int start_daemon(int fd, const char *folder, const char *path, struct kc_
     char output[1024];
     size_t size = 0;
     for (bool ended = false; rc == 0; rc = kc_deadline_check(deadline)) {
-        if (kc_socket_connect(fd, path) == 0)
+        if (fd >= 0 && kc_socket_connect(fd, path) == 0)
             return 0;
         if (ended && size > 0)
             return kc_fail(KC_EUNREACHABLE, "cannot start a private daemon: %.*s", (int)size - 1,
@@ -159,8 +160,19 @@ static int connect_private(int fd, enum kc_connect_mode mode, struct kc_deadline
     return rc < 0 ? rc : check_peer(fd, path.data, true);
 }
 
-int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline)
+int kc_connect_replace_daemon(struct kc_deadline *deadline)
 {
+    KC_BUFFER(folder);
+    kc_deadline_set_status(deadline, "replacing an older daemon");
+    int rc = kc_private_folder(&folder);
+    if (rc == 0)
+        rc = start_daemon(-1, folder.data, folder.data, deadline, kc_now_ms() + START_MS);
+    return rc == KC_ECANCELED || rc == KC_ETIMEOUT ? rc : 0;
+}
+
+int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline, bool *is_private)
+{
+    *is_private = false;
     const char *named = secure_getenv("KERNCACHE_SOCKET"), *folder = secure_getenv("KERNCACHE_DIR");
     if (named && *named) {
         uint64_t missing_ms = mode == KC_CONNECT_AGAIN ? RETURN_MS : 0;
@@ -176,5 +188,6 @@ int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline)
         if (rc != KC_EUNREACHABLE)
             return rc < 0 ? rc : check_peer(fd, KC_SYSTEM_SOCKET, false);
     }
+    *is_private = true;
     return connect_private(fd, mode, deadline);
 }

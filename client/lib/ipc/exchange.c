@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "common/wire/greeting.h"
 
 /* A busy daemon sends WAIT every second. One that drains (30 s by default) accepts nobody. */
 #define SILENCE_MS (45 * KC_SECOND_MS)
@@ -53,14 +54,19 @@ static int connect_to_daemon(struct kc_exchange *exchange, enum kc_connect_mode 
     if (!is_new)
         return 0;
     kc_link_set_tick(link, KC_TICK_MS);
-    return kc_connect(link->fd, mode, &exchange->deadline);
+    rc = kc_connect(link->fd, mode, &exchange->deadline, &exchange->connection->greeting);
+    if (rc < 0 || !exchange->connection->greeting)
+        return rc;
+    rc = kc_greeting_send(link);
+    return rc == KC_EUNREACHABLE ? 0 : rc; /* which the wait for its answer finds too */
 }
 
 int kc_exchange_connect_early(struct kc_exchange *exchange)
 {
     int rc = connect_to_daemon(exchange, KC_CONNECT_RUNNING);
     /* A new connection may hold a refusal, which must not be left for another request to read. */
-    exchange->finished = rc == 0 && exchange->connection->link.traffic_bytes > 0;
+    exchange->finished =
+        rc == 0 && !exchange->connection->greeting && exchange->connection->link.traffic_bytes > 0;
     if (rc < 0)
         kc_pool_close(KC_TAKE(exchange->connection));
     return rc == KC_ECANCELED || rc == KC_ETIMEOUT ? rc : 0;
@@ -87,6 +93,21 @@ static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
     }
 }
 
+/* Takes the greeting's answer. KC_EUNREACHABLE means that the daemon may be another by now. */
+static int finish_greeting(struct kc_exchange *exchange)
+{
+    exchange->connection->greeting = false;
+    struct kc_message answer;
+    int rc = await_answer(exchange, &answer);
+    if (rc < 0 || answer.type != KC_MSG_REPORT)
+        return rc < 0 ? rc : kc_get_error(answer.body);
+    if (exchange->keeps_daemon || !kc_greeting_is_replaceable(&exchange->connection->link, &answer))
+        return 0;
+    exchange->keeps_daemon = true;
+    rc = kc_connect_replace_daemon(&exchange->deadline);
+    return rc < 0 ? rc : KC_EUNREACHABLE;
+}
+
 int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, struct kc_span head,
                     struct kc_span tail, struct kc_message *answer)
 {
@@ -95,11 +116,15 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
         int rc = connect_to_daemon(exchange, exchange->connect_mode);
         if (rc < 0)
             return rc;
-        rc = kc_link_send(&exchange->connection->link, type, head, tail);
-        if (exchange->after_send && exchange->after_send(exchange) < 0)
-            return KC_ECANCELED;
-        if (rc == 0 || rc == KC_EUNREACHABLE)
-            rc = await_answer(exchange, answer);
+        if (exchange->connection->greeting)
+            rc = finish_greeting(exchange);
+        if (rc == 0) {
+            rc = kc_link_send(&exchange->connection->link, type, head, tail);
+            if (exchange->after_send && exchange->after_send(exchange) < 0)
+                return KC_ECANCELED;
+            if (rc == 0 || rc == KC_EUNREACHABLE)
+                rc = await_answer(exchange, answer);
+        }
 
         if (rc == 0 && answer->type != KC_MSG_RETRY) {
             exchange->finished = answer->type == KC_MSG_RESULT || answer->type == KC_MSG_REPORT;
@@ -137,8 +162,10 @@ int kc_exchange_command(enum kc_message_type type, struct kc_span fields, struct
 {
     KC_CLEANUP(kc_exchange_deinit) struct kc_exchange exchange;
     kc_exchange_init(&exchange, NULL);
-    if (type == KC_MSG_STOP)
+    if (type == KC_MSG_STOP) {
         exchange.connect_mode = KC_CONNECT_RUNNING;
+        exchange.keeps_daemon = true;
+    }
     struct kc_message answer;
     int rc = kc_exchange_run(&exchange, type, fields, (struct kc_span){0}, &answer);
     if (rc < 0)

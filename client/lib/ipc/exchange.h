@@ -9,7 +9,8 @@ struct kc_exchange {
     struct kc_deadline deadline;
     enum kc_connect_mode connect_mode;
     struct kc_pooled *connection;
-    bool finished; /* so the connection can be used again */
+    bool keeps_daemon; /* however old: this is a STOP, or replacing it was tried */
+    bool finished;     /* so the connection can be used again */
 
     struct kc_answers answers;
 

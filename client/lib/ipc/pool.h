@@ -10,6 +10,7 @@ struct kc_pooled {
     struct kc_list in_pool;
     struct kc_link link; /* its fd is -1 in a forked child */
     bool idle;
+    bool greeting; /* was sent, and its answer is still to be read */
     uid_t uid;
     uint64_t inode;               /* tells whether the program has closed the descriptor */
     struct kc_buffer destination; /* KERNCACHE_SOCKET or KERNCACHE_DIR, when it was made */

@@ -1,0 +1,13 @@
+/* The first exchange with a private daemon, which tells whether a newer one should replace it. */
+#pragma once
+
+#include "common/wire/link.h"
+
+/* It is a PS with a LEVEL, since a daemon that knows no levels answers that too, with none. */
+int kc_greeting_send(struct kc_link *link);
+
+/*
+ * Whether the daemon that gave this answer has a lower feature level than ours, and is one that a
+ * client of this user started. Any other has an owner, such as systemd, who would start it again.
+ */
+bool kc_greeting_is_replaceable(const struct kc_link *link, const struct kc_message *answer);
