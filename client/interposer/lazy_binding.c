@@ -75,7 +75,7 @@ static void bind_at_once(struct private_link_map *object, struct substitute *sub
 static void bind_at_first_call(struct private_link_map *object, struct substitute *substitute)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    struct got_header *got = (struct got_header *)value_of(object, DT_PLTGOT);
+    struct got_header *got = (struct got_header *)object->entries[DT_PLTGOT]->d_un.d_ptr;
     if (got->object) /* it is prelinked, and the loader needs that word */
         return;
     got->object = (ElfW(Addr))object;
