@@ -9,9 +9,7 @@
 #include "common/base/span.h"
 #include "common/base/units.h"
 
-enum {
-    LONGEST_LINE = 8192
-};
+#define LONGEST_LINE 8192
 
 static int parse_bytes(void *out, const char *text)
 {

@@ -43,7 +43,7 @@ struct kc_config {
     bool toolchain_search;
 
     char cluster_url[PATH_MAX];
-    char cluster_home[PATH_MAX]; /* no setting: the folder that serves if there is no URL */
+    char cluster_home[PATH_MAX]; /* not a setting: the tier's folder if there is no URL */
     char cluster_key_file[PATH_MAX];
     char cluster_password_file[PATH_MAX];
     char cluster_ca_file[PATH_MAX];

@@ -7,9 +7,7 @@
 
 #include "common/base/buffer.h"
 
-enum {
-    LONGEST_MESSAGE = 2048
-};
+#define LONGEST_MESSAGE 2048
 
 void kc_log(int level, const char *format, ...)
 {

@@ -6,9 +6,7 @@
 #include "common/base/buffer.h"
 #include "common/fs/paths.h"
 
-enum {
-    LONGEST_FILE = 64 << 10
-};
+#define LONGEST_FILE (64 << 10)
 
 static void read_text(struct kc_buffer *text, const char *folder, const char *name)
 {

@@ -10,9 +10,7 @@
 
 #define MAGIC "kerncache bundle"
 
-enum {
-    MAX_FIELDS_BYTES = 64 << 10 /* of the head, a label or the end */
-};
+#define MAX_FIELDS_BYTES (64 << 10) /* of the head, a label or the end */
 
 static void put_frame(struct kc_hasher *written, struct kc_buffer *out, const struct kc_blob *frame)
 {

@@ -84,21 +84,31 @@ void kc_family_add(struct kc_family *family, struct kc_entry *entry)
 
 void kc_family_remove(struct kc_entry *entry, enum kc_entry_state state)
 {
+    entry->state = state;
     if (!kc_list_linked(&entry->family_link))
         return;
-    entry->state = state;
     kc_list_remove(&entry->family_link);
     kc_entry_unref(entry);
 }
 
-struct kc_entry *kc_family_find(const struct kc_family *family, const struct kc_record *record)
+static bool has_entry(const struct kc_family *family, const struct kc_record *record)
 {
     KC_LIST_EACH (entry, &family->entries, struct kc_entry, family_link)
         if (entry->state == KC_ENTRY_READY && entry->record.owner == record->owner &&
             kc_digest_equal(&entry->record.trace, &record->trace) &&
             kc_digest_equal(&entry->record.artifact, &record->artifact))
-            return entry;
-    return NULL;
+            return true;
+    return false;
+}
+
+void kc_family_merge(struct kc_family *family, struct kc_list *entries)
+{
+    KC_LIST_EACH (entry, entries, struct kc_entry, family_link) {
+        kc_list_remove(&entry->family_link);
+        if (!has_entry(family, &entry->record))
+            kc_family_add(family, entry);
+        kc_entry_unref(entry);
+    }
 }
 
 void kc_family_use(struct kc_family *family, struct kc_entry *entry, uid_t uid, bool is_hit)

@@ -48,8 +48,8 @@ void kc_family_release(struct kc_family *family); /* takes NULL */
 void kc_family_add(struct kc_family *family, struct kc_entry *entry);
 void kc_family_remove(struct kc_entry *entry, enum kc_entry_state state);
 
-/* The finished entry with this record's digests and owner, or NULL. */
-struct kc_entry *kc_family_find(const struct kc_family *family, const struct kc_record *record);
+/* Takes over a list of READY entries, and adds those that it lacks. */
+void kc_family_merge(struct kc_family *family, struct kc_list *entries);
 
 /* Records that a user, who has proved the trace, was served. The store hears of it later. */
 void kc_family_use(struct kc_family *family, struct kc_entry *entry, uid_t uid, bool is_hit);

@@ -11,6 +11,21 @@ struct kc_entry *kc_entry_new(const struct kc_record *record)
     return entry;
 }
 
+struct kc_entry *kc_entry_restore(const struct kc_record *record, struct kc_span trace,
+                                  struct kc_span holds)
+{
+    struct kc_entry *entry = kc_entry_new(record);
+    if (!entry)
+        return NULL;
+    entry->state = KC_ENTRY_READY;
+    entry->key = kc_record_key(record);
+    kc_buffer_append(&entry->trace, trace);
+    kc_buffer_append(&entry->holds, holds);
+    if (entry->trace.failed)
+        kc_entry_unref(KC_TAKE(entry));
+    return entry;
+}
+
 struct kc_entry *kc_entry_ref(struct kc_entry *entry)
 {
     entry->references++;

@@ -49,6 +49,10 @@ struct kc_entry {
 /* BUILDING, with one reference. NULL when out of memory. */
 struct kc_entry *kc_entry_new(const struct kc_record *record);
 
+/* The same, but READY: an entry from the store or the tier. `holds` is an array. */
+struct kc_entry *kc_entry_restore(const struct kc_record *record, struct kc_span trace,
+                                  struct kc_span holds);
+
 struct kc_entry *kc_entry_ref(struct kc_entry *entry);
 void kc_entry_unref(struct kc_entry *entry); /* takes NULL */
 

@@ -9,7 +9,7 @@
 
 enum {
     USES_PER_JOB = 500,
-    LARGE_BLOB_BYTES = 1 << 20, /* unpacked apart, so as not to hold up other reads */
+    LARGE_BLOB_BYTES = 1 << 20, /* unpacked on another thread, so as not to hold up other reads */
 };
 
 /* What every transfer has. It keeps the family, and the entry if any, in memory. */
@@ -25,7 +25,7 @@ struct transfer {
     bool lacked_memory; /* to load the artifact, which is no reason to drop it from the store */
     struct kc_charge charge;
 
-    /* Where the artifact is still to be copied from. */
+    /* The message in which the artifact came, until it is copied off the loop. */
     struct kc_blob *message;
     const char *source;
 };
@@ -71,16 +71,8 @@ static void collect_entry(void *context, const struct kc_record *record, struct 
                           struct kc_span holds)
 {
     struct transfer *transfer = context;
-    struct kc_entry *entry = kc_entry_new(record);
-    if (!entry)
-        return;
-    entry->state = KC_ENTRY_READY;
-    entry->key = kc_record_key(record);
-    kc_buffer_append(&entry->trace, kc_blob_span(trace));
-    kc_buffer_append(&entry->holds, holds);
-    if (entry->trace.failed)
-        kc_entry_unref(entry);
-    else
+    struct kc_entry *entry = kc_entry_restore(record, kc_blob_span(trace), holds);
+    if (entry)
         kc_list_append(&transfer->loaded, &entry->family_link);
 }
 
@@ -92,12 +84,7 @@ static void load_family(struct kc_store_job *job, struct kc_db *db)
 static void load_family_cb(struct kc_store_job *job)
 {
     struct transfer *transfer = OF_JOB(job);
-    KC_LIST_EACH (entry, &transfer->loaded, struct kc_entry, family_link) {
-        kc_list_remove(&entry->family_link);
-        if (!kc_family_find(transfer->family, &entry->record))
-            kc_family_add(transfer->family, entry);
-        kc_entry_unref(entry);
-    }
+    kc_family_merge(transfer->family, &transfer->loaded);
     transfer->family->loaded = true;
     transfer_end(transfer);
 }
@@ -138,16 +125,14 @@ static void drop_artifact(struct kc_store_job *job, struct kc_db *db)
 
 static void drop_artifact_cb(struct kc_store_job *job)
 {
-    struct kc_entry *entry = OF_JOB(job)->entry;
-    kc_family_remove(entry, KC_ENTRY_GONE);
-    entry->state = KC_ENTRY_GONE;
+    kc_family_remove(OF_JOB(job)->entry, KC_ENTRY_GONE);
     transfer_end(OF_JOB(job));
 }
 
 static int unpack_artifact(struct kc_work *work)
 {
     struct transfer *transfer = OF_WORK(work);
-    int rc = kc_unpack_checked(&transfer->artifact, transfer->packed.artifact,
+    int rc = kc_unpack_checked(&transfer->artifact, kc_blob_span(transfer->packed.artifact),
                                &transfer->packed.label.record.artifact);
     transfer->lacked_memory = rc == KC_ENOMEM;
     kc_blob_unref(KC_TAKE(transfer->packed.artifact));
@@ -221,7 +206,7 @@ static void write_entry(struct kc_store_job *job, struct kc_db *db)
     if (!transfer->packed.trace || !transfer->packed.artifact)
         return;
     struct kc_new_record added = kc_packed_entry_as_record(&transfer->packed);
-    /* One that can never fit must not empty the store on its way through. */
+    /* One that can never fit must not evict all others first. */
     if (kc_db_can_keep(db, added.packed_trace.size + added.packed_artifact.size))
         kc_db_trim(db, kc_db_add(db, &added));
 }

@@ -1,5 +1,4 @@
-/* A way to make an entry: by a worker of the daemon's (worker_build.h) or by the client (lease.h).
- */
+/* A way to make an entry: in a worker (worker_build.h) or in the client (lease.h). */
 #pragma once
 
 #include "daemon/lookup/pending_entry.h"

@@ -2,7 +2,7 @@
  * What one lookup knows of its client's files. It asks the client, who opens them with its own
  * rights, except for the headers of a toolchain of the daemon's. Every digest is computed here.
  *
- * One question is open at a time. It ends with a call of `answered`, never from within the asking.
+ * One question is open at a time. It ends with a call of `answered`, always from the loop.
  */
 #pragma once
 

@@ -29,7 +29,7 @@ static bool client_has_copy(const struct kc_query *query, struct kc_span artifac
     return false;
 }
 
-/* Whether the artifact is large for its code alone, and the client does not need that. */
+/* Whether only the code makes the artifact large, and the client has a copy of that code. */
 static bool can_omit_code(const struct kc_query *query, struct kc_span artifact)
 {
     return artifact.size >= LARGE_ARTIFACT_BYTES &&
@@ -73,10 +73,8 @@ static int send_result(struct kc_query *query, struct kc_entry *entry, enum kc_o
 
 int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome outcome)
 {
-    if (entry->loading && !entry->artifact && !entry->remote_header && kc_query_is_overdue(query)) {
+    if (entry->loading && !entry->artifact && !entry->remote_header && kc_query_is_overdue(query))
         kc_family_remove(entry, KC_ENTRY_GONE);
-        entry->state = KC_ENTRY_GONE;
-    }
     if (entry->state == KC_ENTRY_GONE && !entry->artifact)
         return KC_STEP_MISS;
 

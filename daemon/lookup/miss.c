@@ -11,8 +11,7 @@ static struct kc_toolchain *find_toolchain(struct kc_query *query)
     return kc_registry_find(&query->services->registry, &query->fingerprint);
 }
 
-/* A step: DONE if the query then has a toolchain that is loaded, and MISS if the client must build.
- */
+/* A step: DONE once the query has a loaded toolchain, and MISS if the client must build. */
 static int load_toolchain(struct kc_query *query)
 {
     struct kc_toolchain *toolchain = find_toolchain(query);

@@ -95,7 +95,7 @@ static int choose_toolchain(struct kc_query *query)
     return use_toolchain(query, toolchain, true);
 }
 
-/* A mount belongs to one namespace, so a client on the same one sees the daemon's very folders. */
+/* A mount belongs to one namespace, so a client on the same mount sees the daemon's own folders. */
 static bool shares_headers(const struct kc_query *query, const struct kc_toolchain *toolchain,
                            const struct kc_stamp *library)
 {
@@ -152,7 +152,7 @@ static int identify_own_nvrtc(struct kc_query *query)
         return use_toolchain(query, toolchain,
                              shares_headers(query, toolchain, &stamps[KC_LIBRARY]));
 
-    /* A private daemon is its user, so it may load what that user names. */
+    /* A private daemon runs as its only user, so it may load what that user names. */
     const struct kc_config *config = query->services->config;
     bool adopted = !config->shared && query->peer->user->uid == config->own_uid &&
                    kc_registry_adopt(registry, paths[KC_LIBRARY]);

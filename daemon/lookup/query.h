@@ -25,7 +25,7 @@ struct kc_query {
     struct kc_charge charge;
     struct kc_spec spec;
     bool publishing, background, explaining, no_build;
-    bool no_pch; /* one has failed it */
+    bool no_pch; /* a precompiled header has made it start over */
     struct kc_client_files files;
 
     bool has_own_nvrtc;

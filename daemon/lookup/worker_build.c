@@ -141,8 +141,7 @@ static int step(struct kc_builder *builder, struct kc_query *query)
     return build->compile.wanted ? serve_header(build, query) : KC_STEP_WAIT;
 }
 
-/* A worker that waits long for its client gives up its slot, and other users stop waiting for it.
- */
+/* A worker that waits long for its client loses its slot, and other users stop following it. */
 static void tick(struct kc_builder *builder, const struct kc_query *query)
 {
     struct build *build = OF_BUILDER(builder);

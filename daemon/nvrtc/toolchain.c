@@ -148,7 +148,7 @@ static int zygote_message(void *context, enum kc_message_type type, struct kc_bl
     return 0;
 }
 
-/* Its exit status tells what happened, so that is waited for. */
+/* zygote_exit_cb() follows, and has the cause. */
 static void zygote_broken(void *context, int rc)
 {
     (void)rc;
@@ -275,7 +275,7 @@ int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *
     kc_put_number(&message, KC_TAG_MEMORY_BYTES, memory_bytes - (pch ? KC_PCH_HEAP_BYTES : 0));
     kc_put_number(&message, KC_TAG_PCH_ROOM, pch ? pch->room_bytes : 0);
     struct kc_zygote *zygote = toolchain->zygote;
-    /* If the message does not arrive, the zygote's end fails this worker along with the others. */
+    /* If the message cannot be sent, killing the zygote fails this worker with the others. */
     if (zygote->channel &&
         kc_channel_send_fds(zygote->channel, KC_MSG_FORK, &message, fds[1], pch ? pch->fd : -1) < 0)
         uv_process_kill(&zygote->process, SIGKILL);

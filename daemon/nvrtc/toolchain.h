@@ -79,7 +79,7 @@ void kc_toolchain_retire(struct kc_toolchain *toolchain);
 /* 0, or KC_ETOOLCHAIN with what it supports instead. */
 int kc_toolchain_check_arch(const struct kc_toolchain *toolchain, unsigned arch);
 
-/* Tells one zygote from the next, if there is one and its workers can precompile. Else 0. */
+/* A number that is unique to the running zygote. 0 if there is none, or it cannot precompile. */
 uint64_t kc_toolchain_pch_epoch(const struct kc_toolchain *toolchain);
 
 /* A precompiled header for a worker to make or to start from. All is borrowed. */

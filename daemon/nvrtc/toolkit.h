@@ -7,7 +7,7 @@
 /* Whether a fixed path such as /kerncache/toolkit-0/cuda_fp16.h is one of them, there or not. */
 bool kc_toolkit_covers(const struct kc_toolchain *toolchain, const char *fixed_path);
 
-/* What is there as of the watch's latest sync, or NULL if that takes a look at the disk. */
+/* What is there as of the watch's latest sync, or NULL if that takes reading the disk. */
 const struct kc_local_file *kc_toolkit_cached(struct kc_registry *registry,
                                               struct kc_toolchain *toolchain,
                                               struct kc_span fixed_path);

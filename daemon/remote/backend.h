@@ -21,7 +21,7 @@
 /* One work item's use of a backend. */
 struct kc_session {
     const struct kc_backend *backend;
-    struct kc_endpoint *endpoint;
+    const struct kc_endpoint *endpoint;
     void *connection; /* the backend's own; it starts as NULL, and stays with the thread */
     atomic_uint_least64_t alive_ms; /* when the backend last answered */
     atomic_bool abandoned;          /* nobody waits for the present work any more */

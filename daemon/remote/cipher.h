@@ -24,7 +24,6 @@ struct kc_blob *kc_encrypt(const struct kc_keys *keys, const struct kc_digest *n
 
 #define KC_CIPHER_OVERHEAD_BYTES 28 /* what encryption adds */
 
-/* Writes KC_CIPHER_OVERHEAD_BYTES less than it is given. KC_EPROTOCOL unless kc_encrypt() made
- * these bytes. */
+/* Writes KC_CIPHER_OVERHEAD_BYTES less than it is given. KC_EPROTOCOL if they were altered. */
 int kc_decrypt(const struct kc_keys *keys, const struct kc_digest *name, struct kc_span encrypted,
                void *plain);

@@ -20,7 +20,7 @@ enum state {
 
 struct kc_dispatcher {
     const struct kc_backend *backend;
-    struct kc_endpoint *endpoint;
+    const struct kc_endpoint *endpoint;
     struct kc_thread_pool *pools[2]; /* the second is for bulky work */
     struct kc_list open;
     uv_timer_t timer;
@@ -67,7 +67,6 @@ static void run_cb(struct kc_work *base, int rc)
 
 static void free_work(struct kc_work *base)
 {
-    kc_endpoint_unref(OF_BASE(base)->session.endpoint);
     OF_BASE(base)->type->free(OF_BASE(base));
 }
 
@@ -153,8 +152,7 @@ void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_wor
     *work = (struct kc_remote_work){
         .type = type,
         .dispatcher = dispatcher,
-        .session = {.backend = dispatcher->backend,
-                    .endpoint = kc_endpoint_ref(dispatcher->endpoint)},
+        .session = {.backend = dispatcher->backend, .endpoint = dispatcher->endpoint},
         .state = refused ? REFUSED : QUEUED,
         .deadline_ms = kc_now_ms() + limit_ms,
     };
@@ -166,7 +164,7 @@ void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_wor
 }
 
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
-                      struct kc_endpoint *endpoint)
+                      const struct kc_endpoint *endpoint)
 {
     /* A thread that is stuck may wake while the process exits. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);

@@ -38,9 +38,9 @@ struct kc_remote_work {
     uint64_t deadline_ms;
 };
 
-/* The endpoint must outlive it. */
+/* A stuck thread may outlive the dispatcher, so the endpoint must last until the process ends. */
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
-                      struct kc_endpoint *endpoint);
+                      const struct kc_endpoint *endpoint);
 
 /* Fails the open work. The loop must run once more. Takes NULL. */
 void kc_dispatcher_close(struct kc_dispatcher *dispatcher);

@@ -72,14 +72,8 @@ static int prepare_tls(struct kc_endpoint *endpoint, const struct kc_config *con
     return 0;
 }
 
-int kc_endpoint_new(struct kc_endpoint **out, const struct kc_address *address,
-                    const struct kc_config *config)
+int kc_endpoint_init(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
-    KC_CLEANUP(kc_endpoint_unrefp) struct kc_endpoint *endpoint = calloc(1, sizeof(*endpoint));
-    if (!endpoint)
-        return kc_fail_memory();
-    atomic_init(&endpoint->references, 1);
-    endpoint->address = *address;
     endpoint->timeout_ms = config->cluster_timeout_ms;
     endpoint->lease_ms = config->cluster_lease_ms;
     endpoint->retention_ms = config->cluster_retention_ms;
@@ -90,22 +84,5 @@ int kc_endpoint_new(struct kc_endpoint **out, const struct kc_address *address,
         rc = read_password(&endpoint->address, config->cluster_password_file);
     if (rc == 0 && endpoint->address.tls)
         rc = prepare_tls(endpoint, config);
-    if (rc == 0)
-        *out = KC_TAKE(endpoint);
     return rc;
-}
-
-struct kc_endpoint *kc_endpoint_ref(struct kc_endpoint *endpoint)
-{
-    atomic_fetch_add(&endpoint->references, 1);
-    return endpoint;
-}
-
-void kc_endpoint_unref(struct kc_endpoint *endpoint)
-{
-    if (!endpoint || atomic_fetch_sub(&endpoint->references, 1) > 1)
-        return;
-    SSL_CTX_free(endpoint->tls);
-    explicit_bzero(endpoint, sizeof(*endpoint));
-    free(endpoint);
 }

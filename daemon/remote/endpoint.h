@@ -8,7 +8,6 @@
 #include "daemon/remote/cipher.h"
 
 struct kc_endpoint {
-    atomic_uint references;
     struct kc_address address;
     struct kc_keys keys;
     SSL_CTX *tls; /* NULL without TLS */
@@ -19,13 +18,8 @@ struct kc_endpoint {
     uint64_t max_size;
 };
 
-/* Reads the files that the settings name, and touches no server. A message names the setting. */
-int kc_endpoint_new(struct kc_endpoint **out, const struct kc_address *address,
-                    const struct kc_config *config);
-
-struct kc_endpoint *kc_endpoint_ref(struct kc_endpoint *endpoint);
-void kc_endpoint_unref(struct kc_endpoint *endpoint); /* takes NULL */
-KC_DEFINE_CLEANUP(struct kc_endpoint *, kc_endpoint_unref)
+/* Fills in all but the address. It touches no server, and a message names the setting. */
+int kc_endpoint_init(struct kc_endpoint *endpoint, const struct kc_config *config);
 
 /* Why this thread's latest call of OpenSSL failed, or NULL. */
 const char *kc_tls_trouble(void);

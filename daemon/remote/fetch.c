@@ -38,7 +38,6 @@ static void fetch_artifact_cb(struct kc_remote_work *work, int rc)
     if (rc < 0) {
         kc_tier_record_failure(fetch->tier, rc);
         kc_family_remove(entry, KC_ENTRY_GONE);
-        entry->state = KC_ENTRY_GONE;
     } else {
         fetch->tier->counters.fetched++;
         fetch->tier->counters.fetched_bytes += kc_packed_entry_bytes(&fetch->packed);
@@ -83,7 +82,7 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
     fetch->entry = kc_entry_ref(entry);
     entry->loading = true;
 
-    /* A slow fetch is still the quicker way for as long as the build would take. */
+    /* A slow fetch is worth waiting for as long as building the entry would take. */
     uint64_t limit_ms = kc_tier_time_limit_ms(tier, fetch->header.packed_size) +
                         KC_MIN(entry->record.cost_ms, tier->catalog->config->cluster_max_wait_ms);
     kc_dispatcher_submit(tier->dispatcher, &KC_TAKE(fetch)->work, &fetching, limit_ms);

@@ -14,9 +14,7 @@
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
-enum {
-    MAX_LEASE_NUMBER = 100
-};
+#define MAX_LEASE_NUMBER 100
 
 KC_DEFINE_CLEANUP(DIR *, closedir)
 
@@ -111,7 +109,7 @@ static int put(struct kc_session *session, struct kc_location location, struct k
     struct stat old;
     bool written = fd >= 0 && write_all(fd, bytes);
     if (written && stat(path.text, &old) == 0 && kc_modified_ms(&old) > kc_wall_ms())
-        futimens(fd, (struct timespec[]){old.st_mtim, old.st_mtim}); /* its pin */
+        futimens(fd, (struct timespec[]){old.st_mtim, old.st_mtim}); /* keeps its pin */
     if (written && close(kc_take_fd(&fd)) == 0 && rename(temporary.text, path.text) == 0)
         return 0;
     fail_file("write", &path);
@@ -142,7 +140,7 @@ static int keep(struct kc_session *session, struct kc_location location, uint64_
     uint64_t used_ms = kc_wall_ms() + pin_ms;
     if (pin_ms == 0) {
         if (kc_modified_ms(&status) + KC_USE_RESOLUTION_MS < used_ms)
-            futimens(fd, NULL); /* in vain where the tier is read-only, which is allowed */
+            futimens(fd, NULL); /* fails where the tier is read-only, which is allowed */
         return 0;
     }
     struct timespec end = {.tv_sec = (time_t)(used_ms / 1000 + 1)};

@@ -12,9 +12,7 @@
 /* What a file takes at least, however small it is. */
 #define BLOCK_BYTES 4096
 
-enum {
-    INDEX_LEVEL = 2
-};
+#define INDEX_LEVEL 2
 
 KC_DEFINE_CLEANUP(FTS *, fts_close)
 
@@ -57,7 +55,7 @@ static void add_file(struct inventory *inventory, const struct kc_endpoint *endp
 
 static void evict(struct inventory *inventory, struct kc_session *session)
 {
-    /* The margin takes what is written until the next sweep. Pins yield only to the limit. */
+    /* Leaves room for what is written until the next sweep. Pinned files go only past the limit. */
     uint64_t limit = session->endpoint->max_size, low_water = limit - limit / 8;
     uint64_t pinned_ms = kc_wall_ms() + KC_MINUTE_MS;
     struct file *files = (struct file *)inventory->files.data;

@@ -39,7 +39,7 @@ struct kc_digest kc_header_name(const struct kc_keys *keys, const struct kc_reco
     return kc_keys_name(keys, HEADER, &seal, 0);
 }
 
-/* The index is the caller's to keep. */
+/* The result points to `*index`. */
 static struct kc_location header_location(const struct kc_session *session,
                                           const struct kc_record *record, struct kc_digest *index)
 {
@@ -79,7 +79,7 @@ static int put_encrypted(struct kc_session *session, struct kc_location location
     return answered(session, session->backend->put(session, location, kc_blob_span(encrypted)));
 }
 
-/* Gives `rc` back. If it says that the entry is of no use, the header goes. */
+/* Gives `rc` back. If it says that the entry is damaged or incomplete, the header is removed. */
 static int drop_if_unusable(struct kc_session *session, struct kc_location header, int rc)
 {
     if (rc == KC_EPROTOCOL)
@@ -192,7 +192,7 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
         keep_all(session, header, location, 0);
 
     kc_session_suspend_timeout(session);
-    rc = kc_unpack_checked(artifact, bytes, &header->label.record.artifact);
+    rc = kc_unpack_checked(artifact, kc_blob_span(bytes), &header->label.record.artifact);
     if (rc < 0)
         return drop_if_unusable(session, location, rc);
     *packed = KC_TAKE(bytes);
@@ -201,7 +201,7 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
 
 int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed)
 {
-    /* One that can never fit must not empty the tier on its way through. */
+    /* One that can never fit must not evict all others first. */
     if (kc_packed_entry_bytes(packed) > session->endpoint->max_size / 2)
         return kc_fail(KC_ELIMIT, "an entry of %s is more than half of cluster.max_size",
                        kc_format_bytes(kc_packed_entry_bytes(packed)).text);
@@ -238,7 +238,7 @@ int kc_objects_keep(struct kc_session *session, const struct kc_record *record, 
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
     struct kc_entry_header header;
     int rc = read_header(session, location, &fields, &header);
-    if (rc == KC_ENOENT) /* and it must not be dropped, as it may be on its way there */
+    if (rc == KC_ENOENT) /* not dropped, since another node may be sending it */
         return kc_fail(rc, "the cluster tier does not have it");
     if (rc == 0)
         rc = keep_all(session, &header, location, pin_ms);

@@ -1,38 +1,32 @@
 #include "daemon/remote/operation.h"
 
-#include "common/base/error.h"
-#include "daemon/store/packing.h"
-
 /* The latest header is usually the one, and an extension's is large: the rest can wait. */
 #define ENOUGH_BYTES ((size_t)128 << 10)
 
 #define OF_WORK(pointer) KC_CONTAINER(pointer, struct kc_operation, work)
 
+/* NULL if the header is damaged. */
+static struct kc_entry *entry_of_header(struct kc_span fields)
+{
+    struct kc_entry_header header;
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = NULL;
+    if (kc_entry_header_parse(&header, fields) < 0 ||
+        kc_unpack_checked(&trace, header.packed_trace, &header.label.record.trace) < 0)
+        return NULL;
+    struct kc_hold hold = {.uid = header.label.holder};
+    return kc_entry_restore(&header.label.record, kc_blob_span(trace), KC_SPAN_OF(hold));
+}
+
 static bool add_entry(void *context, struct kc_blob *fields, uint64_t used_ms)
 {
     struct kc_operation *operation = context;
-    struct kc_entry_header header;
-    struct kc_entry *entry = kc_entry_header_parse(&header, kc_blob_span(fields)) == 0
-                                 ? kc_entry_new(&header.label.record)
-                                 : NULL;
+    struct kc_entry *entry = entry_of_header(kc_blob_span(fields));
     if (!entry) {
         kc_blob_unref(fields);
         return true;
     }
-    entry->state = KC_ENTRY_READY;
-    entry->key = kc_record_key(&entry->record);
     entry->remote_header = fields;
     entry->remote_header_used_ms = used_ms;
-    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *trace = NULL;
-    if (kc_unpack(&trace, header.packed_trace) == 0)
-        kc_buffer_append(&entry->trace, kc_blob_span(trace));
-    kc_buffer_append(&entry->holds, KC_SPAN_OF((struct kc_hold){.uid = header.label.holder}));
-
-    struct kc_digest digest = kc_digest_of(kc_buffer_span(&entry->trace));
-    if (!kc_digest_equal(&digest, &entry->record.trace)) {
-        kc_entry_unref(entry);
-        return true;
-    }
     kc_list_prepend(&operation->found, &entry->family_link);
     operation->found_bytes += fields->size;
     return operation->found_bytes < ENOUGH_BYTES;

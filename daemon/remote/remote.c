@@ -27,46 +27,45 @@ static void send_built(void *context, const struct kc_packed_entry *packed)
     }
 }
 
-/* Leaves the endpoint NULL if there is to be no tier. */
-static int find_endpoint(struct kc_tier *tier, const struct kc_config *config)
+/* Leaves `*backend` NULL if there is to be no tier. */
+static int choose_backend(const struct kc_backend **backend, struct kc_endpoint *endpoint,
+                          const struct kc_config *config)
 {
-    struct kc_address address = {0};
     if (strcasecmp(config->cluster_url, "none") == 0)
         return 0;
     if (*config->cluster_url) {
-        int rc = kc_backend_for_url(&tier->backend, &address, config->cluster_url);
+        int rc = kc_backend_for_url(backend, &endpoint->address, config->cluster_url);
         return rc < 0 ? kc_fail(rc, "cluster.url: %s", kc_error_message())
-                      : kc_endpoint_new(&tier->endpoint, &address, config);
+                      : kc_endpoint_init(endpoint, config);
     }
+    if (!*config->cluster_home)
+        return 0;
 
     /* Nobody asked for the tier in the home folder, so its failure is no reason not to start. */
-    tier->backend = &kc_folder_backend;
-    kc_address_set_folder(&address, config->cluster_home);
-    if (*config->cluster_home && kc_endpoint_new(&tier->endpoint, &address, config) < 0)
+    kc_address_set_folder(&endpoint->address, config->cluster_home);
+    if (kc_endpoint_init(endpoint, config) == 0)
+        *backend = &kc_folder_backend;
+    else
         kc_log(LOG_WARNING, "builds stay on this node: %s", kc_error_message());
     return 0;
 }
 
 int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog)
 {
-    *out = NULL;
-    KC_CLEANUP(kc_freep) struct kc_tier *tier = calloc(1, sizeof(*tier));
-    int rc = tier ? find_endpoint(tier, catalog->config) : kc_fail_memory();
-    if (rc < 0 || !tier->endpoint)
+    static struct kc_endpoint endpoint;
+    static struct kc_tier tier = {.endpoint = &endpoint};
+    int rc = choose_backend(&tier.backend, &endpoint, catalog->config);
+    if (rc == 0 && tier.backend)
+        rc = kc_dispatcher_new(&tier.dispatcher, catalog->loop, tier.backend, &endpoint);
+    if (rc < 0 || !tier.backend)
         return rc;
-    rc = kc_dispatcher_new(&tier->dispatcher, catalog->loop, tier->backend, tier->endpoint);
-    if (rc < 0) {
-        kc_endpoint_unref(tier->endpoint);
-        return rc;
-    }
 
     /* A random start lets many daemons that each write little sweep as often as one busy one. */
-    uv_random(NULL, NULL, &tier->unswept_bytes, sizeof(tier->unswept_bytes), 0, NULL);
-    tier->unswept_bytes %= tier->endpoint->max_size / KC_SWEEPS_PER_SIZE;
-    tier->catalog = catalog;
+    uv_random(NULL, NULL, &tier.unswept_bytes, sizeof(tier.unswept_bytes), 0, NULL);
+    tier.unswept_bytes %= endpoint.max_size / KC_SWEEPS_PER_SIZE;
+    tier.catalog = catalog;
     catalog->built = send_built;
-    catalog->built_context = tier;
-    *out = KC_TAKE(tier);
+    catalog->built_context = *out = &tier;
     return 0;
 }
 
@@ -77,8 +76,6 @@ void kc_remote_close(struct kc_tier *tier)
     tier->catalog->built = NULL;
     kc_dispatcher_close(tier->dispatcher);
     kc_remote_lookups_end(tier);
-    kc_endpoint_unref(tier->endpoint);
-    free(tier);
 }
 
 bool kc_remote_is_idle(const struct kc_tier *tier)

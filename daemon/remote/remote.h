@@ -3,7 +3,7 @@
 
 #include "daemon/remote/tier.h"
 
-/* Gives NULL if the settings name no tier. It hears of the catalog's new entries by itself. */
+/* Opens the one tier of the process, if the settings name any. The catalog sends it new entries. */
 int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog);
 
 /* Call it once the lookups are gone, and before the store is closed. Takes NULL. */

@@ -5,8 +5,7 @@
 
 #define QUICKEST_POLL_MS 20
 #define SLOWEST_POLL_MS 500
-#define FIND_INTERVAL_MS                                                                           \
-    (5 * KC_SECOND_MS) /* a lessee may build several versions under one lease */
+#define FIND_INTERVAL_MS (5 * KC_SECOND_MS) /* one lease may cover several builds */
 #define RENEWALS_PER_LEASE 4
 
 /* If builds fail or differ, the nodes must not take turns at them one by one. */
@@ -73,19 +72,7 @@ static void advance_in(struct kc_remote_lookup *lookup, uint64_t delay_ms)
     uv_timer_start(&lookup->timer, advance_cb, delay_ms, 0);
 }
 
-static void add_entries(struct kc_remote_lookup *lookup, struct kc_list *found)
-{
-    KC_LIST_EACH (entry, found, struct kc_entry, family_link) {
-        bool known = kc_family_find(lookup->family, &entry->record);
-        kc_list_remove(&entry->family_link);
-        if (!known)
-            kc_family_add(lookup->family, entry);
-        kc_entry_unref(entry);
-    }
-}
-
-/* If so, this node may have the lease for another user, whose slow build must not delay this one.
- */
+/* If so, the lessee may be this node, for another user whose build must not delay this one. */
 static bool is_built_here(const struct kc_remote_lookup *lookup)
 {
     KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link)
@@ -112,7 +99,7 @@ static enum state take_answer(struct kc_remote_lookup *lookup, struct kc_operati
     kc_buffer_append(&lookup->seen,
                      kc_span_skip(kc_buffer_span(&operation->seen), operation->seen_before));
     if (!kc_list_empty(&operation->found)) {
-        add_entries(lookup, &operation->found);
+        kc_family_merge(lookup->family, &operation->found);
         return ANSWERED;
     }
     if (lookup->key.passive)

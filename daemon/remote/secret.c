@@ -12,9 +12,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum {
-    MAX_SECRET_BYTES = 64 << 10
-};
+#define MAX_SECRET_BYTES (64 << 10)
 
 static bool is_public(const char *path, const struct stat *file)
 {

@@ -17,7 +17,7 @@ struct kc_tier_counters {
 struct kc_tier {
     struct kc_catalog *catalog;
     const struct kc_backend *backend;
-    struct kc_endpoint *endpoint;
+    const struct kc_endpoint *endpoint;
     struct kc_dispatcher *dispatcher;
     struct kc_map lookups;
     struct kc_tier_counters counters;

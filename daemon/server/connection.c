@@ -214,7 +214,7 @@ static void send_heartbeat(struct connection *connection)
 
 void kc_connections_tick(struct kc_connections *connections)
 {
-    /* A frame that is cut short calls no handler, so idle connections get a look now and then. */
+    /* A frame that is cut short calls no handler, so idle connections are checked now and then. */
     if (uv_now(connections->services->loop) - connections->swept_ms >
         connections->services->config->client_timeout_ms / 2) {
         connections->swept_ms = uv_now(connections->services->loop);
@@ -230,7 +230,7 @@ void kc_connections_tick(struct kc_connections *connections)
             close_connection(connection);
         } else if (connection->lookup) {
             kc_lookup_tick(connection->lookup);
-        } else if (connection->caller.rpc && connection->caller.rpc->steps) {
+        } else if (connection->caller.rpc && connection->caller.rpc->pending) {
             send_heartbeat(connection);
         } else if (!is_within_exchange(connection)) {
             kc_list_remove(&connection->busy_link);

@@ -13,7 +13,7 @@ struct export
     struct kc_store_job job;
     struct kc_work work;
     struct kc_buffer keys;
-    bool everything; /* that the user holds, bar what is evicted meanwhile */
+    bool everything; /* that the user holds, except what is evicted meanwhile */
     size_t position; /* among the keys */
 
     struct kc_packed_entry packed[CHUNK_ENTRIES];
@@ -116,7 +116,7 @@ static void read_entries_cb(struct kc_store_job *job)
         kc_rpc_fail(rpc, kc_fail(KC_EIO, "%s", export->trouble));
         return;
     }
-    rpc->steps++;
+    rpc->pending++;
     kc_work_start(&export->work, &writing, rpc->services->loop);
 }
 

@@ -9,7 +9,7 @@
 #include "daemon/store/eviction.h"
 #include "daemon/store/pins.h"
 
-/* One work item checks so much, so that a large bundle does not keep a thread from others. */
+/* What one work item checks, so that a large bundle does not keep a thread from others. */
 #define ROUND_BYTES (UINT64_C(16) << 20)
 #define ROUND_ENTRIES 1000
 
@@ -142,7 +142,7 @@ static void check_entries_cb(struct kc_work *work, int result)
 static void check_more(struct import *import)
 {
     static const struct kc_work_type checking = {.run = check_entries, .done = check_entries_cb};
-    import->rpc.steps++;
+    import->rpc.pending++;
     kc_work_start(&import->work, &checking, import->rpc.services->loop);
 }
 

@@ -123,7 +123,7 @@ static void check_more(struct keep *keep)
         .run = check_entry, .done = check_entry_cb, .free = free_check};
     struct kc_tier *tier = keep->rpc.services->tier;
     size_t count = tier ? keep->labels.size / sizeof(struct kc_label) : 0;
-    for (; keep->started < count && keep->rpc.steps < ENTRIES_AT_ONCE; keep->started++) {
+    for (; keep->started < count && keep->rpc.pending < ENTRIES_AT_ONCE; keep->started++) {
         struct check *check = malloc(sizeof(*check));
         if (!check) {
             kc_rpc_fail(&keep->rpc, kc_fail_memory());
@@ -132,11 +132,11 @@ static void check_more(struct keep *keep)
         *check = (struct check){.keep = keep,
                                 .label = ((struct kc_label *)keep->labels.data)[keep->started],
                                 .pin_ms = keep->pin_ms};
-        keep->rpc.steps++;
+        keep->rpc.pending++;
         kc_dispatcher_submit(tier->dispatcher, &check->work, &checking,
                              kc_tier_time_limit_ms(tier, 0));
     }
-    if (keep->rpc.steps == 0)
+    if (keep->rpc.pending == 0)
         kc_rpc_report(&keep->rpc, json_pack("{sb sI sO}", "tier", tier != NULL, "sent",
                                             (json_int_t)keep->sent, "problems", keep->problems));
 }

@@ -43,14 +43,14 @@ void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,
                       void (*done)(struct kc_store_job *))
 {
     *job = (struct kc_store_job){.run = run, .done = done};
-    rpc->steps++;
+    rpc->pending++;
     kc_transfer_save_uses(&rpc->services->catalog);
     kc_store_write(rpc->services->catalog.store, job);
 }
 
 static void free_if_over(struct kc_rpc *rpc)
 {
-    if (rpc->caller || rpc->steps > 0)
+    if (rpc->caller || rpc->pending > 0)
         return;
     kc_charge_deinit(&rpc->charge);
     rpc->type->free(rpc);
@@ -59,7 +59,7 @@ static void free_if_over(struct kc_rpc *rpc)
 bool kc_rpc_resume(struct kc_rpc *rpc)
 {
     bool goes_on = rpc->caller;
-    rpc->steps--;
+    rpc->pending--;
     free_if_over(rpc);
     return goes_on;
 }
@@ -81,7 +81,7 @@ void kc_rpc_fail(struct kc_rpc *rpc, int rc)
 
 int kc_rpc_receive(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body)
 {
-    if (rpc->steps > 0)
+    if (rpc->pending > 0)
         return kc_fail(KC_EPROTOCOL, "message %u came out of turn", type);
     return rpc->type->receive(rpc, type, body);
 }

@@ -1,5 +1,5 @@
 /*
- * An exchange other than a lookup. It takes several steps on other threads, may hear from its
+ * An exchange other than a lookup. It runs work on other threads, may hear from its
  * client again, and ends with a report in JSON.
  */
 #pragma once
@@ -24,19 +24,19 @@ struct kc_caller {
 int kc_caller_report(struct kc_caller *caller, json_t *report);
 
 struct kc_rpc_type {
-    /* Takes MORE or CHUNK, while no step is under way. NULL if the client has no more to say. */
+    /* Takes MORE or CHUNK, while no work is under way. NULL if the client has no more to say. */
     int (*receive)(struct kc_rpc *rpc, enum kc_message_type type, struct kc_span body);
     void (*free)(struct kc_rpc *rpc);
 };
 
-/* Embedded in what it works on, which lasts until the RPC is over and no step is under way. */
+/* Embedded in what it works on, which lasts until the RPC is over and no work is under way. */
 struct kc_rpc {
     const struct kc_rpc_type *type;
     struct kc_caller *caller; /* NULL once it is over */
     struct kc_services *services;
     struct kc_user *user;
     struct kc_charge charge;
-    unsigned steps;
+    unsigned pending; /* work items */
 };
 
 /* Sets the caller's `rpc`. */
@@ -46,12 +46,12 @@ void kc_rpc_init(struct kc_rpc *rpc, const struct kc_rpc_type *type, struct kc_c
 int kc_rpc_take_keys(struct kc_rpc *rpc, struct kc_span fields, size_t bytes_each,
                      struct kc_buffer *keys);
 
-/* Starts a step on the store's thread, behind the writes and uses so far. */
+/* Starts a job on the store's thread, behind the writes and uses so far. */
 void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,
                       void (*run)(struct kc_store_job *, struct kc_db *),
                       void (*done)(struct kc_store_job *));
 
-/* Ends a step. False if the RPC is over, and then perhaps freed. */
+/* Ends a work item. False if the RPC is over, and then perhaps freed. */
 bool kc_rpc_resume(struct kc_rpc *rpc);
 
 /* Both end the RPC. The first takes the report over. */

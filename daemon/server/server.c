@@ -88,8 +88,7 @@ static void drain(struct server *server, const char *reason)
     server->draining_ms = uv_now(server->loop);
     server->connections.draining = true;
     uv_close((uv_handle_t *)&server->listener, NULL);
-    /* Any other daemon keeps its socket open, so that new clients queue and then ask the next one.
-     */
+    /* Unless detached, it keeps its socket open: new clients queue, and then ask again. */
     if (server->launch->detached)
         kc_launch_stop_listening(server->launch);
     server->ticking_fast = true;

@@ -21,7 +21,7 @@ void kc_packed_entry_deinit(struct kc_packed_entry *packed)
 static int check_digest(const struct kc_blob *packed, const struct kc_digest *digest)
 {
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = NULL;
-    return kc_unpack_checked(&bytes, packed, digest);
+    return kc_unpack_checked(&bytes, kc_blob_span(packed), digest);
 }
 
 int kc_packed_entry_check(const struct kc_packed_entry *packed)

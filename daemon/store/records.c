@@ -100,11 +100,10 @@ struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest
     return packed;
 }
 
-int kc_unpack_checked(struct kc_blob **out, const struct kc_blob *packed,
-                      const struct kc_digest *digest)
+int kc_unpack_checked(struct kc_blob **out, struct kc_span packed, const struct kc_digest *digest)
 {
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = NULL;
-    int rc = kc_unpack(&bytes, kc_blob_span(packed));
+    int rc = kc_unpack(&bytes, packed);
     if (rc < 0)
         return rc;
     struct kc_digest found = kc_digest_of(kc_blob_span(bytes));
@@ -130,7 +129,7 @@ static struct kc_blob *read_checked(struct kc_db *db, const struct kc_digest *di
 {
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *packed = kc_db_read_blob(db, digest);
     struct kc_blob *bytes = NULL;
-    int rc = kc_unpack_checked(&bytes, packed, digest);
+    int rc = kc_unpack_checked(&bytes, kc_blob_span(packed), digest);
     if (rc == KC_ENOMEM)
         kc_db_fail(db, SQLITE_NOMEM, kc_strerror(rc));
     else if (rc < 0)

@@ -64,9 +64,8 @@ void kc_db_load(struct kc_db *db, const struct kc_digest *request, kc_record_fn 
 /* The compressed bytes of a trace or an artifact, not yet checked. NULL if there are none. */
 struct kc_blob *kc_db_read_blob(struct kc_db *db, const struct kc_digest *digest);
 
-/* As kc_unpack(), and the bytes must have this digest. `packed` may be NULL. */
-int kc_unpack_checked(struct kc_blob **out, const struct kc_blob *packed,
-                      const struct kc_digest *digest);
+/* As kc_unpack(), and the bytes must have this digest. */
+int kc_unpack_checked(struct kc_blob **out, struct kc_span packed, const struct kc_digest *digest);
 
 /* Drops a damaged trace or artifact, with every entry that uses it. */
 void kc_db_drop_blob(struct kc_db *db, const struct kc_digest *digest);

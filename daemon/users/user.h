@@ -57,7 +57,7 @@ bool kc_user_is_admin(const struct kc_user *user);
 /* The owner of what the user builds or imports: KC_EVERYONE for a trusted publisher. */
 int64_t kc_user_publishes_for(const struct kc_user *user);
 
-/* Memory that the daemon holds for a user. It is kept in what it pays for. Zeroed is nothing. */
+/* Memory that the daemon holds for a user. It is a member of the object that it pays for. */
 struct kc_charge {
     struct kc_user *user;
     uint64_t bytes;

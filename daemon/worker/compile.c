@@ -311,7 +311,7 @@ static _Noreturn void reject_pch(struct job *job, const char *reason)
     decline(job, "the precompiled header", reason);
 }
 
-/* Puts this worker where it would be after reading the prelude itself. */
+/* Restores the state that reading the prelude would have left in this worker. */
 static void resume_after_prelude(struct job *job)
 {
     struct kc_span description = job->pch_description;

@@ -1,4 +1,4 @@
-/* What else of libc the worker answers, so that neither chance nor the clock shapes a build. */
+/* The worker replaces parts of libc, so that a build depends on neither the clock nor its pid. */
 #pragma once
 
 /* Exported, so that the dynamic linker gives it to NVRTC in place of libc's. */

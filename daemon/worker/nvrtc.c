@@ -9,9 +9,7 @@
 #include "common/wire/wire.h"
 #include "daemon/worker/files.h"
 
-enum {
-    MOST_ARCHS = 256
-};
+#define MOST_ARCHS 256
 
 #define BIND(handle, pointer, name) ((*(void **)&(pointer) = dlsym(handle, name)) != NULL)
 

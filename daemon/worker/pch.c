@@ -14,11 +14,10 @@
 
 #define PCH_PATH KC_FIXED_ROOT "prelude.pch"
 
-/* A template must be instantiated where a fresh build would: after the source's own declarations.
- */
+/* Templates must be instantiated as in a fresh build: after the source's declarations. */
 #define LATE_TEMPLATES "--instantiate-templates-in-pch=false"
 
-/* How often NVRTC puts the name of the source into a precompiled header of its own accord. */
+/* How often the name of the source is in a precompiled header that does not depend on it. */
 #define OWN_MENTIONS 3
 
 static const char *const making[] = {"--create-pch=" PCH_PATH, LATE_TEMPLATES, NULL};

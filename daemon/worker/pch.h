@@ -31,8 +31,7 @@ const char *kc_pch_add_check(const char *prelude);
 /* The options to add, up to a NULL. */
 const char *const *kc_pch_options(const struct kc_worker_pch *pch);
 
-/* Removes NVRTC's notice that it made or used the header. False if the log does not start with it.
- */
+/* Removes NVRTC's notice that it made or used the header. False unless the log starts so. */
 bool kc_pch_strip_notice(const struct kc_worker_pch *pch, const char *source_name,
                          struct kc_buffer *log);
 

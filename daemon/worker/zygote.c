@@ -14,9 +14,7 @@
 #include "daemon/worker/pages.h"
 
 /* Above build.jobs, since stalled and dying workers take no slot. */
-enum {
-    MOST_WORKERS = 4096
-};
+#define MOST_WORKERS 4096
 
 enum {
     CONTROL,
@@ -70,8 +68,7 @@ static _Noreturn void become_spare(struct zygote *zygote, pid_t parent, int fd)
                   kc_get_number(fields, KC_TAG_MEMORY_BYTES), pch.fd < 0 ? NULL : &pch);
 }
 
-/* Does nothing if there is one. Call it with no message open, as the spare would inherit its
- * descriptors. */
+/* Forks a spare if there is none. No FORK may be open, or it would inherit the descriptors. */
 static void fork_spare(struct zygote *zygote)
 {
     int ends[2];

@@ -11,6 +11,7 @@ from harness import wait_until, write
 from harness.forked import Forked
 from harness.kernels import kernel
 from harness.library import Failure, Lease
+from harness.programs import SANITIZED
 from harness.system import let_settle, overwrite, suspended
 
 
@@ -60,6 +61,7 @@ def loop_page_faults(daemon):
     return int(stat.rpartition(")")[2].split()[7])
 
 
+@pytest.mark.skipif(bool(SANITIZED), reason="a sanitizer has page faults of its own")
 def test_the_loop_receives_a_large_artifact_but_does_not_copy_it(daemon, library):
     """Each copy touches as many new pages as the artifact has."""
     size = 48 << 20

@@ -154,7 +154,11 @@ def test_a_full_or_read_only_disk_still_serves(programs, work, fault, ending):
 def stuck(use_daemon, library, work):
     """A daemon with an entry on disk alone. Its disks do not answer while this file exists."""
     preload = BUILD / "tests/integration/libpretend_stuck_disk.so"
-    env = {"LD_PRELOAD": preload, "KC_STUCK": work / "stuck"}
+    env = {
+        "LD_PRELOAD": preload,
+        "KC_STUCK": work / "stuck",
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
     daemon = use_daemon(env=env)
     library.build("first", module(1))
     daemon.settings["server.disk_timeout"] = "300ms"

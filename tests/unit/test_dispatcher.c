@@ -44,7 +44,7 @@ static const struct kc_remote_work_type quick = {false, run, done, count_free},
 
 static void start(uint64_t timeout_ms)
 {
-    static struct kc_endpoint endpoint = {.references = 1, .address.folder = "."};
+    static struct kc_endpoint endpoint = {.address.folder = "."};
     endpoint.timeout_ms = timeout_ms;
     assert_ok(sem_init(&gate, 0, 0) || uv_loop_init(&loop) ||
               kc_dispatcher_new(&dispatcher, &loop, &kc_folder_backend, &endpoint));

@@ -85,7 +85,7 @@ bool kc_sample_is_served(struct kc_db *db, struct kc_sample sample)
     BLOB(packed) = kc_db_read_blob(db, &search.record.artifact);
     kc_db_reset(db);
     BLOB(artifact) = NULL;
-    if (kc_unpack_checked(&artifact, packed, &search.record.artifact) == 0)
+    if (kc_unpack_checked(&artifact, kc_blob_span(packed), &search.record.artifact) == 0)
         assert_span_equal(kc_blob_span(artifact), kc_blob_span(expected));
     else
         kc_db_drop_blob(db, &search.record.artifact);
