@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Programs
 from harness.library import Library
-from harness.programs import assert_no_sanitizer_report
+from harness.programs import SANITIZED, assert_no_sanitizer_report
 from harness.starter import daemon_starter, public_folder
 
 
@@ -37,6 +37,8 @@ def no_outside_daemon():
         patch.setenv("XDG_CONFIG_HOME", str(folder))
         patch.setenv("KERNCACHE_SOCKET", str(folder / "no-daemon-was-asked-for"))
         patch.setenv("KERNCACHE_PRECOMPILE", "0")  # a minute's work that would outlive its test
+        if SANITIZED:  # tests preload libraries ahead of ASan's
+            patch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
         yield
 
 

@@ -27,11 +27,7 @@ class Countdown:
         with path.open("r+b") as file:
             self.memory = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         preload = shutil.copy(BUILD / "tests/integration/libpretend_no_memory.so", folder)
-        self.env = {
-            "KC_COUNTDOWN": path,
-            "LD_PRELOAD": preload,
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
+        self.env = {"KC_COUNTDOWN": path, "LD_PRELOAD": preload}
 
     def fail_each(self, action):
         """Calls action(n) with the nth allocation failing, until it makes fewer than n."""

@@ -20,7 +20,6 @@ def start_private(start_daemon, work):
     def start(home, settings=()):
         (work / home).mkdir(exist_ok=True)
         env = {"HOME": work / home, "XDG_CACHE_HOME": None, "LD_PRELOAD": pretend_nfs}
-        env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
         return start_daemon({"cluster.timeout": "1m", **dict(settings)}, "--private", env=env)
 
     return start
