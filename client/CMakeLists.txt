@@ -41,6 +41,10 @@ add_executable(kerncache-gpus helpers/gpus/main.c lib/gpu/driver.c)
 install(TARGETS kerncache-cli kerncache-gpus)
 target_link_libraries(kerncache-gpus PUBLIC kc_common_unsanitized)
 
+add_executable(kerncache-precompile helpers/precompile/main.c)
+target_link_libraries(kerncache-precompile PRIVATE kc_client_unsanitized)
+install(TARGETS kerncache-precompile)
+
 add_subdirectory(helpers/observe)
 add_subdirectory(python)
 add_subdirectory(interposer)

@@ -176,6 +176,10 @@ int kc_stamp_load(struct kc_stamp *out, const char *path, struct kc_buffer *byte
 void kc_stamp_put(struct kc_buffer *fields, const struct kc_stamp *stamp, const char *path)
 {
     size_t path_size = stamp->state == KC_FILE_REGULAR ? strlen(path) : 0;
+    if (path_size > PATH_MAX) { /* only a virtual file's can be, and its stamp tells it apart */
+        path += path_size - PATH_MAX;
+        path_size = PATH_MAX;
+    }
     char *value = kc_put_room(fields, KC_TAG_FILE, sizeof(*stamp) + path_size);
     if (value)
         memcpy(mempcpy(value, stamp, sizeof(*stamp)), path, path_size);

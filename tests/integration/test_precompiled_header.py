@@ -7,7 +7,7 @@ import tempfile
 import pytest
 from harness import wait_until, write
 from kerncache._cache import files
-from kerncache._torch import build
+from kerncache._torch.build import Extension
 from kerncache._torch.plan import OBJECTS, OUTPUT, Compile, Plan
 
 pytestmark = pytest.mark.slow
@@ -35,9 +35,11 @@ class Site:
         link = ["g++", OBJECTS, "-o", OUTPUT]
         environment = {"PATH": os.defpath}
         plan = Plan(name, [Compile(source, command)], link, environment, "", standalone=True)
-        artifact = build.build(plan, verbose=False, check=None)
+        artifact = Extension(plan).get()
         used = artifact.outcome == "compiled" and artifact.log.startswith("! ")
-        status = subprocess.run([artifact.path], check=False).returncode
+        program = write(self.folder / name / "program", bytes(artifact.code))
+        program.chmod(0o700)
+        status = subprocess.run([program], check=False).returncode
         return status, artifact.outcome + " on the header" * used
 
 
@@ -48,8 +50,6 @@ def site(daemon, work, monkeypatch):
     monkeypatch.delenv("KERNCACHE_PRECOMPILE")
     files._choose_root.cache_clear()
     made = Site(daemon, work)
-    # No further header is built, to outlive the test.
-    monkeypatch.setattr("kerncache._torch.precompiled.Header.build_later", lambda _: None)
     yield made
     files._choose_root.cache_clear()
 

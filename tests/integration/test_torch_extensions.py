@@ -175,7 +175,7 @@ def test_eight_ranks_build_once_and_all_learn_why_a_build_failed(project):
     assert good == ["1"] * 8
     assert all("the real cause" in message and "broken.cpp" in message for message in bad)
     assert project.compiled() == ["module.cpp", "broken.cpp"]
-    assert not (project.root / "torch_extensions").exists()
+    assert not list((project.root / "torch_extensions").rglob("lock"))
 
 
 def test_plain_pytorch_hides_the_cause_from_ranks_or_fails_once_for_each(project):
@@ -401,15 +401,25 @@ def test_native_is_spelled_out(newest):
 
 def test_two_projects_with_one_name_at_the_same_time(project):
     other = Project(project.forks, project.root, project.name, checkout="other")
+    other.write("module.cpp", MODULE.replace("(VALUE)", "(2)"))
+    # Each compile goes on only once the other has begun, or after half a minute alone.
+    meet = f"""case "$*" in *" -c "*)
+        echo >>{project.root}/began; tries=0
+        until [ $(wc -l <{project.root}/began) = 2 ] || [ $((tries += 1)) = 300 ]; do sleep 0.1; done
+        [ $tries = 300 ] || echo met >>{project.root}/met
+    esac"""
+    project.use_compiler(before=meet)
+    assert [process.wait() for process in [project.start(), other.start()]] == ["1", "2"]
+    assert (project.root / "met").read_text() == "met\n" * 2
+
+
+def test_plain_pytorch_gives_one_of_two_projects_the_others_code(releases, tmp_path):
+    project = Project(releases["old"], tmp_path)
+    other = Project(project.forks, project.root, project.name, checkout="other")
     other.write("value.h", "#define VALUE 2\n")
     project.use_compiler(before="sleep 1")
-
-    def values(side):
-        return [process.wait() for process in [project.start(side), other.start(side)]]
-
-    assert values(CACHED) == ["1", "2"]
-    if project.forks.version < (2, 14):
-        assert values(PLAIN) in (["1", "1"], ["2", "2"])
+    values = [process.wait() for process in [project.start(PLAIN), other.start(PLAIN)]]
+    assert values in (["1", "1"], ["2", "2"])
 
 
 def test_an_edit_is_loaded_again_in_one_process(project):
@@ -421,7 +431,7 @@ for value in (2, 1):
 print(values, module.value())
 """
     assert project.load(then=edits) == "[1, 2, 1] 1"
-    assert len(project.compiled()) == 2
+    assert len(project.compiled()) == 3  # as NAME, NAME_v1 and NAME_v2
     assert project.load(PLAIN, then=edits) == "[1, 1, 1] 1"
 
 
@@ -502,7 +512,7 @@ print(values)
 """
     project = operators(registration)
     assert project.load(then=then) == "[1, 2, 1, 1, 2, 1]"
-    assert len(project.compiled()) == 2
+    assert len(project.compiled()) == 5
 
 
 # PyTorch's interface
@@ -586,9 +596,8 @@ def test_a_native_gpu_that_no_flag_shows_is_not_cached(newest):
     newest.options["sources"].append("kernel.cu")
     newest.environment.update(TORCH_CUDA_ARCH_LIST="8.0", NVCC_APPEND_FLAGS="-arch=native")
     prelude = f"import {PLAIN} as plain\nplain.CUDA_HOME = {cuda_home()!r}\n"
-    prelude += "plain._run_ninja_build = lambda *_, **__: 1 / 0\n"
     process = newest.run(prelude + newest.code(CACHED))
-    assert "division by zero" in process.wait()
+    assert process.wait() == "1"
     assert "is left to PyTorch, as a variable or a script has it built for" in process.stderr
 
 
@@ -611,22 +620,23 @@ print(*_binary.architectures(code), b"/kerncache/source/kernel.cu" in code)
         assert found == f"sm_{arch.replace('.', '')} True"
     assert newest.compiled() == ["module.cpp"]
 
-    faulty = newest.write(
-        "../tools/nvcc", f'#!/bin/sh\nexec {home}/bin/nvcc $(echo "$@" | sed s/_90/_80/g)\n'
-    )
-    faulty.chmod(0o755)
+    # It says that it builds what it was asked for, and does not.
+    script = f"""#!/bin/sh
+case "$*" in *--dryrun*) exec {home}/bin/nvcc "$@"; esac
+exec {home}/bin/nvcc $(echo "$@" | sed s/_90/_80/g)
+"""
+    newest.write("../tools/nvcc", script).chmod(0o755)
     newest.folder = newest.folder.rename(newest.root / "plain")
     newest.environment["PYTORCH_NVCC"] = str(newest.root / "tools/nvcc")
-    assert "holds no code for sm_90" in newest.run(prelude + newest.code(CACHED, then)).wait()
+    process = newest.run(prelude + newest.code(CACHED, then))
+    assert process.wait() == "sm_80 True"
+    assert "not cached: it holds no code for sm_90" in process.stderr
 
 
-def test_nothing_is_written_at_home(project):
-    home = project.root / "home"
-    home.mkdir()
+def test_a_home_that_cannot_be_written(project):
     del project.environment["TORCH_EXTENSIONS_DIR"]
-    project.environment.update(HOME=str(home), XDG_CACHE_HOME=str(home / ".cache"))
-    assert (project.load(), list(home.iterdir())) == ("1", [])
-    assert (project.load(PLAIN), (home / ".cache/torch_extensions").exists()) == ("1", True)
+    project.environment.update(HOME="/proc", XDG_CACHE_HOME="/proc/cache")
+    assert project.load() == "1"
 
 
 def zero_keeping_mtime(path):
@@ -639,38 +649,37 @@ def replace_with_less(path):
 
 
 @pytest.mark.parametrize("damage", [zero_keeping_mtime, replace_with_less, Path.unlink])
-def test_a_damaged_local_copy_is_replaced(newest, module_daemon, damage):
+def test_a_damaged_file_in_the_build_folder_is_replaced(newest, module_daemon, damage):
     newest.write("module.cpp", MODULE + LARGE)
-    for _ in range(2):  # the second remembers that the copy is whole
-        path = Path(newest.load(then="print(module.__file__)"))
-    assert path.with_suffix(".so.whole").exists()
-    path.chmod(0o700)
+    path = Path(newest.load(then="print(module.__file__)"))
+    whole = path.read_bytes()
     damage(path)
     hits = module_daemon.stats()["hits"]
     assert (newest.load(), module_daemon.stats()["hits"]) == ("1", hits + 1)
+    assert path.read_bytes() == whole
 
 
-def test_a_local_copy_that_goes_during_the_lookup_is_replaced(newest):
+def test_a_build_folder_that_goes_during_the_lookup_is_made_again(newest):
     newest.write("module.cpp", MODULE + LARGE)
     assert newest.load() == "1"
     code = """
-import os
-from kerncache._cache import executables
-latest = executables.latest
+import os, shutil
+from kerncache._torch.build_folder import Output
+read = Output.read
 
-def latest_and_gone(name):
-    found = latest(name)
-    if found:
-        os.unlink(found[1])
+def read_and_gone(output):
+    found = read(output)
+    shutil.rmtree(os.path.dirname(output.path))
     return found
 
-executables.latest = latest_and_gone
+Output.read = read_and_gone
 """
-    assert newest.run(code + newest.code(CACHED)).wait() == "1"
+    then = "print(module.value(), os.path.exists(module.__file__))"
+    assert newest.run(code + newest.code(CACHED, then)).wait() == "1 True"
 
 
 def on_own_tmp(project, options):
-    """Code that gives its process a temporary folder on a file system with these options."""
+    """Code that moves its temporary and build folders to a file system with these options."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("needs a mount namespace")
     (project.root / "tmp").mkdir()
@@ -679,7 +688,7 @@ import ctypes, os, tempfile
 libc = ctypes.CDLL(None)
 assert libc.unshare(0x20000) == 0
 assert os.system("mount --make-rprivate / && mount -t tmpfs -o {options} none ../tmp") == 0
-tempfile.tempdir = "../tmp"
+tempfile.tempdir = os.environ["TORCH_EXTENSIONS_DIR"] = "../tmp"
 """
 
 
@@ -708,13 +717,10 @@ def test_what_was_loaded_from_memory_is_the_same_once_there_is_room_again(newest
     assert newest.load() == "1"
     then = """
 os.unlink("../tmp/filler")
-if os.fork() == 0:
-    sys.modules["kerncache._cache.executables"]._memory_files.clear()  # as in a new process
-    os._exit(reload().__file__.startswith("/proc/"))
-print(os.wait()[1], module.__file__[:6], reload() is module)
+print(module.__file__[:6], reload() is module)
 """
-    code = on_own_tmp(newest, "size=1M") + fill + "import sys\n" + newest.code(CACHED, then)
-    assert newest.run(code).wait() == "0 /proc/ True"
+    code = on_own_tmp(newest, "size=1M") + fill + newest.code(CACHED, then)
+    assert newest.run(code).wait() == "/proc/ True"
 
 
 def test_what_cannot_be_cached_is_left_to_pytorch(newest):

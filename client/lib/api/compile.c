@@ -4,6 +4,7 @@
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/diagnosis.h"
 #include "client/lib/nvrtc/nvcc.h"
+#include "client/lib/nvrtc/nvcc_search.h"
 #include "client/lib/nvrtc/own_worker.h"
 #include "client/lib/nvrtc/record_source.h"
 #include "common/base/error.h"
@@ -20,12 +21,12 @@ static int ask_nvrtc(struct kc_source *source, bool no_build, struct kc_result *
 }
 
 /* Looks before NVRTC builds, so that a source that needs nvcc hits without failing first. */
-static int look_for_nvcc_entry(const struct kc_source *source, const struct kc_nvcc *nvcc,
+static int look_for_nvcc_entry(const struct kc_source *source, const char *nvcc,
                                struct kc_result **out)
 {
     KC_BUFFER(reason);
     kc_buffer_append(&reason, kc_span_text(kc_error_message()));
-    int rc = nvcc->path.size > 0 ? kc_nvcc_compile(nvcc, source, true, out) : KC_ENOENT;
+    int rc = nvcc ? kc_nvcc_compile(nvcc, source, true, out) : KC_ENOENT;
     if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_ETIMEOUT)
         return rc;
 
@@ -75,10 +76,9 @@ static int add_hints(const struct kc_source *source, const char *last_hint)
                    kc_buffer_text(&hints));
 }
 
-static int fall_back(const struct kc_source *source, const struct kc_nvcc *nvcc,
-                     struct kc_result **out)
+static int fall_back(const struct kc_source *source, const char *nvcc, struct kc_result **out)
 {
-    if (nvcc->path.size == 0)
+    if (!nvcc)
         return add_hints(source,
                          "note: nvcc may build what NVRTC cannot (host code, the host's C++ "
                          "library, Thrust, all of CUB at once), but there is none in "
@@ -101,10 +101,10 @@ static int compile_source(struct kc_source *source, struct kc_result **out)
     if (options->needs_nvrtc)
         return rc == KC_EBUILD ? add_hints(source, "") : rc;
 
-    KC_CLEANUP(kc_nvcc_deinit) struct kc_nvcc nvcc;
+    KC_BUFFER(nvcc);
     kc_nvcc_find(&nvcc, source);
     if (rc == KC_ENOENT) {
-        rc = look_for_nvcc_entry(source, &nvcc, out);
+        rc = look_for_nvcc_entry(source, nvcc.data, out);
         if (rc != KC_ENOENT || source->call.request->explain)
             return rc == KC_EBUILD ? add_hints(source, "") : rc;
         rc = ask_nvrtc(source, false, out);
@@ -114,8 +114,8 @@ static int compile_source(struct kc_source *source, struct kc_result **out)
 
     KC_CLEANUP(failure_deinit) struct failure failure;
     describe_failure(&failure, source);
-    if (options->needs_nvcc || kc_diagnose_needs_nvcc(&failure.build, nvcc.path.data))
-        return fall_back(source, &nvcc, out);
+    if (options->needs_nvcc || kc_diagnose_needs_nvcc(&failure.build, nvcc.data))
+        return fall_back(source, nvcc.data, out);
     return add_hints(source, "");
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "common/base/error.h"
+
 bool kc_output_file_open(struct kc_output_file *file, const char *path)
 {
     *file = (struct kc_output_file){.path = path};
@@ -30,4 +32,17 @@ void kc_output_file_deinit(struct kc_output_file *file)
     if (file->temporary.size > 0)
         unlink(file->temporary.data);
     kc_buffer_deinit(&file->temporary);
+}
+
+int kc_output_file_write(const char *path, struct kc_span bytes, bool executable)
+{
+    KC_CLEANUP(kc_output_file_deinit) struct kc_output_file file;
+    struct stat status;
+    bool is_whole = kc_output_file_open(&file, path) &&
+                    fwrite(bytes.data, 1, bytes.size, file.stream) == bytes.size;
+    if (is_whole && executable && fstat(fileno(file.stream), &status) == 0 &&
+        S_ISREG(status.st_mode))
+        is_whole = fchmod(fileno(file.stream), status.st_mode | (status.st_mode & 0444) >> 2) == 0;
+    return is_whole && kc_output_file_commit(&file) ? 0
+                                                    : kc_fail(KC_EIO, "cannot write %s: %m", path);
 }

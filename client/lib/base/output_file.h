@@ -18,5 +18,8 @@ struct kc_output_file {
 bool kc_output_file_open(struct kc_output_file *file, const char *path);
 bool kc_output_file_commit(struct kc_output_file *file);
 
+/* All of it in one call. An executable file may be run by whoever may read it. */
+int kc_output_file_write(const char *path, struct kc_span bytes, bool executable);
+
 /* Discards what was not committed. */
 void kc_output_file_deinit(struct kc_output_file *file);

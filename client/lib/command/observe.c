@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "client/helpers/observe/protocol.h"
 #include "client/lib/base/process.h"
@@ -173,7 +174,10 @@ static int receive_packet(struct observer *observer)
     const char *text = packet + 1;
     switch ((enum kc_observe_packet)packet[0]) {
     case KC_OBSERVE_INPUT:
-        kc_lease_note(observer->lease, text); /* whose failure costs only the caching */
+        if (observer->program->note)
+            observer->program->note(observer->program->context, text);
+        else
+            kc_lease_note(observer->lease, text); /* whose failure costs only the caching */
         send(observer->fd, "", 1, MSG_NOSIGNAL);
         break;
     case KC_OBSERVE_UNCACHEABLE:
@@ -239,5 +243,23 @@ int kc_observe(struct kc_observation *out, const struct kc_program *program, str
 
     *out = observer.observation;
     observer.observation = (struct kc_observation){0};
+    return 0;
+}
+
+int kc_check_exit(int wait_status, const char *program, struct kc_buffer *log)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < log->size; i++)
+        if (log->data[i])
+            log->data[size++] = log->data[i];
+    kc_buffer_truncate(log, size);
+
+    if (WIFSIGNALED(wait_status))
+        return kc_fail(KC_ECRASH, "%s%s was ended by a signal: %s", kc_buffer_text(log), program,
+                       strsignal(WTERMSIG(wait_status)));
+    if (wait_status != 0 && size > 0)
+        return kc_fail(KC_EBUILD, "%s", log->data);
+    if (wait_status != 0)
+        return kc_fail(KC_EBUILD, "%s ended with status %d", program, WEXITSTATUS(wait_status));
     return 0;
 }

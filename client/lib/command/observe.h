@@ -37,6 +37,10 @@ struct kc_program {
      * if it is cut short, and `written` stays empty.
      */
     bool log_only;
+
+    /* Gets each path in the lease's place, to note it as it sees fit. Or NULL. */
+    void (*note)(void *context, const char *path);
+    void *context;
 };
 
 /* Zeroed is empty. `written` and `programs` stay so if the program was not observed. */
@@ -64,3 +68,6 @@ void kc_observation_deinit(struct kc_observation *observation);
  */
 int kc_observe(struct kc_observation *out, const struct kc_program *program, struct kc_lease *lease,
                struct kc_deadline *deadline);
+
+/* 0 for a success, else KC_EBUILD or KC_ECRASH with the log. It takes any NUL out of the log. */
+int kc_check_exit(int wait_status, const char *program, struct kc_buffer *log);

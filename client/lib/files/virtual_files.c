@@ -1,6 +1,7 @@
 #include "client/lib/files/virtual_files.h"
 
 #include "client/lib/files/listing.h"
+#include "client/lib/files/search_path.h"
 #include "client/lib/files/standard_headers.h"
 #include "common/base/checksum.h"
 #include "common/wire/protocol.h"
@@ -23,13 +24,14 @@ static bool find(const char *path, struct kc_stamp *stamp, struct kc_span *text,
                  struct kc_buffer *storage)
 {
     const char *header = kc_text_after(path, KC_FIXED_STANDARD "/");
+    const char *searched = kc_text_after(path, KC_SEARCH_ROOT);
     enum kc_file_state state;
     uint64_t inode = 0;
     if (header) {
         inode = kc_standard_header_find(text, header);
         state = inode ? KC_FILE_REGULAR : KC_FILE_ABSENT;
-    } else if (kc_path_is_listing(path)) {
-        state = kc_listing_read(storage, path);
+    } else if (searched || kc_path_is_listing(path)) {
+        state = searched ? kc_search_path_read(storage, searched) : kc_listing_read(storage, path);
         *text = kc_buffer_span(storage);
     } else {
         return false;

@@ -1,6 +1,7 @@
 /*
  * Paths in a trace that this library answers for, and not the file system: the stand-in standard
- * headers and the listings of folders. The daemon takes them for files.
+ * headers, the listings of folders, and what a name resolves to in a search path. The daemon takes
+ * them for files.
  */
 #pragma once
 

@@ -31,63 +31,77 @@ static int ask_helper(struct kc_buffer *lines)
     return rc < 0 ? rc : kc_buffer_read(lines, fd, 4096);
 }
 
-static int arch_of_visible_gpus(struct kc_arch *out, const char *visible)
+/* Appends the helper's line without its end. It is asked once for each choice of GPUs. */
+static int list_visible_gpus(struct kc_buffer *out)
 {
-    KC_BUFFER(lines);
-    int rc = ask_helper(&lines);
-    if (rc < 0)
-        return rc;
-    if (lines.size == 0 && visible)
-        return kc_fail(KC_EARCH,
-                       "no GPU is visible (CUDA_VISIBLE_DEVICES is '%s'); " HOW_TO_NAME_ONE,
-                       visible);
-    if (lines.size == 0)
-        return kc_fail(KC_EARCH, "no GPU was found; " HOW_TO_NAME_ONE);
-    kc_buffer_truncate(&lines, lines.size - 1);
-    if (strchr(lines.data, ','))
-        return kc_fail(KC_EARCH,
-                       "the visible GPUs differ (%s) and no CUDA context is current; choose one "
-                       "with CUDA_VISIBLE_DEVICES, or " HOW_TO_NAME_ONE,
-                       lines.data);
-    return kc_arch_parse(out, lines.data);
-}
-
-int kc_gpu_default_arch(struct kc_arch *out)
-{
-    static struct kc_arch known;
-    static struct kc_buffer known_for;
-
-    const char *named = getenv("KERNCACHE_ARCH");
-    if (named && *named) {
-        int rc = kc_arch_parse(out, named);
-        return rc < 0 ? kc_fail(rc, "KERNCACHE_ARCH: %s", kc_error_message()) : 0;
-    }
-    unsigned number = arch_of_context();
-    if (number) {
-        *out = kc_arch_of(number);
-        return 0;
-    }
+    static struct kc_buffer known, known_for;
 
     const char *visible = getenv("CUDA_VISIBLE_DEVICES"), *order = getenv("CUDA_DEVICE_ORDER");
     KC_BUFFER(setting);
     kc_buffer_printf(&setting, "%s %s", visible ? visible : "all", order ? order : "");
     kc_process_lock();
-    struct kc_arch arch = kc_span_equal(kc_buffer_span(&setting), kc_buffer_span(&known_for))
-                              ? known
-                              : (struct kc_arch){0};
+    if (kc_span_equal(kc_buffer_span(&setting), kc_buffer_span(&known_for)))
+        kc_buffer_append(out, kc_buffer_span(&known));
     kc_process_unlock();
-    if (!arch.number) {
-        int rc = arch_of_visible_gpus(&arch, visible);
-        if (rc < 0)
-            return rc;
-        kc_process_lock();
-        kc_buffer_deinit(&known_for);
-        known_for = kc_buffer_move(&setting);
-        known = arch;
-        kc_process_unlock();
-    }
-    *out = arch;
-    return 0;
+    if (out->size > 0)
+        return 0;
+
+    KC_BUFFER(line);
+    int rc = ask_helper(&line);
+    if (rc < 0)
+        return rc;
+    if (line.size == 0 && visible)
+        return kc_fail(KC_EARCH,
+                       "no GPU is visible (CUDA_VISIBLE_DEVICES is '%s'); " HOW_TO_NAME_ONE,
+                       visible);
+    if (line.size == 0)
+        return kc_fail(KC_EARCH, "no GPU was found; " HOW_TO_NAME_ONE);
+    kc_buffer_truncate(&line, line.size - 1);
+    kc_buffer_append(out, kc_buffer_span(&line));
+
+    kc_process_lock();
+    kc_buffer_deinit(&known);
+    kc_buffer_deinit(&known_for);
+    known = kc_buffer_move(&line);
+    known_for = kc_buffer_move(&setting);
+    kc_process_unlock();
+    return kc_buffer_check(out);
+}
+
+/* `out` stays zeroed if the variable is not set. */
+static int arch_of_variable(struct kc_arch *out)
+{
+    const char *named = getenv("KERNCACHE_ARCH");
+    int rc = named && *named ? kc_arch_parse(out, named) : 0;
+    return rc < 0 ? kc_fail(rc, "KERNCACHE_ARCH: %s", kc_error_message()) : 0;
+}
+
+int kc_gpu_visible_archs(struct kc_buffer *out)
+{
+    struct kc_arch named = {0};
+    int rc = list_visible_gpus(out);
+    if (rc != KC_EARCH || arch_of_variable(&named) < 0 || !named.number)
+        return rc;
+    kc_buffer_append(out, kc_span_text(named.name));
+    return kc_buffer_check(out);
+}
+
+int kc_gpu_default_arch(struct kc_arch *out)
+{
+    struct kc_arch arch = {0};
+    int rc = arch_of_variable(&arch);
+    unsigned current = rc < 0 || arch.number ? 0 : arch_of_context();
+    if (current || arch.number)
+        *out = current ? kc_arch_of(current) : arch;
+    KC_BUFFER(visible);
+    if (rc < 0 || current || arch.number || (rc = list_visible_gpus(&visible)) < 0)
+        return rc;
+    if (strchr(visible.data, ','))
+        return kc_fail(KC_EARCH,
+                       "the visible GPUs differ (%s) and no CUDA context is current; choose one "
+                       "with CUDA_VISIBLE_DEVICES, or " HOW_TO_NAME_ONE,
+                       visible.data);
+    return kc_arch_parse(out, visible.data);
 }
 
 unsigned kc_gpu_driver_version(void)

@@ -1,123 +1,122 @@
 #include "client/lib/nvrtc/nvcc.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
+#include "client/lib/command/execute.h"
+#include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/nvcc_inputs.h"
 #include "client/lib/nvrtc/record_source.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
-#include "common/cuda/allowed_options.h"
 #include "common/fs/paths.h"
 
 /* Change it with anything here or in nvcc_inputs.c that can change an artifact. */
-#define RECIPE_FORMAT "nvcc 1"
+#define INPUTS_FORMAT "nvcc-source-2"
 #define TOOLCHAIN_PART "toolchain"
 
 struct build {
-    const struct kc_nvcc *nvcc;
     const struct kc_source *source;
+    struct kc_command command; /* what its runs of nvcc share */
     struct kc_request *recipe;
-    struct kc_buffer options; /* OPTION fields: those that are not the preprocessor's */
     struct kc_lease *lease;
-    struct kc_buffer scratch;
+    struct kc_scratch scratch;
     struct kc_buffer log;
 };
 
-static bool lies_in(struct kc_span inner, struct kc_span outer)
+static void build_deinit(struct build *build)
 {
-    const char *rest = kc_text_after(inner.data, outer.data);
-    return rest && (*rest == '/' || *rest == '\0');
+    kc_lease_free(build->lease);
+    kc_request_free(build->recipe);
+    kc_command_deinit(&build->command);
+    kc_scratch_deinit(&build->scratch);
+    kc_buffer_deinit(&build->log);
 }
 
-/*
- * A trace files a path under one name, whichever folder led to it. So only outermost folders get a
- * name, and the recipe tells where in them the others lie.
- */
-static int name_folders(struct kc_folders *out, struct kc_span searched)
+/* Folders and macros go straight to the preprocessor, and pre-includes into the main file. */
+static void add_option(struct kc_command *command, const struct kc_source *source,
+                       const char *option)
 {
-    unsigned number = 0;
-    KC_FIELDS_EACH (folder, searched, KC_TAG_FOLDER) {
-        bool outermost = strcmp(folder.data, "/") != 0;
-        KC_FIELDS_EACH (other, searched, KC_TAG_FOLDER)
-            if (lies_in(folder, other) && (other.size < folder.size || other.data < folder.data))
-                outermost = false;
-        char name[24] = "source";
-        if (number > 0)
-            snprintf(name, sizeof(name), "include-%u", number - 1);
-        if (outermost)
-            kc_folders_add(out, name, folder);
-        number++;
-    }
-    return kc_buffer_check(&out->pairs);
-}
-
-static void put_path(struct kc_request *recipe, enum kc_tag tag, const char *path)
-{
-    KC_BUFFER(fixed);
-    kc_folders_to_fixed(&recipe->folders, &fixed, path);
-    kc_put(&recipe->source, tag, kc_buffer_span(&fixed));
-    recipe->source.failed |= fixed.failed;
-}
-
-static int take_option(struct build *build, const char *option)
-{
-    struct kc_request *recipe = build->recipe;
     const char *value;
-    KC_BUFFER(word);
-    if (kc_text_after(option, KC_FOLDER_OPTION))
-        return 0;
-    if ((value = kc_text_after(option, KC_PRE_INCLUDE_OPTION))) {
-        kc_nvcc_put_pre_include(&word, build->source, value);
-        put_path(recipe, KC_TAG_PATH, kc_buffer_text(&word));
-        return kc_buffer_check(&word);
+    if ((value = kc_text_after(option, KC_DEFINE_OPTION))) {
+        kc_words_printf(&command->host_options, "-D%s", value);
+    } else if ((value = kc_text_after(option, KC_UNDEFINE_OPTION))) {
+        kc_words_printf(&command->host_options, "-U%s", value);
+    } else if ((value = kc_text_after(option, "--compiler-bindir=")) && strchr(value, '/')) {
+        KC_BUFFER(path);
+        command->argv.failed |= kc_request_resolve(source->call.request, &path, value) < 0;
+        kc_words_extend(&command->argv, KC_STRINGS("-ccbin", kc_buffer_text(&path)));
+    } else if (!kc_word_matches(option, KC_FOLDER_OPTION "* " KC_PRE_INCLUDE_OPTION "*")) {
+        /* nvcc has no long name for the front end's options. */
+        kc_words_add(&command->argv,
+                     kc_span_text(kc_text_after(option, "--X") ? option + 1 : option));
     }
-
-    /* nvcc runs elsewhere, and has no long name for the front end's options. */
-    if ((value = kc_text_after(option, "--compiler-bindir=")) && strchr(value, '/')) {
-        kc_buffer_printf(&word, "--compiler-bindir=");
-        word.failed |= kc_request_resolve(build->source->call.request, &word, value) < 0;
-    } else {
-        kc_buffer_append(&word, kc_span_text(kc_text_after(option, "--X") ? option + 1 : option));
-    }
-    kc_put(&recipe->source, KC_TAG_OPTION, kc_buffer_span(&word));
-    if (!kc_text_after(option, KC_DEFINE_OPTION) && !kc_text_after(option, KC_UNDEFINE_OPTION))
-        kc_put(&build->options, KC_TAG_OPTION, kc_buffer_span(&word));
-    return kc_buffer_check(&word);
 }
 
-static int write_recipe(struct build *build)
+static void add_folders(struct kc_words *options, const struct kc_source *source)
 {
-    const struct kc_source *source = build->source;
-    struct kc_request *recipe = build->recipe;
-    struct kc_buffer *fields = &recipe->source;
     KC_BUFFER(searched);
     kc_source_list_folders(source, &searched);
-    int rc = kc_buffer_check(&searched);
-    if (rc == 0 && !kc_options_want_debug_info(kc_buffer_span(&source->options.nvcc)))
-        rc = name_folders(&recipe->folders, kc_buffer_span(&searched));
+    options->failed |= searched.failed;
+    struct kc_span rest = kc_buffer_span(&searched);
+    const char *source_folder = kc_field_seek(&rest, KC_TAG_FOLDER).data;
 
-    kc_put_text(fields, KC_TAG_VERSION, RECIPE_FORMAT);
-    kc_put(fields, KC_TAG_TOOLCHAIN, kc_buffer_span(&build->nvcc->path));
-    kc_buffer_append(fields, kc_buffer_span(&build->nvcc->environment));
-    put_path(recipe, KC_TAG_NAME, source->call.request->path.data);
-    kc_put_number(fields, KC_TAG_KIND, kc_nvcc_reads_in_place(source));
-    kc_put(fields, KC_TAG_SOURCE, source->call.spec.source);
-    kc_put_text(fields, KC_TAG_ARCH, source->call.spec.arch.name);
-    kc_put_number(fields, KC_TAG_OUTPUT, source->call.spec.output);
-    kc_buffer_append(fields, kc_buffer_span(&source->call.request->headers));
-    KC_FIELDS_EACH (expression, source->call.spec.fields, KC_TAG_EXPRESSION)
-        kc_put(fields, KC_TAG_EXPRESSION, expression);
-    KC_FIELDS_EACH (folder, kc_buffer_span(&searched), KC_TAG_FOLDER)
-        put_path(recipe, KC_TAG_FOLDER, folder.data);
+    if (source->call.request->headers.size > 0)
+        kc_words_extend(options, KC_STRINGS("-iquote", KC_NVCC_HEADERS, "-I", KC_NVCC_HEADERS));
+    if (!kc_nvcc_reads_in_place(source))
+        kc_words_extend(options, KC_STRINGS("-iquote", source_folder));
+    KC_FIELDS_EACH (folder, rest, KC_TAG_FOLDER)
+        kc_words_printf(options, "-I%s", folder.data);
+}
+
+static int make_command(struct kc_command *command, const char *nvcc,
+                        const struct kc_source *source)
+{
+    const struct kc_request *request = source->call.request;
+    kc_words_extend(&command->argv, KC_STRINGS(nvcc, "-arch", source->call.spec.arch.name));
+    add_folders(&command->host_options, source);
     KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION)
-        if (rc == 0)
-            rc = take_option(build, option.data);
-    if (rc == 0 && (fields->failed || build->options.failed || build->nvcc->environment.failed))
-        rc = kc_fail_memory();
-    return rc;
+        add_option(command, source, option.data);
+    kc_buffer_append(&command->source, kc_buffer_span(&request->path));
+    kc_buffer_append(&command->text, source->call.spec.source);
+    command->has_text = true;
+    command->compiler.family = KC_FAMILY_NVCC;
+
+    struct kc_words *given = &command->environment.given;
+    KC_FIELDS_EACH (variable, kc_buffer_span(&request->nvcc_environment), KC_TAG_TEXT)
+        kc_words_add(given, variable);
+    if (request->nvcc.size == 0)
+        kc_words_extend(given, (const char *const *)environ);
+    if (!kc_words_value(given, "SOURCE_DATE_EPOCH")) /* the clock stands still, as for NVRTC */
+        kc_words_add(given, kc_span_text("SOURCE_DATE_EPOCH=0"));
+    return kc_command_examine(command);
+}
+
+/* The trace does not hold what is in the scratch folder, so all of that is in the recipe. */
+static int add_inputs(struct kc_request *recipe, const struct kc_source *source)
+{
+    const struct kc_spec *spec = &source->call.spec;
+    KC_BUFFER(inputs);
+    kc_put_number(&inputs, KC_TAG_KIND, kc_nvcc_reads_in_place(source));
+    kc_put(&inputs, KC_TAG_SOURCE, spec->source);
+    kc_buffer_append(&inputs, kc_buffer_span(&source->call.request->headers));
+    KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION) {
+        const char *header = kc_text_after(option.data, KC_PRE_INCLUDE_OPTION);
+        if (!header)
+            continue;
+        KC_BUFFER(real);
+        KC_BUFFER(fixed);
+        kc_nvcc_put_pre_include(&real, source, header);
+        kc_folders_to_fixed(&recipe->folders, &fixed, kc_buffer_text(&real));
+        kc_recipe_add(recipe, "pre-include", kc_buffer_span(&fixed));
+        inputs.failed |= real.failed || fixed.failed;
+    }
+    KC_FIELDS_EACH (expression, spec->fields, KC_TAG_EXPRESSION)
+        kc_recipe_add(recipe, "name", expression);
+    kc_recipe_add(recipe, "output", kc_span_text(kc_output_name(spec->output)));
+    kc_recipe_add(recipe, INPUTS_FORMAT, kc_buffer_span(&inputs));
+    return inputs.failed ? kc_fail_memory() : kc_buffer_check(&recipe->source);
 }
 
 static int make_recipe(struct build *build)
@@ -125,8 +124,8 @@ static int make_recipe(struct build *build)
     const struct kc_request *request = build->source->call.request;
     KC_BUFFER(name);
     kc_buffer_printf(&name, "%s (nvcc)", kc_path_base(request->path.data));
-    int rc =
-        name.failed ? kc_fail_memory() : kc_request_new_recipe(&build->recipe, name.data, NULL, 0);
+    int rc = name.failed ? kc_fail_memory()
+                         : kc_recipe_new(&build->recipe, name.data, &build->command, 1);
     if (rc < 0)
         return rc;
     struct kc_request *recipe = build->recipe;
@@ -137,56 +136,36 @@ static int make_recipe(struct build *build)
     recipe->background = request->background;
     recipe->explain = request->explain;
     recipe->stamp_cache = request->stamp_cache;
-    return write_recipe(build);
+    return add_inputs(recipe, build->source);
 }
 
-static void add_words(struct kc_buffer *pointers, const char *const *words)
+/* Runs nvcc with the build's options and these, and appends what it prints to `log`. */
+static int run(struct build *build, const char *const *words, struct kc_buffer *log)
 {
-    for (; *words; words++)
-        kc_buffer_append(pointers, KC_SPAN_OF(*words));
-}
-
-static void add_fields(struct kc_buffer *pointers, const struct kc_buffer *fields, enum kc_tag tag)
-{
-    KC_FIELDS_EACH (field, kc_buffer_span(fields), tag)
-        kc_buffer_append(pointers, KC_SPAN_OF(field.data));
-}
-
-/* Runs nvcc with the build's options and these, and appends what it prints to `output`. */
-static int run(struct build *build, const char *const *words, struct kc_buffer *output)
-{
-    const char *end = NULL;
-    KC_BUFFER(arguments);
-    KC_BUFFER(environment);
-    add_words(&arguments, (const char *[]){build->nvcc->path.data, "-arch",
-                                           build->source->call.spec.arch.name, NULL});
-    add_fields(&arguments, &build->options, KC_TAG_OPTION);
-    add_words(&arguments, words);
-    kc_buffer_append(&arguments, KC_SPAN_OF(end));
-    add_fields(&environment, &build->nvcc->environment, KC_TAG_TEXT);
-    kc_buffer_append(&environment, KC_SPAN_OF(end));
-    if (arguments.failed || environment.failed)
-        return kc_fail_memory();
-
-    KC_CLEANUP(kc_freep) char *printed = NULL;
-    int rc = kc_lease_run(build->lease, (const char *const *)arguments.data,
-                          (const char *const *)environment.data, build->scratch.data,
-                          build->scratch.data, &printed);
-    if (rc == 0)
-        kc_buffer_append(output, kc_span_text(printed));
-    return rc;
+    struct kc_execution execution = {.command = &build->command,
+                                     .scratch = &build->scratch,
+                                     .lease = build->lease,
+                                     .deadline = &build->lease->call->exchange.deadline,
+                                     .last = words,
+                                     .folder = build->scratch.files.data};
+    KC_CLEANUP(kc_command_result_deinit) struct kc_command_result result = {0};
+    int rc = kc_execute(&result, &execution);
+    if (rc == 0 && result.declined[0])
+        kc_lease_mark_uncacheable(build->lease, kc_fail(KC_EDENIED, "%s", result.declined));
+    return rc < 0 ? rc : kc_command_result_check(&result, &build->command, log);
 }
 
 static int load_output(const struct build *build, struct kc_buffer *out)
 {
     KC_BUFFER(path);
-    kc_buffer_printf(&path, "%s/output", build->scratch.data);
+    kc_buffer_printf(&path, "%s/output", build->scratch.files.data);
     struct kc_stamp stamp;
     int rc = kc_stamp_load(&stamp, kc_buffer_text(&path), out, KC_MAX_ARTIFACT_BYTES);
     return rc == 0 && out->size == 0 ? kc_fail(KC_ETOOLCHAIN, "nvcc gave no output") : rc;
 }
 
-/* For LTO-IR the holders of the names are the host's, as they cannot be taken out afterwards. */
+/* The variables that reveal lowered names cannot be taken out of LTO-IR, so there the host has
+ * them. */
 static int compile(struct build *build, enum kc_output output, struct kc_buffer *code)
 {
     static const char *const modes[][3] = {
@@ -195,9 +174,7 @@ static int compile(struct build *build, enum kc_output output, struct kc_buffer 
         [KC_OUTPUT_LTOIR] = {"-ltoir", "-D__KERNCACHE_SPACE=", "-dlto"}};
     const char *const *mode = modes[output];
     kc_buffer_truncate(&build->log, 0);
-    int rc = run(build,
-                 (const char *[]){("-Xcompiler=@" KC_NVCC_PREPROCESSOR_OPTIONS), KC_NVCC_MAIN, "-o",
-                                  "output", mode[0], mode[1], mode[2], NULL},
+    int rc = run(build, KC_STRINGS(KC_NVCC_MAIN, "-o", "output", mode[0], mode[1], mode[2]),
                  &build->log);
     return rc < 0 ? rc : load_output(build, code);
 }
@@ -213,13 +190,12 @@ static int compile_with_names(struct build *build, struct kc_buffer *code, struc
     if (rc < 0 || spec->output == KC_OUTPUT_PTX)
         return rc;
 
-    rc = kc_nvcc_write_file(build->scratch.data, "source.ptx", code);
+    rc = kc_scratch_write(&build->scratch, "source.ptx", kc_buffer_span(code));
     kc_buffer_truncate(code, 0);
     if (rc == 0 && spec->output == KC_OUTPUT_LTOIR)
         return compile(build, KC_OUTPUT_LTOIR, code);
     if (rc == 0)
-        rc =
-            run(build, (const char *[]){"-cubin", "source.ptx", "-o", "output", NULL}, &build->log);
+        rc = run(build, KC_STRINGS("-cubin", "source.ptx", "-o", "output"), &build->log);
     return rc < 0 ? rc : load_output(build, code);
 }
 
@@ -227,7 +203,7 @@ static int compile_with_names(struct build *build, struct kc_buffer *code, struc
 static int add_toolchain(struct build *build)
 {
     KC_BUFFER(printed);
-    int rc = run(build, (const char *[]){"--version", NULL}, &printed);
+    int rc = run(build, KC_STRINGS("--version"), &printed);
     const char *mark = strstr(kc_buffer_text(&printed), ", V");
     const char *version = mark ? mark + strlen(", V") : "unknown";
     char name[32];
@@ -237,18 +213,12 @@ static int add_toolchain(struct build *build)
 
 static int make_artifact(struct build *build)
 {
-    const char *temporary = secure_getenv("TMPDIR");
-    KC_BUFFER(scratch);
-    int rc = kc_path_absolute(&scratch, temporary && *temporary ? temporary : "/tmp");
-    kc_buffer_printf(&scratch, "/kerncache-nvcc-XXXXXX");
-    if (rc < 0 || scratch.failed || !mkdtemp(scratch.data))
-        return kc_fail(KC_EIO, "cannot make a folder for nvcc at %s: %m", kc_buffer_text(&scratch));
-    build->scratch = kc_buffer_move(&scratch);
-
     const struct kc_spec *spec = &build->source->call.spec;
     KC_BUFFER(code);
     KC_BUFFER(names);
-    rc = kc_nvcc_write_inputs(build->scratch.data, build->source, &build->recipe->folders);
+    int rc = kc_scratch_init(&build->scratch, NULL);
+    if (rc == 0)
+        rc = kc_nvcc_write_inputs(&build->scratch, build->source);
     if (rc == 0)
         rc = kc_get(spec->fields, KC_TAG_EXPRESSION).data ? compile_with_names(build, &code, &names)
                                                           : compile(build, spec->output, &code);
@@ -279,46 +249,22 @@ static int build_under_lease(struct build *build, struct kc_result **out)
     return kc_fail(rc, "%s", kc_buffer_text(&log));
 }
 
-static int remove_file(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void build_deinit(struct build *build)
-{
-    if (build->scratch.size > 0)
-        nftw(build->scratch.data, remove_file, 16, FTW_DEPTH | FTW_PHYS);
-    kc_request_free(build->recipe);
-    kc_buffer_deinit(&build->options);
-    kc_buffer_deinit(&build->scratch);
-    kc_buffer_deinit(&build->log);
-}
-
-static int claim(struct build *build, bool no_build, struct kc_result **out)
-{
-    struct kc_result *result;
-    int rc = kc_lease_claim(build->recipe, no_build, &result, &build->lease);
-    if (rc == 0 && result)
-        *out = result;
-    else if (rc == 0)
-        rc = build_under_lease(build, out);
-    kc_lease_free(KC_TAKE(build->lease));
-    return rc;
-}
-
-int kc_nvcc_compile(const struct kc_nvcc *nvcc, const struct kc_source *source, bool no_build,
+int kc_nvcc_compile(const char *nvcc, const struct kc_source *source, bool no_build,
                     struct kc_result **out)
 {
-    KC_CLEANUP(build_deinit) struct build build = {.nvcc = nvcc, .source = source};
-    int rc = make_recipe(&build);
-    if (rc == 0)
-        rc = claim(&build, no_build, out);
-    if (rc < 0)
+    KC_CLEANUP(build_deinit) struct build build = {.source = source};
+    struct kc_result *result;
+    int rc = make_command(&build.command, nvcc, source);
+    if (rc < 0 || (rc = make_recipe(&build)) < 0 ||
+        (rc = kc_lease_claim(build.recipe, no_build, &result, &build.lease)) < 0 ||
+        (build.lease && (rc = build_under_lease(&build, &result)) < 0))
         return rc;
-    kc_recording_see_nvcc(nvcc->path.data, kc_buffer_span(&nvcc->environment),
-                          kc_nvcc_reads_in_place(source));
-    const char *toolchain = kc_result_part(*out, TOOLCHAIN_PART, NULL);
-    kc_result_set_origin(*out, source->call.spec.arch, toolchain ? toolchain : "nvcc");
+
+    KC_WORDS(environment);
+    kc_environment_for_manifest(&environment, &build.command.environment);
+    kc_recording_see_nvcc(nvcc, kc_words_list(&environment), kc_nvcc_reads_in_place(source));
+    const char *toolchain = kc_result_part(result, TOOLCHAIN_PART, NULL);
+    kc_result_set_origin(result, source->call.spec.arch, toolchain ? toolchain : "nvcc");
+    *out = result;
     return 0;
 }

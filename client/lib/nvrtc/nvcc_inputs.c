@@ -6,8 +6,7 @@
 #include "common/cuda/source_text.h"
 #include "common/fs/paths.h"
 
-#define HEADERS "from-memory"
-#define NAME_HOLDER "__kerncache_name_"
+#define NAME_VARIABLE "__kerncache_name_"
 
 static bool can_be_quoted(const char *path)
 {
@@ -30,21 +29,6 @@ void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_source *sour
                      kc_span_text(access(kc_buffer_text(&path), F_OK) == 0 ? path.data : name));
 }
 
-int kc_nvcc_write_file(const char *scratch, const char *name, const struct kc_buffer *bytes)
-{
-    KC_BUFFER(path);
-    kc_buffer_printf(&path, "%s/%s", scratch, name);
-    KC_CLEANUP(kc_freep)
-    char *folder = path.failed ? NULL : strndup(path.data, kc_path_folder_size(path.data));
-    int rc = folder && !bytes->failed ? kc_path_make_folders(folder, 0700) : kc_fail_memory();
-    if (rc < 0)
-        return rc;
-    FILE *file = fopen(path.data, "we");
-    bool written = file && fwrite(kc_buffer_text(bytes), 1, bytes->size, file) == bytes->size;
-    return file && fclose(file) == 0 && written ? 0
-                                                : kc_fail(KC_EIO, "cannot write %s: %m", path.data);
-}
-
 static int append_text(struct kc_buffer *out, struct kc_span text, const char *name)
 {
     int rc = kc_text_prepare(&text, name);
@@ -54,7 +38,7 @@ static int append_text(struct kc_buffer *out, struct kc_span text, const char *n
     return rc;
 }
 
-static int write_headers(const char *scratch, struct kc_span fields)
+static int write_headers(const struct kc_scratch *scratch, struct kc_span fields)
 {
     KC_FIELDS_EACH (name, fields, KC_TAG_HEADER_NAME) {
         if (name.data[0] == '/' || strstr(name.data, "../"))
@@ -64,10 +48,10 @@ static int write_headers(const char *scratch, struct kc_span fields)
                            name.data);
         KC_BUFFER(path);
         KC_BUFFER(text);
-        kc_buffer_printf(&path, HEADERS "/%s", name.data);
+        kc_buffer_printf(&path, KC_NVCC_HEADERS "/%s", name.data);
         int rc = append_text(&text, kc_get(name_rest, KC_TAG_HEADER_TEXT), name.data);
-        if (rc < 0 || (rc = kc_buffer_check(&path)) < 0 ||
-            (rc = kc_nvcc_write_file(scratch, path.data, &text)) < 0)
+        if (rc < 0 || (rc = kc_buffer_check(&path)) < 0 || (rc = kc_buffer_check(&text)) < 0 ||
+            (rc = kc_scratch_write(scratch, path.data, kc_buffer_span(&text))) < 0)
             return rc;
     }
     return 0;
@@ -80,13 +64,13 @@ static void append_names(struct kc_buffer *text, struct kc_span fields)
     KC_FIELDS_EACH (expression, fields, KC_TAG_EXPRESSION) {
         kc_text_put_line_directive(text, "name expression");
         kc_buffer_printf(text,
-                         "extern \"C\" { __KERNCACHE_SPACE const void *" NAME_HOLDER
+                         "extern \"C\" { __KERNCACHE_SPACE const void *" NAME_VARIABLE
                          "%zu = (const void *)(%s); }\n",
                          number++, expression.data);
     }
 }
 
-static int write_main(const char *scratch, const struct kc_source *source)
+static int write_main(const struct kc_scratch *scratch, const struct kc_source *source)
 {
     KC_BUFFER(text);
     KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION) {
@@ -103,71 +87,26 @@ static int write_main(const char *scratch, const struct kc_source *source)
     else
         rc = append_text(&text, source->call.spec.source, source->call.request->path.data);
     append_names(&text, source->call.spec.fields);
-    return rc < 0 ? rc : kc_nvcc_write_file(scratch, KC_NVCC_MAIN, &text);
+    if (rc < 0 || (rc = kc_buffer_check(&text)) < 0)
+        return rc;
+    return kc_scratch_write(scratch, KC_NVCC_MAIN, kc_buffer_span(&text));
 }
 
-static void append_escaped(struct kc_buffer *out, const char *text)
-{
-    for (; *text; text++)
-        kc_buffer_printf(out, "\\%c", *text);
-}
-
-static void append_word(struct kc_buffer *out, const char *option, const char *value)
-{
-    kc_buffer_printf(out, "\n%s", option);
-    append_escaped(out, value);
-}
-
-static int write_options(const char *scratch, const struct kc_source *source,
-                         const struct kc_folders *folders)
-{
-    KC_BUFFER(text);
-    KC_BUFFER(searched);
-    kc_source_list_folders(source, &searched);
-    struct kc_span rest = kc_buffer_span(&searched);
-    const char *source_folder = kc_field_seek(&rest, KC_TAG_FOLDER).data;
-    if (searched.failed)
-        return kc_fail_memory();
-
-    if (source->call.request->headers.size > 0)
-        kc_buffer_printf(&text, "-iquote " HEADERS " -I" HEADERS);
-    if (!kc_nvcc_reads_in_place(source))
-        append_word(&text, "-iquote ", source_folder);
-    KC_FIELDS_EACH (folder, rest, KC_TAG_FOLDER)
-        append_word(&text, "-I", folder.data);
-    KC_FIELDS_EACH (option, kc_buffer_span(&source->options.nvcc), KC_TAG_OPTION) {
-        const char *macro;
-        if ((macro = kc_text_after(option.data, KC_DEFINE_OPTION)))
-            append_word(&text, "-D", macro);
-        else if ((macro = kc_text_after(option.data, KC_UNDEFINE_OPTION)))
-            append_word(&text, "-U", macro);
-    }
-    KC_FIELDS_EACH (name, kc_buffer_span(&folders->pairs), KC_TAG_NAME) {
-        append_word(&text, "-ffile-prefix-map=", kc_get_text(name_rest, KC_TAG_FOLDER));
-        kc_buffer_printf(&text, "/=" KC_FIXED_ROOT "%s/", name.data);
-    }
-    kc_buffer_printf(&text, "\n");
-    return kc_nvcc_write_file(scratch, KC_NVCC_PREPROCESSOR_OPTIONS, &text);
-}
-
-int kc_nvcc_write_inputs(const char *scratch, const struct kc_source *source,
-                         const struct kc_folders *folders)
+int kc_nvcc_write_inputs(const struct kc_scratch *scratch, const struct kc_source *source)
 {
     int rc = write_headers(scratch, source->call.spec.fields);
-    if (rc == 0)
-        rc = write_main(scratch, source);
-    return rc < 0 ? rc : write_options(scratch, source, folders);
+    return rc < 0 ? rc : write_main(scratch, source);
 }
 
-/* A holder reads ".global .align 8 .u64 NAME = kernel;" or "... = generic(variable);". */
+/* Its variable reads ".global .align 8 .u64 NAME = kernel;" or "... = generic(variable);". */
 static struct kc_span find_lowered_name(const char *ptx, size_t number)
 {
-    char holder[64];
-    snprintf(holder, sizeof(holder), " " NAME_HOLDER "%zu = ", number);
-    const char *value = strstr(ptx, holder);
+    char variable[64];
+    snprintf(variable, sizeof(variable), " " NAME_VARIABLE "%zu = ", number);
+    const char *value = strstr(ptx, variable);
     if (!value)
         return KC_SPAN("", 0);
-    value += strlen(holder);
+    value += strlen(variable);
     if (kc_text_after(value, "generic("))
         value += strlen("generic(");
     return KC_SPAN(value, strcspn(value, ");\n"));
@@ -185,14 +124,17 @@ int kc_nvcc_take_names(struct kc_buffer *names, struct kc_buffer *clean_ptx, con
         kc_put(names, KC_TAG_LOWERED, lowered);
     }
 
-    /* Debug info refers to the holders, so they stay, but empty and private. */
+    /* Debug info refers to those variables, so they stay, but empty and private. */
     for (size_t size; *ptx; ptx += size) {
         size = strcspn(ptx, "\n");
         size += ptx[size] == '\n';
-        const char *holder = memmem(ptx, size, ".u64 " NAME_HOLDER, strlen(".u64 " NAME_HOLDER));
-        const char *end = holder ? memmem(holder, size - (size_t)(holder - ptx), " = ", 3) : NULL;
+        const char *variable =
+            memmem(ptx, size, ".u64 " NAME_VARIABLE, strlen(".u64 " NAME_VARIABLE));
+        const char *end =
+            variable ? memmem(variable, size - (size_t)(variable - ptx), " = ", 3) : NULL;
         if (end)
-            kc_buffer_printf(clean_ptx, ".global .align 8 %.*s;\n", (int)(end - holder), holder);
+            kc_buffer_printf(clean_ptx, ".global .align 8 %.*s;\n", (int)(end - variable),
+                             variable);
         else
             kc_buffer_append(clean_ptx, KC_SPAN(ptx, size));
     }

@@ -1,14 +1,12 @@
-/*
- * The files that nvcc is given, in a scratch folder. nvcc passes its arguments through a shell, so
- * paths and macros go to its preprocessor in a file instead.
- */
+/* The files that nvcc is given for a source, in a scratch folder. */
 #pragma once
 
+#include "client/lib/command/scratch.h"
 #include "client/lib/nvrtc/source.h"
 
 /* Deep, so that #include "../x.h" in a source from memory stays in the scratch folder. */
 #define KC_NVCC_MAIN "in/a/deep/and/empty/folder/source.cu"
-#define KC_NVCC_PREPROCESSOR_OPTIONS "preprocessor-options"
+#define KC_NVCC_HEADERS "from-memory"
 
 /* Whether nvcc reads the source where it lies, and not a copy. */
 bool kc_nvcc_reads_in_place(const struct kc_source *source);
@@ -17,9 +15,7 @@ bool kc_nvcc_reads_in_place(const struct kc_source *source);
 void kc_nvcc_put_pre_include(struct kc_buffer *out, const struct kc_source *source,
                              const char *name);
 
-/* `folders` are those that __FILE__ shows under their fixed names. */
-int kc_nvcc_write_inputs(const char *scratch, const struct kc_source *source,
-                         const struct kc_folders *folders);
+int kc_nvcc_write_inputs(const struct kc_scratch *scratch, const struct kc_source *source);
 
 /* Appends EXPRESSION and LOWERED fields, and the PTX without what was added to learn them. */
 int kc_nvcc_take_names(struct kc_buffer *names, struct kc_buffer *clean_ptx, const char *ptx,
@@ -27,5 +23,3 @@ int kc_nvcc_take_names(struct kc_buffer *names, struct kc_buffer *clean_ptx, con
 
 /* Appends nvcc's log without KC_NVCC_MAIN, a file that the user has never seen. */
 void kc_nvcc_put_log(struct kc_buffer *out, const struct kc_source *source, const char *log);
-
-int kc_nvcc_write_file(const char *scratch, const char *name, const struct kc_buffer *bytes);

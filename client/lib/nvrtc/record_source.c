@@ -89,15 +89,15 @@ void kc_recording_begin_source(struct kc_recording *recording, const struct kc_r
     kc_recording_save(recording);
 }
 
-void kc_recording_see_nvcc(const char *path, struct kc_span environment, bool in_place)
+void kc_recording_see_nvcc(const char *path, const char *const *environment, bool in_place)
 {
     struct kc_recording *current = kc_recording_current();
     if (!current)
         return;
     struct kc_buffer *fields = &current->fields;
     kc_put_text(fields, KC_TAG_SLIP_NVCC, path);
-    KC_FIELDS_EACH (variable, environment, KC_TAG_TEXT)
-        kc_put(fields, KC_TAG_SLIP_VARIABLE, variable);
+    for (; *environment; environment++)
+        kc_put_text(fields, KC_TAG_SLIP_VARIABLE, *environment);
     if (!in_place)
         return;
     kc_put_number(fields, KC_TAG_SLIP_IN_PLACE, true);

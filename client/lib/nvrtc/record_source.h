@@ -7,8 +7,8 @@
 void kc_recording_begin_source(struct kc_recording *recording, const struct kc_request *request,
                                const char *added);
 
-/* This thread's source was built by this nvcc, whose environment is these TEXT fields. */
-void kc_recording_see_nvcc(const char *path, struct kc_span environment, bool in_place);
+/* This thread's source was built by this nvcc, in this environment. */
+void kc_recording_see_nvcc(const char *path, const char *const *environment, bool in_place);
 
 /* Saves it again, with its toolchain and the files that the job wrote. `result` may be NULL. */
 void kc_recording_end_source(struct kc_recording *recording, const struct kc_result *result);

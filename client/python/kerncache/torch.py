@@ -10,11 +10,9 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
-from kerncache._torch.pytorch import stand_ins
+from kerncache._torch.pytorch import cached
 
 __all__ = ["load", "load_inline"]
 
-load: Callable[..., Any] = stand_ins(cpp_extension).get("load", cpp_extension.load)
-load_inline: Callable[..., Any] = stand_ins(cpp_extension).get(
-    "load_inline", cpp_extension.load_inline
-)
+load: Callable[..., Any] = cached(cpp_extension, "load", fails_open=False)
+load_inline: Callable[..., Any] = cached(cpp_extension, "load_inline", fails_open=False)

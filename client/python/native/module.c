@@ -3,13 +3,18 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+PyObject *kc_py_text(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
 PyObject *kc_py_raise(int code, const char *message)
 {
     if (PyErr_Occurred())
         return NULL;
 
     /* Decode first: the message lasts only until the next call into the library. */
-    KC_PY_OWNED text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+    KC_PY_OWNED text = kc_py_text(message);
     KC_PY_OWNED errors = text ? PyImport_ImportModule("kerncache._errors") : NULL;
     const char *name = code == KC_EBUILD ? "BuildError" : code == KC_ETIMEOUT ? "Timeout" : "Error";
     KC_PY_OWNED type = errors ? PyObject_GetAttrString(errors, name) : NULL;
@@ -31,6 +36,37 @@ PyTypeObject *kc_py_add_type(PyObject *module, PyType_Spec *spec)
     if (type && PyModule_AddObject(module, strrchr(spec->name, '.') + 1, type) < 0)
         Py_CLEAR(type);
     return (PyTypeObject *)type;
+}
+
+static PyObject *refuse_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
+                            PyObject *Py_UNUSED(options))
+{
+    return PyErr_Format(PyExc_TypeError, "only the library makes a %R", type);
+}
+
+PyTypeObject *kc_py_add_handle_type(PyObject *module, const char *name, int size, void *dealloc,
+                                    PyMethodDef *methods)
+{
+    PyType_Slot slots[] = {
+        {Py_tp_new, refuse_new},
+        {Py_tp_dealloc, dealloc},
+        {Py_tp_methods, methods},
+        {0},
+    };
+    PyType_Spec spec = {
+        .name = name, .basicsize = size, .flags = Py_TPFLAGS_DEFAULT, .slots = slots};
+    return kc_py_add_type(module, &spec);
+}
+
+int kc_py_wait_cb(void *callback, const char *status, uint64_t waited_ms)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && callback)
+        Py_XDECREF(
+            PyObject_CallFunction(callback, "Nd", kc_py_text(status), (double)waited_ms / 1e3));
+    int give_up = PyErr_Occurred() != NULL;
+    PyGILState_Release(state);
+    return give_up;
 }
 
 static PyObject *demangle(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -79,8 +115,8 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "VERSION", kc_version()) < 0 ||
-                   kc_py_add_requests(module) < 0 || kc_py_add_driver(module) < 0 ||
-                   kc_py_add_launcher(module) < 0))
+                   kc_py_add_requests(module) < 0 || kc_py_add_target(module) < 0 ||
+                   kc_py_add_driver(module) < 0 || kc_py_add_launcher(module) < 0))
         Py_CLEAR(module);
     return module;
 }

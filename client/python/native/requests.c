@@ -5,7 +5,6 @@ struct request {
     PyObject ob_base;
     struct kc_request *handle;
     PyObject *on_wait; /* or NULL */
-    PyObject *parent;  /* a lease, or NULL */
 };
 
 struct result {
@@ -33,11 +32,6 @@ static PyObject *none_or_fail(int rc)
     if (rc < 0)
         return fail(rc);
     Py_RETURN_NONE;
-}
-
-static PyObject *log_text(const char *log)
-{
-    return PyUnicode_DecodeUTF8(log, (Py_ssize_t)strlen(log), "replace");
 }
 
 /* Results */
@@ -95,7 +89,7 @@ static PyObject *result_facts(struct result *self, PyObject *Py_UNUSED(arguments
     const struct kc_result *result = self->handle;
     return Py_BuildValue("{ss ss ss ss sN}", "outcome", outcomes[kc_result_outcome(result)], "key",
                          kc_result_key(result), "arch", kc_result_arch(result), "toolchain",
-                         kc_result_toolchain(result), "log", log_text(kc_result_log(result)));
+                         kc_result_toolchain(result), "log", kc_py_text(kc_result_log(result)));
 }
 
 static PyMethodDef result_methods[] = {
@@ -142,60 +136,14 @@ static int check_open(const struct lease *self)
     return self->handle != NULL;
 }
 
-static void free_words(const char ***words)
+int kc_py_to_lease(PyObject *object, void *handle)
 {
-    PyMem_Free((void *)*words);
-}
-
-/* A NULL-terminated array that points into a tuple of bytes. */
-static const char **borrow_words(PyObject *tuple)
-{
-    Py_ssize_t count = PyTuple_Size(tuple);
-    const char **words = PyMem_Malloc((count + 1) * sizeof(*words));
-    if (!words)
-        return (const char **)PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &words[i])) {
-            free_words(&words);
-            return NULL;
-        }
-    }
-    words[count] = NULL;
-    return words;
-}
-
-static PyObject *lease_run(struct lease *self, PyObject *arguments)
-{
-    PyObject *command;
-    PyObject *environment;
-    const char *folder;
-    const char *scratch;
-    if (!check_open(self) || !PyArg_ParseTuple(arguments, "O!O!yy", &PyTuple_Type, &command,
-                                               &PyTuple_Type, &environment, &folder, &scratch))
-        return NULL;
-    __attribute__((cleanup(free_words))) const char **argv = borrow_words(command);
-    __attribute__((cleanup(free_words))) const char **envp =
-        argv ? borrow_words(environment) : NULL;
-    if (!envp)
-        return NULL;
-
-    char *log;
-    PyThreadState *thread = PyEval_SaveThread();
-    int rc = kc_lease_run(self->handle, argv, envp, folder, scratch, &log);
-    PyEval_RestoreThread(thread);
-    if (rc < 0)
-        return fail(rc);
-    PyObject *text = log_text(log);
-    free(log);
-    return text;
-}
-
-static PyObject *lease_note(struct lease *self, PyObject *arguments)
-{
-    const char *path;
-    if (!check_open(self) || !PyArg_ParseTuple(arguments, "y", &path))
-        return NULL;
-    return none_or_fail(kc_lease_note(self->handle, path));
+    if (object == Py_None)
+        return 1;
+    if (Py_TYPE(object) != lease_type)
+        return PyErr_BadArgument();
+    *(struct kc_lease **)handle = ((struct lease *)object)->handle;
+    return check_open((struct lease *)object);
 }
 
 static PyObject *lease_add_part(struct lease *self, PyObject *arguments)
@@ -220,7 +168,7 @@ static PyObject *lease_publish(struct lease *self, PyObject *arguments)
     PyEval_RestoreThread(thread);
     if (rc < 0)
         return fail(rc);
-    PyObject *trouble = log_text(*kc_result_key(result) ? "" : kc_error_message());
+    PyObject *trouble = kc_py_text(*kc_result_key(result) ? "" : kc_error_message());
     return Py_BuildValue("NN", result_new(result), trouble);
 }
 
@@ -237,8 +185,6 @@ static PyObject *lease_fail(struct lease *self, PyObject *arguments)
 }
 
 static PyMethodDef lease_methods[] = {
-    {"run", (PyCFunction)lease_run, METH_VARARGS, NULL},
-    {"note", (PyCFunction)lease_note, METH_VARARGS, NULL},
     {"add_part", (PyCFunction)lease_add_part, METH_VARARGS, NULL},
     {"publish", (PyCFunction)lease_publish, METH_VARARGS, NULL},
     {"fail", (PyCFunction)lease_fail, METH_VARARGS, NULL},
@@ -248,20 +194,7 @@ static PyMethodDef lease_methods[] = {
 
 /* Requests */
 
-/* Runs signal handlers, so that Ctrl-C ends the wait. Their exception stays set for the caller. */
-static int wait_cb(void *context, const char *status, uint64_t waited_ms)
-{
-    struct request *self = context;
-    PyGILState_STATE state = PyGILState_Ensure();
-    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && self->on_wait)
-        Py_XDECREF(
-            PyObject_CallFunction(self->on_wait, "Nd", log_text(status), (double)waited_ms / 1e3));
-    int give_up = PyErr_Occurred() != NULL;
-    PyGILState_Release(state);
-    return give_up;
-}
-
-static PyObject *request_new(int rc, struct kc_request *handle)
+PyObject *kc_py_request_new(int rc, struct kc_request *handle)
 {
     if (rc < 0)
         return fail(rc);
@@ -271,7 +204,7 @@ static PyObject *request_new(int rc, struct kc_request *handle)
         return NULL;
     }
     self->handle = handle;
-    kc_request_on_wait(handle, wait_cb, self);
+    kc_request_on_wait(handle, kc_py_wait_cb, NULL);
     return &self->ob_base;
 }
 
@@ -279,7 +212,6 @@ static void request_dealloc(struct request *self)
 {
     kc_request_free(self->handle);
     Py_XDECREF(self->on_wait);
-    Py_XDECREF(self->parent);
     kc_py_free(&self->ob_base);
 }
 
@@ -292,19 +224,7 @@ static PyObject *source_request(PyObject *Py_UNUSED(module), PyObject *arguments
         return NULL;
     struct kc_request *handle = NULL;
     int rc = kc_request_new(&handle, path, source, size);
-    return request_new(rc, handle);
-}
-
-static PyObject *recipe_request(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    const char *name;
-    const char *recipe;
-    Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "ys#", &name, &recipe, &size))
-        return NULL;
-    struct kc_request *handle = NULL;
-    int rc = kc_request_new_recipe(&handle, name, recipe, size);
-    return request_new(rc, handle);
+    return kc_py_request_new(rc, handle);
 }
 
 #define WORD_METHOD(name)                                                                          \
@@ -330,15 +250,6 @@ static PyObject *request_add_header(struct request *self, PyObject *arguments)
     return none_or_fail(kc_request_add_header(self->handle, name, text, size));
 }
 
-static PyObject *request_add_folder(struct request *self, PyObject *arguments)
-{
-    const char *fixed_name;
-    const char *path;
-    if (!PyArg_ParseTuple(arguments, "sy", &fixed_name, &path))
-        return NULL;
-    return none_or_fail(kc_request_add_folder(self->handle, fixed_name, path));
-}
-
 static PyObject *request_add_copy(struct request *self, PyObject *arguments)
 {
     const unsigned char *sha256;
@@ -359,20 +270,6 @@ static PyObject *request_set_timeout_ms(struct request *self, PyObject *number)
     Py_RETURN_NONE;
 }
 
-static PyObject *request_set_parent(struct request *self, PyObject *arguments)
-{
-    struct lease *parent;
-    PyObject *folder;
-    const char *except = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O", lease_type, &parent, &folder) || !check_open(parent) ||
-        (folder != Py_None && !PyArg_Parse(folder, "y", &except)))
-        return NULL;
-    Py_INCREF(parent);
-    Py_XDECREF(self->parent);
-    self->parent = &parent->ob_base;
-    return none_or_fail(kc_request_set_parent(self->handle, parent->handle, except));
-}
-
 static PyObject *request_set_manifest_entry(struct request *self, PyObject *arguments)
 {
     const char *json;
@@ -387,6 +284,7 @@ static PyObject *request_on_wait(struct request *self, PyObject *callback)
     Py_INCREF(callback);
     Py_XDECREF(self->on_wait);
     self->on_wait = callback;
+    kc_request_on_wait(self->handle, kc_py_wait_cb, callback);
     Py_RETURN_NONE;
 }
 
@@ -405,7 +303,9 @@ static PyObject *request_explain(struct request *self, PyObject *Py_UNUSED(argum
     PyThreadState *thread = PyEval_SaveThread();
     int rc = kc_explain(self->handle, &result);
     PyEval_RestoreThread(thread);
-    return rc == KC_ENOENT ? log_text(kc_error_message()) : rc < 0 ? fail(rc) : result_new(result);
+    return rc == KC_ENOENT ? kc_py_text(kc_error_message())
+           : rc < 0        ? fail(rc)
+                           : result_new(result);
 }
 
 static PyObject *request_claim(struct request *self, PyObject *Py_UNUSED(arguments))
@@ -424,12 +324,10 @@ static PyMethodDef request_methods[] = {
     {"add_option", (PyCFunction)request_add_option, METH_VARARGS, NULL},
     {"add_name", (PyCFunction)request_add_name, METH_VARARGS, NULL},
     {"add_header", (PyCFunction)request_add_header, METH_VARARGS, NULL},
-    {"add_folder", (PyCFunction)request_add_folder, METH_VARARGS, NULL},
     {"add_copy", (PyCFunction)request_add_copy, METH_VARARGS, NULL},
     {"set_arch", (PyCFunction)request_set_arch, METH_VARARGS, NULL},
     {"set_nvrtc", (PyCFunction)request_set_nvrtc, METH_VARARGS, NULL},
     {"set_timeout_ms", (PyCFunction)request_set_timeout_ms, METH_O, NULL},
-    {"set_parent", (PyCFunction)request_set_parent, METH_VARARGS, NULL},
     {"set_manifest_entry", (PyCFunction)request_set_manifest_entry, METH_VARARGS, NULL},
     {"on_wait", (PyCFunction)request_on_wait, METH_O, NULL},
     {"compile", (PyCFunction)request_compile, METH_NOARGS, NULL},
@@ -440,39 +338,18 @@ static PyMethodDef request_methods[] = {
 
 static PyMethodDef functions[] = {
     {"source_request", source_request, METH_VARARGS, NULL},
-    {"recipe_request", recipe_request, METH_VARARGS, NULL},
     {0},
 };
 
-static PyObject *refuse_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
-                            PyObject *Py_UNUSED(options))
-{
-    return PyErr_Format(PyExc_TypeError, "only the library makes a %R", type);
-}
-
-static PyTypeObject *add_handle_type(PyObject *module, const char *name, int size, void *dealloc,
-                                     PyMethodDef *methods)
-{
-    PyType_Slot slots[] = {
-        {Py_tp_new, refuse_new},
-        {Py_tp_dealloc, dealloc},
-        {Py_tp_methods, methods},
-        {0},
-    };
-    PyType_Spec spec = {
-        .name = name, .basicsize = size, .flags = Py_TPFLAGS_DEFAULT, .slots = slots};
-    return kc_py_add_type(module, &spec);
-}
-
 int kc_py_add_requests(PyObject *module)
 {
-    request_type = add_handle_type(module, "kerncache._native.Request", sizeof(struct request),
-                                   request_dealloc, request_methods);
+    request_type = kc_py_add_handle_type(module, "kerncache._native.Request",
+                                         sizeof(struct request), request_dealloc, request_methods);
     if (request_type)
-        result_type = add_handle_type(module, "kerncache._native.Result", sizeof(struct result),
-                                      result_dealloc, result_methods);
+        result_type = kc_py_add_handle_type(module, "kerncache._native.Result",
+                                            sizeof(struct result), result_dealloc, result_methods);
     if (result_type)
-        lease_type = add_handle_type(module, "kerncache._native.Lease", sizeof(struct lease),
-                                     lease_dealloc, lease_methods);
+        lease_type = kc_py_add_handle_type(module, "kerncache._native.Lease", sizeof(struct lease),
+                                           lease_dealloc, lease_methods);
     return lease_type ? PyModule_AddFunctions(module, functions) : -1;
 }

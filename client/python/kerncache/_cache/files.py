@@ -15,13 +15,16 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Union
 
 _MAX_BYTES = 2 << 30
 _IN_USE_SECONDS = 3600  # a build may still be reading it
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _SCRATCH_PREFIX = "scratch-"
-PIECE_BYTES = 64 << 10
+_PIECE_BYTES = 64 << 10
+
+Content = Union[bytes, mmap.mmap]
 
 
 def _is_own(path: str) -> bool:
@@ -46,39 +49,44 @@ def root() -> str:
     return _choose_root(os.geteuid())
 
 
-def scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=root())
+def allows_execution(folder: str) -> bool:
+    return not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
-def holds(path: str, content: bytes | mmap.mmap) -> bool:
+def holds(path: str, content: Content) -> bool:
     """In pieces, since fresh memory for the whole would take longer than the reading."""
     with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-        for start in range(0, len(content), PIECE_BYTES):
-            if file.read(PIECE_BYTES) != content[start : start + PIECE_BYTES]:
+        for start in range(0, len(content), _PIECE_BYTES):
+            if file.read(_PIECE_BYTES) != content[start : start + _PIECE_BYTES]:
                 return False
         return os.fstat(file.fileno()).st_size == len(content)
     return False
 
 
-def write(path: str, content: bytes | mmap.mmap, mode: int) -> bool:
+@contextlib.contextmanager
+def temporary_name(path: str) -> Iterator[str]:
+    """A free name beside `path`. Whatever is left under it is removed."""
+    name = os.path.join(os.path.dirname(path), f".kerncache-{os.urandom(8).hex()}")
+    try:
+        yield name
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(name)
+
+
+def create(path: str, content: Content, mode: int) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content)
+
+
+def write(path: str, content: Content, mode: int) -> bool:
     """Give a file this content in one step. Returns whether that changed anything."""
     if holds(path, content):
         return False
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".kerncache-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            os.fchmod(descriptor, mode)
-        os.replace(draft, path)
-    except OSError:
-        os.unlink(draft)
-        raise
+    with temporary_name(path) as temporary:
+        create(temporary, content, mode)
+        os.replace(temporary, path)
     return True
-
-
-def copy(source: str, path: str, mode: int) -> None:
-    with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-        write(path, content, mode)
 
 
 def _trim(home: str) -> None:
@@ -105,7 +113,7 @@ def kept_folder(name: str) -> str:
     return folder
 
 
-def keep(digest: str, contents: Mapping[str, bytes], mode: int) -> str:
+def keep(digest: str, contents: Mapping[str, Content], mode: int) -> str:
     """Returns their folder."""
     folder = kept_folder(digest)
     if sum(write(os.path.join(folder, name), text, mode) for name, text in contents.items()):

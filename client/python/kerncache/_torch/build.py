@@ -1,59 +1,175 @@
-"""Gets a plan's extension from the cache, where need be by building it."""
+"""Gets a plan's extension from the cache, where need be by having the engine build it."""
 
 from __future__ import annotations
 
 import contextlib
-import json
+import hashlib
 import os
+import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
 from kerncache import _native
-from kerncache._cache import executables, files
-from kerncache._errors import BuildError
-from kerncache._torch.plan import Plan
-from kerncache._torch.recipes import Recipes
-from kerncache._torch.registrations import Registrations
+from kerncache._cache import files
+from kerncache._cache.log import say
+from kerncache._errors import BuildError, Error
+from kerncache._torch.plan import GENERATED, Compile, Plan, Unsupported
+
+_HEADER = "torch/extension.h"  # most of the work in most extensions
+_FIRST_NOTICE_SECONDS = 2.0
+_NOTICE_INTERVAL_SECONDS = 30.0
 
 
 class Artifact(NamedTuple):
-    path: str  # of a file that can be loaded or run
-    registrations: Registrations
-    outcome: str
-    key: str  # empty if it could not be cached
+    code: files.Content
+    digest: str
+    namespaces: list[str]  # those in which it defines operators
     log: str
+    outcome: str = "compiled"
+    key: str = ""  # empty if it is not in the cache
 
 
-def build(plan: Plan, verbose: bool, check: Callable[[str, Registrations], None]) -> Artifact:
-    """Fetch the extension or build it. Needs no GPU.
+def _job_count() -> int:
+    jobs = os.environ.get("MAX_JOBS", "")
+    return int(jobs) if jobs.isdigit() and int(jobs) > 0 else len(os.sched_getaffinity(0)) + 2
 
-    Before a new library is published, `check` gets its path and what it registers, and raises
-    ImportError if it does not load.
-    """
-    kept_digest, path = executables.latest(plan.file_name) or ("", "")
-    try:
-        recipes = Recipes(plan)
-        request = recipes.for_extension()
-        if kept_digest:
-            request.add_copy(bytes.fromhex(kept_digest))
+
+def _encoded(words: list[str]) -> list[bytes]:
+    return list(map(os.fsencode, words))
+
+
+class Extension:
+    def __init__(self, plan: Plan, verbose: bool = False) -> None:
+        self.plan = plan
+        self._verbose = verbose
+        self._next_notice = _FIRST_NOTICE_SECONDS
+        self._generated = files.keep_sources(plan.generated) if plan.generated else GENERATED
+
+        self._compiles = [step.moved(GENERATED, self._generated) for step in plan.compiles]
+        commands = [
+            (_encoded(placed.command), os.fsencode(placed.source), placed != step)
+            for placed, step in zip(self._compiles, plan.compiles)
+        ]
+        self._target = _native.new_target(
+            [*commands, (_encoded(plan.link), b"", False)],
+            _encoded([f"{name}={value}" for name, value in plan.environment.items()]),
+            os.fsencode(plan.folder or ""),
+        )
+        self._is_for_this_cpu = plan.cpu is None or self._target.assume_cpu(plan.cpu)
+
+    def portable(self) -> tuple[Plan, set[str]]:
+        """The plan with all that it takes from this machine spelled out, and its compilers."""
+        count = len(self._compiles) + 1
+        commands, variables, compilers, uses_folder, cpus = zip(
+            *map(self._target.examined, range(count))
+        )
+        compiles = [
+            Compile(step.source, command, step.cuda).moved(self._generated, GENERATED)
+            for step, command in zip(self._compiles, commands)
+        ]
+        plan = self.plan._replace(
+            compiles=compiles,
+            link=commands[-1],
+            environment=dict(sorted(v.split("=", 1) for some in variables for v in some)),
+            folder=self.plan.folder if any(uses_folder) else None,
+            cpu=max(cpus) or None,
+        )
+        return plan, {path for paths in compilers for path in paths}
+
+    def _request(self) -> _native.Request:
+        if reason := self._target.declined():
+            raise Unsupported(reason)
+        request = self._target.request(os.fsencode(self.plan.file_name), self.plan.runtime)
+        request.on_wait(self._on_wait)
+        return request
+
+    def _on_wait(self, status: str, seconds: float) -> None:
+        if status.startswith("waiting") and seconds >= self._next_notice:
+            self._next_notice = seconds + _NOTICE_INTERVAL_SECONDS
+            say(f"extension {self.plan.name}: {status}, {seconds:.0f} s so far")
+
+    def explain(self) -> _native.Result | str:
+        """Its entry, without the code, or the reason for a miss."""
+        return self._request().explain()
+
+    def get(
+        self,
+        copy: tuple[files.Content, str] | None = None,
+        accept: Callable[[Artifact], bool] = lambda _: True,
+    ) -> Artifact:
+        """Needs no GPU. The daemon sends no code if it is `copy`, which comes with its digest.
+
+        A new artifact is published only if `accept` returns true for it.
+        """
+        request = self._request()
+        if copy:
+            request.add_copy(bytes.fromhex(copy[1]))
         if os.environ.get("KERNCACHE_RECORD"):
             from kerncache._torch import manifest
 
-            request.set_manifest_entry(manifest.entry_for(plan), os.fsencode(files.root()))
+            entry = manifest.entry_for(*self.portable())
+            request.set_manifest_entry(entry, os.fsencode(files.root()))
         claim = request.claim()
         if isinstance(claim, _native.Lease):
             with contextlib.closing(claim) as lease:
-                from kerncache._torch.builder import Builder  # which a hit does without
+                return self._build_and_publish(lease, accept)
 
-                claim = Builder(recipes, verbose).build(lease, check)
-    except BuildError as error:
-        raise BuildError(f"Error building extension '{plan.name}': {error}") from None
+        digest, facts = claim.part("sha256").hex(), claim.facts()
+        if not digest:
+            raise Unsupported(facts["log"])
+        code = copy[0] if copy and copy[1] == digest else claim.code()
+        namespaces = claim.part("namespaces").decode().split()
+        return Artifact(code, digest, namespaces, facts["log"], facts["outcome"], facts["key"])
 
-    digest = claim.part("sha256").hex()
-    if digest != kept_digest:
-        path = executables.keep(plan.file_name, claim.code(), digest)
-        executables.note_latest(plan.file_name, digest)
-    elif not os.path.exists(path):  # deleted during a wait for another's build
-        return build(plan, verbose, check)
-    facts, registrations = claim.facts(), Registrations(*json.loads(claim.part("registrations")))
-    return Artifact(path, registrations, facts["outcome"], facts["key"], facts["log"])
+    def build(self, lease: _native.Lease | None = None) -> Artifact:
+        """Without a lease the commands run as they were given, and nothing is cached."""
+        from kerncache._torch import registrations  # which a hit does without
+
+        if not self._is_for_this_cpu:
+            raise Error(f"{self.plan.name} is built for `native`, which meant another CPU")
+        plan = self.portable()[0]
+        if plan.folder:
+            os.makedirs(plan.folder, exist_ok=True)
+        if self._verbose:
+            for command in (*(step.command for step in plan.compiles), plan.link):
+                say(shlex.join(command))
+        code, objects, log, declined = self._target.build(
+            lease, os.fsencode(files.root()), _HEADER, _job_count(), self._on_wait
+        )
+        if declined:
+            raise Unsupported(declined)
+        namespaces = registrations.find_namespaces([code, *objects])
+        return Artifact(code, hashlib.sha256(code).hexdigest(), namespaces, log)
+
+    def _build_and_publish(
+        self, lease: _native.Lease, accept: Callable[[Artifact], bool]
+    ) -> Artifact:
+        from kerncache._torch import architectures
+
+        try:
+            artifact = self.build(lease)
+        except BuildError as error:
+            lease.fail(str(error))
+            raise
+        except Unsupported as reason:
+            # An entry without a digest spares later runs the build that found this out.
+            lease.add_part("code", b"")
+            lease.add_part("sha256", b"")
+            lease.publish(str(reason))
+            raise
+        if not accept(artifact):
+            return artifact
+
+        folder = self.plan.folder if os.path.isdir(self.plan.folder or "") else None
+        placed = self.plan._replace(compiles=self._compiles, folder=folder)
+        if missing := architectures.find_missing(placed, bytes(artifact.code)):
+            trouble = f"it holds no code for {', '.join(missing)}"
+        else:
+            lease.add_part("code", bytes(artifact.code))
+            lease.add_part("sha256", bytes.fromhex(artifact.digest))
+            lease.add_part("namespaces", " ".join(artifact.namespaces).encode())
+            result, trouble = lease.publish(artifact.log)
+            artifact = artifact._replace(key=result.facts()["key"])
+        if trouble:
+            say(f"extension {self.plan.name} was built, but not cached: {trouble}")
+        return artifact

@@ -8,13 +8,11 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 from kerncache._errors import Error
-from kerncache._torch import toolchain
 from kerncache._torch.plan import Plan
 
 _NOT_FOR_JSON = re.compile("[\0\udc80-\udcff]")
@@ -43,13 +41,6 @@ def _digest(path: str) -> str:
     return ""
 
 
-def _compilers(plan: Plan) -> list[dict[str, str]]:
-    names = {plan.link[0], *(step.command[0] for step in plan.compiles)}
-    names |= {toolchain.host_compiler(s.command, s.cuda, plan.environment) for s in plan.compiles}
-    paths = {shutil.which(name, path=plan.environment["PATH"]) for name in names}
-    return [{"file": path, "sha256": _digest(path)} for path in sorted(filter(None, paths))]
-
-
 def _architecture(plan: Plan) -> dict[str, object]:
     """One that stands alone can be exchanged for another, by `warm --arch`."""
     words = [word for step in plan.compiles if step.cuda for word in step.command]
@@ -64,13 +55,13 @@ def _architecture(plan: Plan) -> dict[str, object]:
     return {"arch": f"sm_{number}", "follows_gpu": not is_listed and gpu == number}
 
 
-def entry_for(plan: Plan) -> str:
+def entry_for(plan: Plan, compilers: set[str]) -> str:
     lines = {name: text.split("\n") for name, text in plan.generated.items()}
     entry = {
         "name": plan.name,
         **_architecture(plan),
         "python": sys.executable,
-        "compilers": _compilers(plan),
+        "compilers": [{"file": path, "sha256": _digest(path)} for path in sorted(compilers)],
         "plan": {**plan.to_json(), "generated": lines},
     }
     return json.dumps(_encoded(entry))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
 import subprocess
 
-from kerncache._cache import files
 from kerncache._errors import BuildError
 from kerncache._torch.plan import OBJECTS, OUTPUT, Compile, Unsupported
 
@@ -19,15 +17,13 @@ _REFERENCE = re.compile(r"\$(?:([ $:])|\{([\w.-]+)\}|([\w-]+))")
 _DEPFILE = re.compile(
     r"(-MM?D -MF|--generate-dependencies-with-compile --dependency-output) \$out\.d"
 )
-# They would build out of the trace's sight.
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 
 
 def _expand(text: str, variables: dict[str, str]) -> str:
     return _REFERENCE.sub(lambda m: m[1] or variables.get(m[2] or m[3], ""), text)
 
 
-def _split(command: str, folder: str | None) -> list[str]:
+def _split(command: str, folder: str) -> list[str]:
     if not any(character in command for character in "$`*?~'\"\\"):
         return command.split()
     if not any(character in command for character in "$`*?~"):
@@ -35,25 +31,24 @@ def _split(command: str, folder: str | None) -> list[str]:
             return shlex.split(command)
         except ValueError:
             pass  # the shell will say what is wrong
-    with contextlib.nullcontext(folder) if folder else files.scratch() as cwd:
-        words = ["/bin/sh", "-c", f"printf '%s\\0' {command}"]
-        shell = subprocess.run(words, cwd=cwd, capture_output=True, check=False)
+    words = ["/bin/sh", "-c", f"printf '%s\\0' {command}"]
+    cwd = folder if os.path.isdir(folder) else "/"
+    shell = subprocess.run(words, cwd=cwd, capture_output=True, check=False)
     if shell.returncode != 0:
         raise BuildError(f"{command}\n{shell.stderr.decode(errors='replace')}")
     return os.fsdecode(shell.stdout).split("\0")[:-1]
 
 
-def read_commands(text: str, folder: str | None) -> tuple[list[Compile], list[str]]:
-    """The command for each source, and the one that links, to be run in `folder` if any."""
-    variables = {"out": OUTPUT}
+def read_commands(text: str, folder: str) -> tuple[list[Compile], list[str]]:
+    """The command for each source, and the one that links, to be run in `folder`."""
+    variables: dict[str, str] = {}
     rules: dict[str, str] = {}
     rule = ""
     compiles: list[Compile] = []
     link: list[str] = []
 
     def command(rule: str, inputs: str) -> list[str]:
-        words = _split(_expand(rules[rule], {**variables, "in": inputs}), folder)
-        return words[1:] if os.path.basename(words[0]) in _LAUNCHERS else words
+        return _split(_expand(rules[rule], {**variables, "in": inputs, "out": OUTPUT}), folder)
 
     for line in text.split("\n"):
         if match := _BINDING.fullmatch(line):

@@ -10,7 +10,7 @@ from kerncache._errors import Error
 
 FORMAT = 1
 
-# In commands, these stand for places that only the builder knows.
+# In commands, these stand for places that only the builder knows. The engine knows the first two.
 OUTPUT = "/kerncache/output"
 OBJECTS = "/kerncache/objects"
 GENERATED = "/kerncache/generated"  # the folder of `Plan.generated`
@@ -25,12 +25,19 @@ class Compile(NamedTuple):
     command: list[str]
     cuda: bool = False  # the compiler is nvcc
 
+    def moved(self, folder: str, new_folder: str) -> Compile:
+        """With its source in the new folder, if it lies in the first."""
+        own_folder, _, name = self.source.rpartition("/")
+        source = f"{new_folder}/{name}" if own_folder == folder else self.source
+        command = [source if word == self.source else word for word in self.command]
+        return Compile(source, command, self.cuda)
+
 
 class Plan(NamedTuple):
     name: str
     compiles: list[Compile]
     link: list[str]
-    environment: dict[str, str]  # all that the commands get
+    environment: dict[str, str]  # in a manifest, only the variables that count
     runtime: str  # the PyTorch and the Python that will load it
     standalone: bool = False
     folder: str | None = None  # the commands' working folder; None for an empty one

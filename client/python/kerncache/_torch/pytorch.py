@@ -1,6 +1,7 @@
-"""Stands in for the functions of `torch.utils.cpp_extension` that build and load.
+"""Where the cache meets `torch.utils.cpp_extension`.
 
-PyTorch's own code still checks the arguments, generates the bindings and chooses the flags.
+A few of its private functions are replaced. They do what PyTorch's own do, except in a thread that
+is inside one of our `load`, `load_inline` and `_jit_compile`.
 """
 
 from __future__ import annotations
@@ -8,167 +9,211 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import itertools
 import os
 import sys
+import threading
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from kerncache._cache import files
-from kerncache._cache.log import say, say_once
-from kerncache._torch import loader
-from kerncache._torch.build import Artifact, build
-from kerncache._torch.describe import UNTOUCHED_FOLDER, describe, parameter_names, with_globals
-from kerncache._torch.plan import Plan, Unsupported
-from kerncache._torch.registrations import Registrations
+from kerncache._cache.log import say_once
+from kerncache._torch.jit import Jit
+from kerncache._torch.plan import Unsupported
 
-_REPLACED = ("load", "load_inline", "_jit_compile")
-# What each function must refer to, for the stand-in to be sure of its way.
+# The names that each function must refer to, for us to be sure of its way.
 _INTERNALS = {
     "load": {"_jit_compile"},
     "load_inline": {"_jit_compile"},
-    "_jit_compile": {"_write_ninja_file_and_build_library", "_import_module_from_library"},
-    "_write_ninja_file_and_build_library": {
-        "_write_ninja_file_to_build_library",
-        "_run_ninja_build",
+    "_jit_compile": {
+        "JIT_EXTENSION_VERSIONER",
+        "bump_version_if_changed",
+        "get_version",
+        "_write_ninja_file_and_build_library",
+        "_import_module_from_library",
     },
 }
-_PARAMETERS = {
-    "name",
-    "sources",
-    "extra_cflags",
-    "extra_cuda_cflags",
-    "extra_sycl_cflags",
-    "extra_ldflags",
-    "extra_include_paths",
-    "build_directory",
-    "verbose",
-    "with_cuda",
-    "with_sycl",
-    "is_python_module",
-    "is_standalone",
-    "keep_intermediates",
-}
+_BUILD_FUNCTIONS = (
+    "_write_ninja_file_and_build_library",
+    "_write_ninja_file_to_build_library",
+    "_write_ninja_file",
+    "_maybe_write",
+    "_run_ninja_build",
+)
+
+_left_to_pytorch: set[str] = set()  # which then knows best what it has built and loaded
 
 
-def _unknown_part(pytorch: ModuleType) -> str | None:
-    for name, needed in _INTERNALS.items():
-        function = getattr(pytorch, name, None)
-        if not isinstance(function, FunctionType) or needed - set(function.__code__.co_names):
-            return name
-    parameters = set(parameter_names(pytorch._jit_compile))
-    if parameters - _PARAMETERS or pytorch._jit_compile.__code__.co_kwonlyargcount:
-        return "_jit_compile"
-    if set(parameter_names(pytorch._write_ninja_file_and_build_library)) - parameters:
-        return "_write_ninja_file_and_build_library"
+class _Call:
+    def __init__(self, pytorch: ModuleType, fails_open: bool) -> None:
+        self.pytorch = pytorch
+        self.fails_open = fails_open  # under the hook, and not for a caller of our own functions
+        self.written: dict[str, str] = {}
+        self.jit: Jit | None = None
+        self.is_plain = False
+
+
+class _Thread(threading.local):
+    call: _Call | None = None
+
+
+_thread = _Thread()
+
+
+def _is_original(pytorch: ModuleType, function: object) -> bool:
+    namespace = getattr(function, "__globals__", None)
+    return namespace is vars(pytorch) or namespace is globals()
+
+
+def _leave_to_pytorch(name: str, reason: object) -> None:
+    _left_to_pytorch.add(name)
+    say_once(f"extension {name} is left to PyTorch, as {reason}")
+
+
+def _jit_compile(call: _Call, original: Any, *positional: Any, **named: Any) -> object:
+    pytorch = call.pytorch
+    arguments = inspect.signature(original).bind(*positional, **named).arguments
+    name = arguments["name"]
+    try:
+        if sys.modules["torch"].version.hip:
+            raise Unsupported("this PyTorch is for ROCm")
+        if arguments.get("with_sycl") or any(
+            str(s).endswith(".sycl") for s in arguments["sources"]
+        ):
+            raise Unsupported("it uses SYCL")
+        if name not in _left_to_pytorch:
+            functions = [getattr(pytorch, function, None) for function in _BUILD_FUNCTIONS]
+            is_patched = not all(_is_original(pytorch, function) for function in functions)
+            is_patched = (
+                is_patched or "_maybe_write" not in pytorch._write_ninja_file.__code__.co_names
+            )
+            with contextlib.suppress(OSError):
+                os.makedirs(arguments["build_directory"], exist_ok=True)
+            jit = call.jit = Jit(pytorch, arguments, call.written, call.fails_open, is_patched)
+            result = jit.run(original)
+            if not jit.has_result:
+                _leave_to_pytorch(name, "the program has a build function of its own")
+            return result
+    except Unsupported as reason:
+        _leave_to_pytorch(name, reason)
+    finally:
+        call.jit = None
+    call.is_plain = True
+    return original(*positional, **named)
+
+
+def _get_build_directory(_call: _Call, original: Any, name: str, *rest: Any, **named: Any) -> Any:
+    with contextlib.suppress(OSError):
+        return original(name, *rest, **named)
+    with contextlib.suppress(OSError):
+        return files.kept_folder(f"build-{name}")
+    return "/proc"  # which exists and takes no file, so that the library is loaded from memory
+
+
+def _maybe_write(call: _Call, original: Any, path: str, text: str) -> None:
+    """Processes that share the folder never see half a file, nor go by what they find there."""
+    if call.is_plain or (call.jit and call.jit.is_patched):
+        original(path, text)
+        return
+    call.written[os.path.abspath(path)] = text
+    folder = os.path.dirname(path)
+    if call.jit and os.path.exists(os.path.join(folder, ".ninja_log")):
+        return  # plain PyTorch may be about to run the build.ninja that is there
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+        files.write(path, os.fsencode(text), 0o666)
+
+
+def _verify_ninja_availability(call: _Call, original: Any) -> None:
+    if not call.jit:
+        original()
+
+
+def _check_compiler(call: _Call, original: Any, *positional: Any, **named: Any) -> Any:
+    if not call.jit or call.jit.is_patched:
+        return original(*positional, **named)
+    call.jit.check_compiler = functools.partial(original, *positional, **named)
     return None
 
 
-def _working_folder(build_directory: str | None) -> str | None:
-    if not build_directory:
-        return None
-    with contextlib.suppress(OSError):
-        os.makedirs(build_directory, exist_ok=True)
-    return os.path.realpath(build_directory) if os.path.isdir(build_directory) else None
-
-
-def _leave_copies(plan: Plan, artifact: Artifact) -> bool:
-    """Programs look for the results in their `build_directory`. Nothing is loaded from there."""
-    if not plan.folder:
-        return False
+def _get_cuda_arch_flags(_call: _Call, original: Any, *positional: Any, **named: Any) -> Any:
     try:
-        for name, text in plan.generated.items():
-            files.write(os.path.join(plan.folder, name), os.fsencode(text), 0o644)
-        files.copy(artifact.path, os.path.join(plan.folder, plan.file_name), 0o755)
-    except OSError:
-        return False
-    return True
+        return original(*positional, **named)
+    except IndexError:  # its list of GPUs is empty
+        number = os.environ.get("KERNCACHE_ARCH", "").strip().lower().removeprefix("sm_")
+        if not number:
+            raise
+    number = number.replace(".", "")
+    return [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in ("compute", "sm")]
 
 
-def _load(pytorch: ModuleType, plan: Plan, arguments: dict[str, Any]) -> object:
-    def check(path: str, registrations: Registrations) -> None:
-        pytorch.get_compiler_abi_compatibility_and_version(plan.link[0])  # for its warnings
-        loader.open_library(plan.name, path, registrations, arguments["name"])
-
-    artifact = build(plan, bool(arguments["verbose"]), check)
-    if arguments["verbose"]:
-        say(f"extension {plan.name}: {artifact.outcome}\n{artifact.log}".rstrip())
-
-    path = artifact.path
-    if not plan.standalone:
-        path = loader.open_library(plan.name, path, artifact.registrations, arguments["name"])
-    copied = _leave_copies(plan, artifact)
-    if plan.standalone:
-        return os.path.join(arguments["build_directory"], plan.name) if copied else path
-    if arguments["is_python_module"]:
-        return loader.import_module(plan.name, path)
-    if path.startswith("/proc/"):
-        return path  # a file in memory, which PyTorch cannot resolve; it is loaded already
-    return pytorch._import_module_from_library(plan.name, os.path.dirname(path), False)
+def _run_ninja_build(
+    call: _Call, original: Any, build_directory: str, verbose: bool, error_prefix: str
+) -> None:
+    if call.jit:
+        call.jit.run_ninja(verbose, error_prefix)
+    else:
+        original(build_directory, verbose, error_prefix)
 
 
-def _jit_compile(pytorch: ModuleType, arguments: dict[str, Any], staging: str | None) -> object:
-    if arguments["is_python_module"] and arguments["is_standalone"]:
-        raise ValueError("`is_python_module` and `is_standalone` are mutually exclusive.")
-    sources = [os.fspath(source) for source in arguments["sources"]]
-    if arguments.get("with_sycl") or any(source.endswith(".sycl") for source in sources):
-        raise Unsupported("it uses SYCL")
-    if sys.modules["torch"].version.hip:
-        raise Unsupported("this PyTorch is for ROCm")
-
-    folder = _working_folder(arguments["build_directory"])
-    for version in itertools.count():
-        name = f"{arguments['name']}_v{version}" if version else arguments["name"]
-        plan = describe(pytorch, {**arguments, "name": name, "sources": sources}, staging, folder)
-        with contextlib.suppress(loader.NameTaken):
-            return _load(pytorch, plan, arguments)
-    raise AssertionError
+_REPLACEMENTS: dict[str, Callable[..., Any]] = {
+    "_jit_compile": _jit_compile,
+    "_get_build_directory": _get_build_directory,
+    "_maybe_write": _maybe_write,
+    "verify_ninja_availability": _verify_ninja_availability,
+    "get_compiler_abi_compatibility_and_version": _check_compiler,
+    "_get_cuda_arch_flags": _get_cuda_arch_flags,
+    "_run_ninja_build": _run_ninja_build,
+}
 
 
-def _stand_in(pytorch: ModuleType, original: Any, own_jit_compile: Any) -> Callable[..., Any]:
-    signature = inspect.signature(original)
-    writes_sources = original is pytorch.load_inline
-
+def _replaced(original: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def stand_in(*positional: Any, **named: Any) -> Any:
-        bound = signature.bind(*positional, **named)
-        bound.apply_defaults()
-        # load_inline adds to the lists that it is given.
-        given = {k: list(v) if isinstance(v, list) else v for k, v in bound.arguments.items()}
+    def function(*positional: Any, **named: Any) -> Any:
+        if _thread.call:
+            return replacement(_thread.call, original, *positional, **named)
+        return original(*positional, **named)
 
-        def jit_compile(*positional: Any, **named: Any) -> object:
-            arguments = {**dict(zip(parameter_names(own_jit_compile), positional)), **named}
-            arguments["build_directory"] = bound.arguments["build_directory"]
-            return _jit_compile(pytorch, arguments, staging)
-
-        try:
-            with files.scratch() if writes_sources else contextlib.nullcontext() as staging:
-                if original is own_jit_compile:
-                    return jit_compile(**given)
-                given["build_directory"] = staging or UNTOUCHED_FOLDER
-                return with_globals(original, _jit_compile=jit_compile)(**given)
-        except Unsupported as reason:
-            say_once(f"extension {given['name']} is left to PyTorch, as {reason}")
-        return with_globals(original, _jit_compile=own_jit_compile)(**bound.arguments)
-
-    return stand_in
+    return function
 
 
 @functools.cache
-def stand_ins(pytorch: ModuleType) -> dict[str, Callable[..., Any]]:
-    """By name. There are none for a PyTorch whose internals are not known."""
-    unknown = _unknown_part(pytorch)
-    if unknown:
-        version = getattr(sys.modules["torch"], "__version__", "")
-        say_once(
-            f"PyTorch {version} builds extensions in an unknown way (see its {unknown}), "
-            "so they are not cached"
-        )
-        return {}
-    return {n: _stand_in(pytorch, getattr(pytorch, n), pytorch._jit_compile) for n in _REPLACED}
+def _prepare(pytorch: ModuleType) -> bool:
+    """Returns false for a PyTorch whose internals are not known."""
+    for name, needed in _INTERNALS.items():
+        code = getattr(getattr(pytorch, name, None), "__code__", None)
+        if not code or needed - set(code.co_names):
+            version = getattr(sys.modules["torch"], "__version__", "")
+            say_once(
+                f"PyTorch {version} builds extensions in an unknown way (see its {name}), "
+                "so they are not cached"
+            )
+            return False
+    for name, replacement in _REPLACEMENTS.items():
+        original = getattr(pytorch, name, None)
+        if _is_original(pytorch, original):
+            setattr(pytorch, name, _replaced(original, replacement))
+    return True
+
+
+def cached(pytorch: ModuleType, name: str, fails_open: bool) -> Callable[..., Any]:
+    """One of PyTorch's functions that build, through the cache."""
+    is_known = _prepare(pytorch)
+    inner: Callable[..., Any] = getattr(pytorch, name)
+
+    @functools.wraps(inner)
+    def function(*positional: Any, **named: Any) -> Any:
+        outer = _thread.call
+        if not outer or outer.jit or outer.is_plain:  # else it is `load` that calls `_jit_compile`
+            _thread.call = _Call(pytorch, fails_open)
+        try:
+            return inner(*positional, **named)
+        finally:
+            _thread.call = outer
+
+    return function if is_known else inner
 
 
 def install(pytorch: ModuleType) -> None:
     """The hook calls this once `torch.utils.cpp_extension` has been imported."""
-    vars(pytorch).update(stand_ins(pytorch))
+    vars(pytorch).update({name: cached(pytorch, name, fails_open=True) for name in _INTERNALS})

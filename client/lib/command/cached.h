@@ -1,0 +1,20 @@
+/* One compiler command through the cache: its output is restored, or else built and published. */
+#pragma once
+
+#include "client/lib/command/execute.h"
+
+struct kc_cache_options {
+    struct kc_wait_options wait;
+    struct kc_lease *parent;  /* the build that this one is a step of, or NULL */
+    const char *local_folder; /* for scratch folders and precompiled headers, or NULL */
+    const char *header;       /* one that is worth precompiling, or NULL; needs `local_folder` */
+    bool inherits;            /* as in struct kc_program */
+    bool uncached;            /* just run it as given */
+};
+
+/*
+ * Leaves what the examined command would: its output at `output`, its streams and its status. A
+ * failing command is no error. One that is declined is run as given, and `out` says why.
+ */
+int kc_command_run(struct kc_command_result *out, const struct kc_command *command,
+                   const char *output, const struct kc_cache_options *options);

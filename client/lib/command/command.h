@@ -1,0 +1,45 @@
+/* A compiler's command, with all that it takes from its surroundings. */
+#pragma once
+
+#include "client/lib/command/environment.h"
+
+/* In a command's words, these stand for places that are not in the key. */
+#define KC_OUTPUT_WORD "/kerncache/output"
+#define KC_OBJECTS_WORD "/kerncache/objects"
+
+#define KC_REASON_BYTES 256
+
+/* Zeroed is empty. The caller fills in the first part, and kc_command_examine() the rest. */
+struct kc_command {
+    struct kc_words argv;
+    struct kc_environment environment; /* its `given` */
+    struct kc_buffer folder;           /* where it was started, or empty for an empty folder */
+
+    /* For nvcc's host compiler. Unlike those in `argv`, nvcc's shell does not get to see them. */
+    struct kc_words host_options;
+
+    struct kc_buffer source;  /* may be left empty, to be found in `argv` */
+    struct kc_buffer text;    /* the source's bytes */
+    bool has_text;            /* the caller gave them */
+    bool source_is_generated; /* it lies in a folder of ours, whose path never counts */
+    bool exact_paths;         /* no folder gets a fixed name */
+
+    struct kc_compiler compiler;    /* a caller that knows it for nvcc may set its family */
+    struct kc_compiler host;        /* nvcc's host compiler, or zeroed */
+    struct kc_buffer output;        /* the path that KC_OUTPUT_WORD replaced in `argv` */
+    struct kc_words options;        /* from all places, as kc_arguments_split() gives them */
+    struct kc_buffer cpu;           /* what `native` means, where it is not spelled out */
+    bool uses_folder;               /* some path in it is relative */
+    char declined[KC_REASON_BYTES]; /* why it cannot be cached, or empty */
+};
+
+void kc_command_deinit(struct kc_command *command);
+
+/* It also takes a launcher out of `argv`, and spells `native` out. */
+int kc_command_examine(struct kc_command *command);
+
+/* The host compiler of nvcc, and any other compiler itself. */
+const struct kc_compiler *kc_command_host(const struct kc_command *command);
+
+/* Appends a path, as seen from the command's folder. */
+void kc_command_resolve(const struct kc_command *command, struct kc_buffer *out, const char *path);

@@ -1,0 +1,157 @@
+#include "client/lib/command/environment.h"
+
+#include <dirent.h>
+
+#define INCLUDE_PATHS "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH"
+#define READ_BY_ALL                                                                                \
+    INCLUDE_PATHS " CCC_OVERRIDE_OPTIONS COMPILER_PATH CONDA_BUILD_SYSROOT GCC_EXEC_PREFIX "       \
+                  "GNUTARGET SOURCE_DATE_EPOCH"
+#define READ_BY_NVCC                                                                               \
+    "CUDAFE_FLAGS INCLUDES LIBRARIES NVCC_APPEND_FLAGS NVCC_CCBIN NVCC_PREPEND_FLAGS PTXAS_FLAGS " \
+    "SYSTEM_INCLUDES"
+#define READ_BY_LINKERS "LD_RUN_PATH LDEMULATION LIBRARY_PATH"
+
+/* What a build is given in their place keeps it from kerncache's hooks and other caches. */
+#define REPLACED "_ CCACHE_DISABLE KERNCACHE_DISABLE LD_AUDIT TMPDIR TZ"
+#define REPLACEMENTS KC_STRINGS("CCACHE_DISABLE=1", "KERNCACHE_DISABLE=1", "TZ=UTC0")
+
+/* Even for an opaque wrapper these count only if it has their name, or nothing would ever hit. */
+#define OF_ONE_PROCESS                                                                             \
+    "PWD OLDPWD SHLVL TMP TEMP HOST HOSTNAME TERM* DISPLAY LS_COLORS SSH_* TMUX* XDG_SESSION_* "   \
+    "XDG_RUNTIME_DIR DBUS_* *RANK* *WORLD_SIZE MASTER_* ROLE_NAME TORCHELASTIC_* SLURM* SRUN_* "   \
+    "PBS_* LSB_* PMI* OMPI_COMM_* OMPI_MCA_* __KMP_* CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "     \
+    "MAKEFLAGS MAKELEVEL MAX_JOBS TORCH_EXTENSIONS_DIR KERNCACHE_*"
+/* Nor do these, which must stay out of manifests and logs. */
+#define SECRETS "*TOKEN* *SECRET* *PASS* *_KEY *_KEY_* *CREDENTIAL* *AUTH* *_proxy *_PROXY *_URL"
+
+/* What builds leave in their folder, which a stray colon puts on a search path. */
+#define BUILD_PRODUCTS ".* *.so *.o *.d *.ninja main.cpp cuda.cu lock"
+
+void kc_environment_deinit(struct kc_environment *environment)
+{
+    kc_words_deinit(&environment->given);
+    kc_words_deinit(&environment->counted);
+}
+
+static bool supplies_nothing(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return access(path, F_OK) < 0;
+    const struct dirent *entry;
+    while ((entry = readdir(folder)) && kc_word_matches(entry->d_name, BUILD_PRODUCTS) &&
+           !kc_text_after(entry->d_name, "lib"))
+        ;
+    closedir(folder);
+    return !entry;
+}
+
+/* Adds a list of folders without those that supply nothing. An empty item means `folder`. */
+static void add_folder_list(struct kc_words *out, const char *name, const char *list,
+                            const char *folder)
+{
+    KC_BUFFER(kept);
+    for (const char *item = *list ? list : NULL, *end; item; item = *end ? end + 1 : NULL) {
+        end = strchrnul(item, ':');
+        bool is_relative = item[0] != '/';
+        KC_BUFFER(path);
+        kc_buffer_printf(&path, "%s%s%.*s", is_relative ? folder : "",
+                         is_relative && end > item ? "/" : "", (int)(end - item), item);
+        out->failed |= path.failed;
+        if ((*folder || !is_relative) && !supplies_nothing(kc_buffer_text(&path)))
+            kc_buffer_printf(&kept, ":%s", kc_buffer_text(&path));
+    }
+    if (kept.size > 0)
+        kc_words_printf(out, "%s=%s", name, kept.data + 1);
+    out->failed |= kept.failed;
+}
+
+static bool is_read_by(const struct kc_compiler *compiler, const char *name)
+{
+    if (compiler->wrapper == KC_WRAPPER_OPAQUE &&
+        !kc_word_matches(name, OF_ONE_PROCESS " " SECRETS))
+        return true;
+    if (compiler->family == KC_FAMILY_NVCC || compiler->wrapper != KC_WRAPPER_NONE)
+        return kc_word_matches(name, READ_BY_NVCC) || kc_compiler_mentions(compiler, name);
+    return false;
+}
+
+void kc_environment_select(struct kc_environment *environment, const struct kc_compiler *compiler,
+                           const struct kc_compiler *host, bool links, const char *folder)
+{
+    struct kc_words *counted = &environment->counted;
+    const char *listed = kc_words_value(&environment->given, "KERNCACHE_BUILD_ENV");
+    KC_WORDS(users);
+    kc_words_split(&users, listed ? listed : "", ", ");
+    counted->failed |= users.failed;
+    environment->is_wrapped = compiler->wrapper || host->wrapper;
+
+    KC_WORDS_EACH (variable, &environment->given) {
+        const char *equals = strchr(variable, '=');
+        KC_CLEANUP(kc_freep) char *name = equals ? strndup(variable, equals - variable) : NULL;
+        counted->failed |= equals && !name;
+        if (!name || kc_word_matches(name, REPLACED))
+            continue;
+        /* Only the dynamic linker knows what $ORIGIN and the like stand for. */
+        bool is_unresolved = strcmp(name, "LD_LIBRARY_PATH") == 0 && strchr(equals, '$');
+        if (is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
+            is_read_by(compiler, name) || is_read_by(host, name))
+            kc_words_add(counted, kc_span_text(variable));
+        else if (kc_word_matches(name, links ? INCLUDE_PATHS " LIBRARY_PATH" : INCLUDE_PATHS))
+            add_folder_list(counted, name, equals + 1, folder);
+        else if (kc_word_matches(name, links ? READ_BY_ALL " " READ_BY_LINKERS : READ_BY_ALL))
+            kc_words_add(counted, kc_span_text(variable));
+    }
+    kc_words_sort(counted);
+}
+
+bool kc_environment_is_on(const struct kc_environment *environment, const char *name)
+{
+    const char *value = kc_words_value(&environment->given, name);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+const char *kc_search_variable(enum kc_search search)
+{
+    return search == KC_SEARCH_PROGRAMS ? "PATH" : "LD_LIBRARY_PATH";
+}
+
+const char *kc_environment_search_path(const struct kc_environment *environment,
+                                       enum kc_search search)
+{
+    const char *value = kc_words_value(&environment->given, kc_search_variable(search));
+    return value ? value : search == KC_SEARCH_PROGRAMS ? "/bin:/usr/bin" : "";
+}
+
+void kc_environment_for_build(struct kc_words *out, const struct kc_environment *environment,
+                              const struct kc_buffer first[KC_SEARCH_COUNT])
+{
+    KC_WORDS_EACH (variable,
+                   environment->is_wrapped ? &environment->given : &environment->counted) {
+        KC_CLEANUP(kc_freep) char *name = strndup(variable, strcspn(variable, "="));
+        out->failed |= !name;
+        if (name && !kc_word_matches(name, REPLACED " PATH LD_LIBRARY_PATH"))
+            kc_words_add(out, kc_span_text(variable));
+    }
+    kc_words_extend(out, REPLACEMENTS);
+
+    for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++) {
+        const char *name = kc_search_variable(search);
+        const char *list = kc_environment_search_path(environment, search);
+        if (kc_words_value(&environment->counted, name))
+            kc_words_printf(out, "%s=%s", name, list);
+        else
+            kc_words_printf(out, "%s=%s%s%s", name, first[search].data, *list ? ":" : "", list);
+    }
+}
+
+void kc_environment_for_manifest(struct kc_words *out, const struct kc_environment *environment)
+{
+    kc_words_extend(out, kc_words_list(&environment->counted));
+    KC_STRINGS_EACH (name, KC_STRINGS("KERNCACHE_BUILD_ENV", "KERNCACHE_EXACT_PATHS",
+                                      "LD_LIBRARY_PATH", "PATH")) {
+        const char *value = kc_words_value(&environment->given, name);
+        if (value && !kc_words_value(&environment->counted, name))
+            kc_words_printf(out, "%s=%s", name, value);
+    }
+}

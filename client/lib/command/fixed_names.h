@@ -1,0 +1,24 @@
+/* Which folders a build sees under fixed names, so that the same content elsewhere is a hit. */
+#pragma once
+
+#include "client/lib/command/command.h"
+#include "client/lib/files/folders.h"
+
+/* When the job began, in ms since 1970. Without it, the job is this process. */
+#define KC_JOB_START_VARIABLE "KERNCACHE_JOB_START"
+
+/*
+ * Names the folders of these commands. A folder keeps its real path if the build could learn that
+ * otherwise than as a place to search: from another option, a variable, a source or debug info.
+ */
+int kc_fixed_names_choose(struct kc_folders *out, const struct kc_command *commands, size_t count);
+
+/* Adds the words of a command with the fixed names in them. */
+void kc_fixed_names_apply(struct kc_words *out, const struct kc_command *command,
+                          const struct kc_words *words, const struct kc_folders *folders);
+
+/* Adds the options that make __FILE__ and debug info use the fixed names. */
+void kc_fixed_names_add_maps(struct kc_words *out, const struct kc_folders *folders);
+
+/* Whether the folder was made since the job began, as pip's and a JIT's are. */
+bool kc_folder_is_made_by_job(const char *path);

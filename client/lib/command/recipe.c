@@ -1,0 +1,157 @@
+/*
+ * A recipe is a run of words that end in NUL, so the daemon can tell which one changed. A value's
+ * size and a list's length follow it, which makes the bytes unambiguous when read from the end.
+ */
+#include "client/lib/command/recipe.h"
+
+#include <glob.h>
+#include <inttypes.h>
+
+#include "client/lib/command/fixed_names.h"
+#include "client/lib/files/search_path.h"
+#include "common/base/checksum.h"
+#include "common/base/error.h"
+#include "common/fs/paths.h"
+#include "common/wire/wire.h"
+
+/* Change it with anything in this folder that can change what a recipe builds. */
+#define RECIPE_FORMAT "kerncache-recipe-2"
+
+void kc_recipe_add(struct kc_request *recipe, const char *label, struct kc_span value)
+{
+    kc_buffer_append(&recipe->source, value);
+    kc_buffer_printf(&recipe->source, "%c%s-size=%zu%c", 0, label, value.size, 0);
+}
+
+static void add_list(struct kc_request *recipe, const char *label, const struct kc_words *words)
+{
+    KC_WORDS_EACH (word, words)
+        kc_buffer_append(&recipe->source, KC_SPAN(word, strlen(word) + 1));
+    kc_buffer_printf(&recipe->source, "%s-count=%zu%c", label, words->count, 0);
+    recipe->source.failed |= words->failed;
+}
+
+/* The trace has the source's digest. This keeps different sources of one name apart before that. */
+static void add_source(struct kc_words *facts, const struct kc_command *command,
+                       const struct kc_folders *folders)
+{
+    uint64_t checksum = 0;
+    kc_checksum_add(&checksum, kc_buffer_span(&command->text));
+    KC_BUFFER(path);
+    kc_folders_to_fixed(folders, &path, command->source.data);
+    kc_words_printf(facts, "source-content=%016" PRIx64 ":%s", checksum,
+                    kc_path_base(command->source.data));
+    kc_words_printf(facts, "source=%s", kc_buffer_text(&path));
+    facts->failed |= path.failed;
+}
+
+/* Clang chooses a C++ library among these. */
+static void add_gcc_installations(struct kc_words *facts)
+{
+    glob_t found;
+    if (glob("/usr/lib*/gcc/*/*", GLOB_NOSORT, NULL, &found) != 0)
+        return;
+    KC_WORDS(paths);
+    kc_words_extend(&paths, (const char *const *)found.gl_pathv);
+    globfree(&found);
+    kc_words_sort(&paths);
+    kc_words_extend(facts, kc_words_list(&paths));
+    facts->failed |= paths.failed;
+}
+
+static void add_command(struct kc_request *recipe, const struct kc_command *command)
+{
+    const struct kc_folders *folders = &recipe->folders;
+    KC_WORDS(argv);
+    KC_WORDS(host_options);
+    kc_fixed_names_apply(&argv, command, &command->argv, folders);
+    kc_fixed_names_apply(&host_options, command, &command->host_options, folders);
+    add_list(recipe, "argument", &argv);
+    add_list(recipe, "host-option", &host_options);
+    add_list(recipe, "variable", &command->environment.counted);
+
+    KC_WORDS(facts);
+    kc_words_printf(&facts, "compiler=%s", kc_buffer_text(&command->compiler.path));
+    kc_words_printf(&facts, "host-compiler=%s", kc_buffer_text(&command->host.path));
+    kc_words_printf(&facts, "cpu=%s", kc_buffer_text(&command->cpu));
+    if (command->uses_folder) {
+        KC_BUFFER(folder);
+        kc_folders_to_fixed(folders, &folder, command->folder.data);
+        kc_words_printf(&facts, "folder=%s", kc_buffer_text(&folder));
+        facts.failed |= folder.failed;
+    }
+    if (kc_command_host(command)->family == KC_FAMILY_CLANG)
+        add_gcc_installations(&facts);
+    add_list(recipe, "fact", &facts);
+}
+
+/* Nothing reaches a generated source's folder through another. */
+static bool holds_generated(struct kc_span folder, const struct kc_command *commands, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (commands[i].source_is_generated &&
+            kc_text_after(commands[i].source.data, folder.data) &&
+            kc_path_folder_size(commands[i].source.data) == folder.size)
+            return true;
+    return false;
+}
+
+/* A trace files a path under the innermost folder, however the build came to it. */
+static void add_nesting(struct kc_request *recipe, const struct kc_command *commands, size_t count)
+{
+    struct kc_span pairs = kc_buffer_span(&recipe->folders.pairs);
+    KC_WORDS(nesting);
+    KC_FIELDS_EACH (inner, pairs, KC_TAG_NAME) {
+        struct kc_span inner_path = kc_get(inner_rest, KC_TAG_FOLDER);
+        KC_FIELDS_EACH (outer, pairs, KC_TAG_NAME) {
+            const char *rest =
+                kc_text_after(inner_path.data, kc_get_text(outer_rest, KC_TAG_FOLDER));
+            if (rest && *rest == '/' && !holds_generated(inner_path, commands, count))
+                kc_words_printf(&nesting, "%s=%s%s", inner.data, outer.data, rest);
+        }
+    }
+    add_list(recipe, "nesting", &nesting);
+}
+
+void kc_recipe_put_search_folder(struct kc_buffer *out, const struct kc_command *command,
+                                 enum kc_search search)
+{
+    KC_WORDS(folders);
+    kc_words_split(&folders, kc_environment_search_path(&command->environment, search), ":");
+    kc_buffer_printf(out, KC_SEARCH_ROOT "%s:", kc_search_variable(search));
+    KC_WORDS_EACH (folder, &folders) {
+        if (folder[0] != '/' && !command->uses_folder)
+            continue; /* it starts from an empty folder */
+        kc_command_resolve(command, out, folder);
+        kc_buffer_printf(out, ":");
+    }
+    out->failed |= folders.failed;
+}
+
+int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_command *commands,
+                  size_t count)
+{
+    KC_CLEANUP(kc_request_freep) struct kc_request *recipe = NULL;
+    int rc = kc_request_new_recipe(&recipe, name, RECIPE_FORMAT, sizeof(RECIPE_FORMAT));
+    if (rc < 0 || (rc = kc_fixed_names_choose(&recipe->folders, commands, count)) < 0)
+        return rc;
+
+    KC_WORDS(sources);
+    for (size_t i = 0; i < count; i++)
+        if (commands[i].source.size > 0)
+            add_source(&sources, &commands[i], &recipe->folders);
+    add_list(recipe, "source", &sources);
+    for (size_t i = 0; i < count; i++)
+        add_command(recipe, &commands[i]);
+    add_nesting(recipe, commands, count);
+
+    for (enum kc_search search = 0; search < KC_SEARCH_COUNT && rc == 0; search++) {
+        KC_BUFFER(folder);
+        kc_recipe_put_search_folder(&folder, commands, search);
+        rc = folder.failed ? kc_fail_memory()
+                           : kc_request_add_folder(recipe, kc_search_variable(search), folder.data);
+    }
+    if (rc == 0 && (rc = kc_buffer_check(&recipe->source)) == 0)
+        *out = KC_TAKE(recipe);
+    return rc;
+}
