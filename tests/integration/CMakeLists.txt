@@ -16,6 +16,11 @@ add_executable(observes programs/observes.c)
 target_link_libraries(observes PRIVATE kc_client_unsanitized)
 kc_test_part(observes)
 
+add_executable(runs_command programs/runs_command.c)
+target_link_libraries(runs_command PRIVATE kc_client)
+kc_sanitize(runs_command)
+kc_test_part(runs_command)
+
 foreach(name pretend_gpus pretend_nfs pretend_no_memory pretend_stuck_disk)
   add_library(${name} MODULE programs/${name}.c)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)

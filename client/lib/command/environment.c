@@ -134,6 +134,9 @@ void kc_environment_for_build(struct kc_words *out, const struct kc_environment 
             kc_words_add(out, kc_span_text(variable));
     }
     kc_words_extend(out, REPLACEMENTS);
+    const char *jobserver = kc_words_value(&environment->given, "MAKEFLAGS");
+    if (jobserver && !kc_words_value(out, "MAKEFLAGS"))
+        kc_words_printf(out, "MAKEFLAGS=%s", jobserver);
 
     for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++) {
         const char *name = kc_search_variable(search);
