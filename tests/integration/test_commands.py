@@ -219,6 +219,15 @@ def test_a_hidden_wrapper_gets_its_variables_and_is_not_cached(checkout, way):
         assert re.fullmatch("declined: its build runs .*/tools/.*\n", checkout.stderr)
 
 
+def test_a_copy_is_checked_against_the_folder_that_a_wrapper_names(checkout, work):
+    header = write(checkout.folder / "value.h", "#define VALUE 1\n")
+    wrapper = checkout.script("gcc", f'#!/bin/sh\nexec /usr/bin/gcc -include "{header}" "$@"\n')
+    assert checkout.build(compiler=wrapper) == ("built", 1)
+    checkout.source = shutil.copytree(checkout.folder, work / "copy") / "main.c"
+    write(header, "#define VALUE 2\n")
+    assert checkout.build(compiler=wrapper) == ("built", 2)
+
+
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_ccache_is_taken_out(checkout, work):
     env = {"CCACHE_DIR": work / "ccache", "PATH": f"/usr/lib/ccache:{os.environ['PATH']}"}

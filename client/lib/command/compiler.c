@@ -21,7 +21,7 @@
     "printf readlink realpath rm rmdir sed sleep sort tail tee test touch tr true uname wc "       \
     "coreutils busybox " SHELLS " " KC_LAUNCHERS
 
-#define MAX_WRAPPER_BYTES ((size_t)16 << 20)
+#define MAX_WRAPPER_BYTES ((size_t)4 << 20)
 
 void kc_compiler_deinit(struct kc_compiler *compiler)
 {

@@ -94,12 +94,13 @@ void kc_environment_select(struct kc_environment *environment, const struct kc_c
             continue;
         /* Only the dynamic linker knows what $ORIGIN and the like stand for. */
         bool is_unresolved = strcmp(name, "LD_LIBRARY_PATH") == 0 && strchr(equals, '$');
-        if (is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
-            is_read_by(compiler, name) || is_read_by(host, name))
-            kc_words_add(counted, kc_span_text(variable));
-        else if (kc_word_matches(name, links ? INCLUDE_PATHS " LIBRARY_PATH" : INCLUDE_PATHS))
+        bool counts_whole = is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
+                            is_read_by(compiler, name) || is_read_by(host, name);
+        if (!counts_whole &&
+            kc_word_matches(name, links ? INCLUDE_PATHS " LIBRARY_PATH" : INCLUDE_PATHS))
             add_folder_list(counted, name, equals + 1, folder);
-        else if (kc_word_matches(name, links ? READ_BY_ALL " " READ_BY_LINKERS : READ_BY_ALL))
+        else if (counts_whole ||
+                 kc_word_matches(name, links ? READ_BY_ALL " " READ_BY_LINKERS : READ_BY_ALL))
             kc_words_add(counted, kc_span_text(variable));
     }
     kc_words_sort(counted);

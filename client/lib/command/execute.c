@@ -53,7 +53,8 @@ static void note_path(void *context, const char *path)
         if (is_item_of(path, kc_environment_search_path(&execution->command->environment, search)))
             return;
     }
-    bool holds_output = is_at_or_above(path, execution->output) && strcmp(path, execution->output);
+    bool holds_output =
+        is_at_or_above(path, execution->output) && strcmp(path, execution->output) != 0;
     if (!is_at_or_above(scratch->root.data, path) && !is_at_or_above(path, scratch->root.data) &&
         !holds_output)
         kc_lease_note(execution->lease, path);

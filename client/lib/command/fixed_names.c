@@ -59,6 +59,11 @@ bool kc_folder_is_made_by_job(const char *path)
            job_start_ms();
 }
 
+static bool has_text(const struct kc_buffer *bytes, const char *text)
+{
+    return memmem(kc_buffer_text(bytes), bytes->size, text, strlen(text));
+}
+
 static bool is_folder(struct kc_folder_argument *out, const struct kc_command *command,
                       const struct kc_words *words, size_t index)
 {
@@ -100,7 +105,7 @@ static void scan(struct chooser *chooser, const struct kc_command *command)
     KC_WORDS_EACH (variable, &command->environment.counted)
         kc_buffer_printf(&chooser->other_words, "%s\n", variable);
     /* It could not open itself under a fixed name. */
-    if (memmem(kc_buffer_text(&command->text), command->text.size, "include __FILE__", 16))
+    if (has_text(&command->text, "include __FILE__"))
         kc_buffer_printf(&chooser->other_words, "%s\n", source);
     chooser->wants_debug_info |= kc_arguments_want_debug_info(&command->options);
     chooser->wants_real_paths |= kc_words_find(&command->options, KC_OPTION_FILES
@@ -119,13 +124,12 @@ static bool may_be_named(const struct chooser *chooser, const char *folder)
     bool is_ours = false;
     for (size_t i = 0; i < chooser->count; i++) {
         const struct kc_command *command = &chooser->commands[i];
-        if (command->exact_paths ||
-            memmem(kc_buffer_text(&command->text), command->text.size, folder, strlen(folder)))
+        if (command->exact_paths || has_text(&command->text, folder) ||
+            has_text(&command->compiler.text, folder) || has_text(&command->host.text, folder))
             return false;
         is_ours |= is_generated(command, folder);
     }
-    if (strstr(kc_buffer_text(&chooser->other_words), folder) ||
-        kc_word_matches(folder, "*//* */./* */."))
+    if (has_text(&chooser->other_words, folder) || kc_word_matches(folder, "*//* */./* */."))
         return false;
     return is_ours || (!chooser->wants_real_paths &&
                        (!chooser->wants_debug_info || kc_folder_is_made_by_job(folder)));

@@ -9,7 +9,8 @@
 
 /*
  * Names the folders of these commands. A folder keeps its real path if the build could learn that
- * otherwise than as a place to search: from another option, a variable, a source or debug info.
+ * otherwise than as a place to search: from another option, a variable, a source, a wrapper or
+ * debug info.
  */
 int kc_fixed_names_choose(struct kc_folders *out, const struct kc_command *commands, size_t count);
 

@@ -84,7 +84,7 @@ int kc_native_spell_out_gpus(struct kc_words *argv)
 {
     /* Only the last -arch counts. */
     KC_WORDS(others);
-    const char *last = NULL;
+    const char *last = "";
     bool has_native = false;
     for (size_t i = 0; i < argv->count; i++) {
         const char *word = argv->items[i];
@@ -94,7 +94,7 @@ int kc_native_spell_out_gpus(struct kc_words *argv)
             last = strchr(word, '=') + 1;
         else
             kc_words_add(&others, kc_span_text(word));
-        has_native |= last && strcmp(last, "native") == 0;
+        has_native |= strcmp(last, "native") == 0;
     }
     if (!has_native)
         return 0;
