@@ -169,4 +169,7 @@ enum kc_tag {
     KC_TAG_PCH_ROOM = 225,
     KC_TAG_FILE_SIZE = 226,
     KC_TAG_INTEGERS = 227,
+
+    /* Saying what happened. */
+    KC_TAG_BUILD_KIND = 240, /* a kind's name, in a LOOKUP, a PUBLISH, an UNCACHED or a label */
 };

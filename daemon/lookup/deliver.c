@@ -13,7 +13,7 @@ static void count_use(struct kc_query *query, struct kc_entry *entry, enum kc_ou
 {
     struct kc_user *user = query->peer->user;
     bool reused = outcome != KC_OUTCOME_COMPILED;
-    user->counters.hits += outcome == KC_OUTCOME_HIT;
+    user->counters.kinds[query->kind].hits += outcome == KC_OUTCOME_HIT;
     user->counters.joined += outcome == KC_OUTCOME_JOINED;
     user->counters.fetched += outcome == KC_OUTCOME_FETCHED;
     user->counters.saved_ms += reused ? entry->record.cost_ms : 0;

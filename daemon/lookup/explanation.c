@@ -105,7 +105,7 @@ void kc_explanation_record(const struct kc_query *query, struct kc_span mismatch
 {
     struct kc_user *user = query->peer->user;
     bool failed = entry->state == KC_ENTRY_FAILED;
-    user->counters.builds++;
+    user->counters.kinds[query->kind].builds++;
     user->counters.failures += failed;
     struct kc_explanation *explanation = explanation_new(query);
     if (!explanation)

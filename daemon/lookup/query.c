@@ -27,6 +27,8 @@ int kc_query_init(struct kc_query *query, struct kc_services *services, const st
         rc = kc_spec_parse(&query->spec, kc_get(fields, KC_TAG_SPEC));
     if (rc < 0)
         return rc;
+    query->kind = kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND),
+                             query->spec.kind == KC_SPEC_NVRTC, query->spec.name);
     query->background = kc_get_number(fields, KC_TAG_BACKGROUND);
     query->explaining = kc_get_number(fields, KC_TAG_EXPLAIN);
     query->no_build = kc_get_number(fields, KC_TAG_NO_BUILD);

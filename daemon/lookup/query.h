@@ -24,6 +24,7 @@ struct kc_query {
     struct kc_blob *message;
     struct kc_charge charge;
     struct kc_spec spec;
+    enum kc_kind kind;
     bool publishing, background, explaining, no_build;
     bool no_pch; /* a precompiled header has made it start over */
     struct kc_client_files files;

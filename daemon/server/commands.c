@@ -111,7 +111,9 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
     case KC_MSG_IMPORT:
         return kc_import_start(caller);
     case KC_MSG_UNCACHED:
-        caller->peer.user->counters.uncached++;
+        caller->peer.user->counters
+            .kinds[kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND), true, "")]
+            .uncached++;
         return kc_caller_report(caller, json_object());
     default:
         return kc_fail(KC_EPROTOCOL,

@@ -8,12 +8,28 @@ static bool may_see(const struct kc_user *viewer, uid_t uid)
     return viewer->uid == uid || kc_user_is_admin(viewer);
 }
 
+static json_t *member_object(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+static void add_kind(json_t *object, const struct kc_kind_counters *counters)
+{
+    kc_json_add(object, "builds", counters->builds);
+    kc_json_add(object, "hits", counters->hits);
+    kc_json_add(object, "uncached", counters->uncached);
+}
+
 static void add_user(json_t *object, const struct kc_user *user)
 {
-    kc_json_add(object, "builds", user->counters.builds);
+    for (enum kc_kind kind = 0; kind < KC_KIND_COUNT; kind++) {
+        add_kind(object, &user->counters.kinds[kind]);
+        add_kind(member_object(member_object(object, "kinds"), kc_kind_name(kind)),
+                 &user->counters.kinds[kind]);
+    }
     kc_json_add(object, "failures", user->counters.failures);
-    kc_json_add(object, "uncached", user->counters.uncached);
-    kc_json_add(object, "hits", user->counters.hits);
     kc_json_add(object, "joined", user->counters.joined);
     kc_json_add(object, "fetched", user->counters.fetched);
     kc_json_add(object, "saved_ms", user->counters.saved_ms);
@@ -22,10 +38,8 @@ static void add_user(json_t *object, const struct kc_user *user)
     kc_json_add(object, "connections", user->connections);
     kc_json_add(object, "queued_bytes", user->queued_bytes);
     kc_json_add(object, "running", user->running);
-    if (!json_object_get(object, "misses"))
-        json_object_set_new(object, "misses", json_object());
     for (enum kc_cause cause = 0; cause < KC_CAUSE_COUNT; cause++)
-        kc_json_add(json_object_get(object, "misses"), kc_cause_name(cause),
+        kc_json_add(member_object(object, "misses"), kc_cause_name(cause),
                     user->counters.misses[cause]);
 }
 

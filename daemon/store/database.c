@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/wire/kinds.h"
 #include "daemon/base/log.h"
 
 #define REOPEN_INTERVAL_MS (5 * KC_SECOND_MS)
@@ -134,6 +135,16 @@ static void record_dropped(sqlite3_context *call, int count, sqlite3_value **val
     kc_buffer_append(&db->dropped, KC_SPAN_OF(((struct kc_dropped){digests[0], digests[1]})));
 }
 
+static void kind_of(sqlite3_context *call, int count, sqlite3_value **values)
+{
+    (void)count;
+    const char *name = (const char *)sqlite3_value_text(values[0]);
+    const char *entry_name = (const char *)sqlite3_value_text(values[2]);
+    enum kc_kind kind =
+        kc_kind_of(name ? name : "", sqlite3_value_int(values[1]), entry_name ? entry_name : "");
+    sqlite3_result_text(call, kc_kind_name(kind), -1, SQLITE_STATIC);
+}
+
 static void disconnect(struct kc_db *db)
 {
     KC_MAP_EACH (query, &db->statements, sqlite3_stmt)
@@ -155,6 +166,15 @@ static void migrate(struct kc_db *db, int64_t version)
                          kc_schema_steps[version], (int)version + 1);
         run_script(db, kc_buffer_text(&script));
     }
+}
+
+/* A full or read-only disk is no reason to go without the entries that are there. */
+static void add_to_schema(struct kc_db *db)
+{
+    if (db->failure || sqlite3_exec(db->handle, kc_schema_additions, NULL, NULL, NULL) == SQLITE_OK)
+        return;
+    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    run_script(db, kc_schema_temporary_additions);
 }
 
 /* Leaves `failure` set if the file is not usable. */
@@ -186,11 +206,13 @@ static int connect_to(struct kc_db *db, const char *name, int flags)
         migrate(db, version);
     sqlite3_create_function(db->handle, "record_dropped", 2, SQLITE_UTF8, db, record_dropped, NULL,
                             NULL);
+    sqlite3_create_function(db->handle, "kind_of", 3, SQLITE_UTF8, NULL, kind_of, NULL, NULL);
     run_script(db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
                    "PRAGMA cell_size_check = ON; PRAGMA secure_delete = FAST;"
                    "CREATE TEMP TRIGGER entry_dropped AFTER DELETE ON entries BEGIN"
                    "  SELECT record_dropped(old.request, old.seal);"
                    "END");
+    add_to_schema(db);
     kc_db_set_limits(db, db->limits);
     return 0;
 }

@@ -42,6 +42,7 @@ void kc_label_put(struct kc_buffer *fields, const struct kc_label *label)
     kc_put_text(fields, KC_TAG_TOOLCHAIN, record->toolchain);
     kc_put_text(fields, KC_TAG_NAME, label->name);
     kc_put_text(fields, KC_TAG_ARCH, label->arch);
+    kc_put_text(fields, KC_TAG_BUILD_KIND, kc_kind_name(record->kind));
 }
 
 static bool get_exactly(void *out, size_t size, struct kc_span fields, enum kc_tag tag)
@@ -72,6 +73,8 @@ int kc_label_get(struct kc_label *out, struct kc_span fields)
         !get_text(label.name, sizeof(label.name), fields, KC_TAG_NAME) ||
         !get_text(label.arch, sizeof(label.arch), fields, KC_TAG_ARCH))
         return kc_fail(KC_EPROTOCOL, "an entry's label is malformed");
+    record->kind =
+        kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND), *record->toolchain, label.name);
     *out = label;
     return 0;
 }

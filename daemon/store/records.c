@@ -9,7 +9,7 @@
 
 #define MAX_MEMO_BYTES (UINT64_C(8) << 20)
 
-#define RECORD_COLUMNS "id, request, trace, artifact, owner, cost_ms, toolchain, seal"
+#define RECORD_COLUMNS "id, request, trace, artifact, owner, cost_ms, toolchain, seal, " KC_SQL_KIND
 
 struct kc_digest kc_record_key(const struct kc_record *record)
 {
@@ -64,6 +64,7 @@ int64_t kc_db_insert(struct kc_db *db, const struct kc_new_record *added)
         "ddiddiiitttd", &record->request, &record->trace, record->owner, &record->artifact, &seal,
         bytes, (int64_t)record->cost_ms, (int64_t)kc_wall_ms(), added->name, added->arch,
         record->toolchain, &key);
+    kc_db_run(db, "REPLACE INTO kinds VALUES (?, ?)", "it", id, kc_kind_name(record->kind));
     kc_db_hold(db, record, &added->hold);
     drop_old_versions(db, &record->request, added->hold.uid);
     return id;
@@ -149,6 +150,7 @@ bool kc_db_read_record(struct kc_db *db, int64_t id, struct kc_record *out)
                               .owner = sqlite3_column_int64(query, 4),
                               .cost_ms = (uint64_t)sqlite3_column_int64(query, 5)};
     snprintf(out->toolchain, sizeof(out->toolchain), "%s", kc_db_text(query, 6));
+    kc_kind_parse(&out->kind, kc_db_text(query, 8));
     struct kc_digest stored = kc_db_digest(query, 7), seal = kc_record_seal(out);
     sqlite3_reset(query);
     if (kc_digest_equal(&stored, &seal))

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "common/wire/kinds.h"
 #include "daemon/store/database.h"
 
 /* The most versions of one request that a user holds unpinned. The least recently used goes. */
@@ -17,6 +18,7 @@ struct kc_record {
     int64_t owner; /* a uid, or KC_EVERYONE */
     uint64_t cost_ms;
     char toolchain[KC_TOOLCHAIN_LABEL_BYTES];
+    enum kc_kind kind;
 };
 
 /* A checksum of the record's digests and owner, which shows damage to any of them. */

@@ -45,7 +45,7 @@ static json_t *describe_entry(sqlite3_stmt *row)
     struct kc_record record = {.request = kc_db_digest(row, 1), .trace = kc_db_digest(row, 2)};
     struct kc_digest key = kc_record_key(&record);
     json_t *entry = json_pack(
-        "{ss so so so sb}", "key", kc_digest_hex(&key).text, "name",
+        "{ss ss so so so sb}", "key", kc_digest_hex(&key).text, "kind", kc_db_text(row, 12), "name",
         kc_json_text(kc_db_text(row, 3)), "arch", kc_json_text(kc_db_text(row, 4)), "toolchain",
         kc_json_text(kc_db_text(row, 5)), "shared", sqlite3_column_int64(row, 6) == KC_EVERYONE);
     static const char *const numbers[] = {"bytes", "cost_ms", "used_ms", "hits", "pinned_until_ms"};
@@ -60,8 +60,8 @@ bool kc_report_entries(struct kc_db *db, struct kc_report_query *query, json_t *
     sqlite3_stmt *row = kc_db_query(
         db,
         "SELECT id, request, trace, name, arch, toolchain, owner, bytes,"
-        "  cost_ms, max(used_ms), sum(hits), max(pinned_ms * (pinned_ms > ?4)) " HELD_ENTRIES
-        " LIMIT ?3",
+        "  cost_ms, max(used_ms), sum(hits), max(pinned_ms * (pinned_ms > ?4)), " KC_SQL_KIND
+        " " HELD_ENTRIES " LIMIT ?3",
         "iiii", query->uid, query->cursor, (int64_t)PAGE_ENTRIES, (int64_t)kc_wall_ms());
     while (kc_db_row(db, row)) {
         json_array_append_new(entries, describe_entry(row));

@@ -71,3 +71,16 @@ static const char version_1[] =
     "END;";
 
 const char *const kc_schema_steps[KC_STORE_VERSION] = {version_1};
+
+#define KINDS_TABLE "kinds (entry INTEGER PRIMARY KEY, kind TEXT NOT NULL);"
+
+const char kc_schema_additions[] =
+    "BEGIN;"
+    "CREATE TABLE IF NOT EXISTS " KINDS_TABLE
+    "CREATE TRIGGER IF NOT EXISTS kind_removed AFTER DELETE ON entries BEGIN"
+    "  DELETE FROM kinds WHERE entry = old.id;"
+    "END;"
+    "CREATE INDEX IF NOT EXISTS entries_by_name ON entries (name);"
+    "COMMIT";
+
+const char kc_schema_temporary_additions[] = "CREATE TEMP TABLE " KINDS_TABLE;

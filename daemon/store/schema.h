@@ -5,3 +5,13 @@
 
 /* Step N takes a store of version N to N + 1. A released step never changes. */
 extern const char *const kc_schema_steps[KC_STORE_VERSION];
+
+/* What release 0.1.0 does without. It takes no version, so that release still opens the store. */
+extern const char kc_schema_additions[];
+
+/* Stands in for those in a store that cannot be written. */
+extern const char kc_schema_temporary_additions[];
+
+/* The name of an entry's kind, in a query of `entries`. */
+#define KC_SQL_KIND                                                                                \
+    "kind_of((SELECT kind FROM kinds WHERE kinds.entry = entries.id), toolchain != '', name)"

@@ -5,20 +5,25 @@
 
 #include "common/base/list.h"
 #include "common/base/map.h"
+#include "common/wire/kinds.h"
 #include "daemon/base/config.h"
 #include "daemon/users/causes.h"
 
 /* The owner of entries that serve everyone, and the row of `usage` that counts the whole store. */
 #define KC_EVERYONE INT64_C(-1)
 
+struct kc_kind_counters {
+    uint64_t builds;
+    uint64_t hits;
+    uint64_t uncached; /* builds that went past the cache, which are not among `builds` */
+};
+
 /* Since the daemon started. */
 struct kc_counters {
-    uint64_t hits;
+    struct kc_kind_counters kinds[KC_KIND_COUNT];
     uint64_t joined;
     uint64_t fetched;
-    uint64_t builds;
     uint64_t failures;
-    uint64_t uncached; /* compiles that programs had to leave to their own NVRTC */
     uint64_t saved_ms;
     uint64_t pch_made;
     uint64_t pch_used; /* builds that started from a precompiled header */

@@ -24,7 +24,7 @@ static const struct metric user_metrics[] = {
     {"fetched", "fetched_total", "Requests served from the cluster tier."},
     {"builds", "builds_total", "Builds, failed ones included."},
     {"failures", "build_failures_total", "Builds that failed."},
-    {"uncached", "uncached_total", "Programs' NVRTC compiles that the cache could not serve."},
+    {"uncached", "uncached_total", "Builds that went past the cache."},
     {"saved_ms", "saved_seconds_total", "Build time that the cache spared."},
     {"pch_made", "pch_made_total", "Precompiled headers made."},
     {"pch_used", "pch_used_total", "Builds that started from a precompiled header."},
@@ -33,6 +33,12 @@ static const struct metric user_metrics[] = {
     {"queued_bytes", "queued_bytes", "Memory that the daemon holds for requests."},
     {"entries", "user_entries", "Entries that the user has asked for, shared ones included."},
     {"bytes", "user_bytes", "Space that those entries take."},
+};
+
+static const struct metric kind_metrics[] = {
+    {"hits", "kind_hits_total", "Requests served from the cache, by kind."},
+    {"builds", "kind_builds_total", "Builds, by kind."},
+    {"uncached", "kind_uncached_total", "Builds that went past the cache, by kind."},
 };
 
 static const struct metric cluster_metrics[] = {
@@ -106,6 +112,22 @@ static void print_user_metric(const struct metric *metric, json_t *users)
     }
 }
 
+static void print_kind_metric(const struct metric *metric, json_t *users)
+{
+    print_heading(metric->name, metric->help);
+    const char *uid, *name;
+    json_t *user, *kind;
+    json_object_foreach (users, uid, user) {
+        json_object_foreach (json_object_get(user, "kinds"), name, kind) {
+            begin_user_sample(metric->name, uid);
+            putchar(',');
+            print_label("kind", name);
+            putchar('}');
+            print_value(kind, metric->key);
+        }
+    }
+}
+
 static void print_misses(json_t *users)
 {
     print_heading("misses_total", "Builds by what made them necessary.");
@@ -142,6 +164,8 @@ void kc_prometheus_print(json_t *stats)
     json_t *users = json_object_get(stats, "users");
     for (size_t i = 0; i < KC_COUNT(user_metrics); i++)
         print_user_metric(&user_metrics[i], users);
+    for (size_t i = 0; i < KC_COUNT(kind_metrics); i++)
+        print_kind_metric(&kind_metrics[i], users);
     print_misses(users);
     if (json_object_get(stats, "cluster"))
         print_cluster(json_object_get(stats, "cluster"));

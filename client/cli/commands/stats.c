@@ -21,6 +21,17 @@ static void print_users(json_t *users)
                kc_format_bytes(kc_cli_number(user, "bytes")).text);
 }
 
+static void print_kinds(json_t *kinds)
+{
+    printf("\n%-16s %9s %9s %9s\n", "KIND", "HITS", "BUILDS", "UNCACHED");
+    const char *name;
+    json_t *kind;
+    json_object_foreach (kinds, name, kind)
+        printf("%-16s %9llu %9llu %9llu\n", name, (unsigned long long)kc_cli_number(kind, "hits"),
+               (unsigned long long)kc_cli_number(kind, "builds"),
+               (unsigned long long)kc_cli_number(kind, "uncached"));
+}
+
 static void print_cluster(const json_t *cluster)
 {
     printf("%-14s %s, %s, with key %s\n", "cluster tier", kc_cli_text(cluster, "url").text,
@@ -57,6 +68,8 @@ static void print_stats(json_t *stats)
         printf("%-14s %s\n", "store trouble", kc_cli_text(stats, "trouble").text);
     if (json_object_get(stats, "cluster"))
         print_cluster(json_object_get(stats, "cluster"));
+    if (json_object_get(stats, "kinds"))
+        print_kinds(json_object_get(stats, "kinds"));
     if (json_object_size(json_object_get(stats, "users")) > 1)
         print_users(json_object_get(stats, "users"));
 }

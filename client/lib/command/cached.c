@@ -113,6 +113,8 @@ int kc_command_run(struct kc_command_result *out, const struct kc_command *comma
     if (rc < 0 || (rc = kc_request_set_parent(recipe, options->parent, NULL)) < 0)
         return rc;
     recipe->wait = options->wait;
+    if (options->parent)
+        recipe->counts_as = options->parent->call->request->counts_as;
 
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = NULL;

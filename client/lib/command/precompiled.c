@@ -133,6 +133,7 @@ static int new_request(struct kc_request **out, const struct kc_precompiled *pre
     if (rc < 0 || (rc = kc_recipe_new(out, name.data, &precompiled->command, 1)) < 0 ||
         (rc = kc_request_add_folder(*out, "precompiled", precompiled->home.data)) < 0)
         return rc;
+    (*out)->counts_as = KC_KIND_EXTENSION;
     kc_request_on_wait(*out, refuse_to_wait, NULL);
     return kc_request_add_folder(*out, "own", own_folder ? own_folder : empty.data);
 }

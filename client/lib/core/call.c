@@ -29,6 +29,7 @@ int kc_call_finish_message(struct kc_call *call)
         kc_put_number(&call->message, KC_TAG_BACKGROUND, true);
     if (call->request->explain)
         kc_put_number(&call->message, KC_TAG_EXPLAIN, true);
+    kc_put_text(&call->message, KC_TAG_BUILD_KIND, kc_kind_name(call->request->counts_as));
     kc_put(&call->message, KC_TAG_SPEC, call->spec.fields);
     return kc_buffer_check(&call->message);
 }

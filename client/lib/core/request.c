@@ -29,6 +29,7 @@ static int new_request(struct kc_request **out, enum kc_spec_kind kind, const ch
         return rc;
 
     request->kind = kind;
+    request->counts_as = kind == KC_SPEC_NVRTC ? KC_KIND_NVRTC : KC_KIND_COMMAND;
     kc_buffer_append(&request->source, KC_SPAN(source, size));
     if (kind == KC_SPEC_NVRTC)
         rc = kc_path_absolute(&request->path, path);
@@ -66,6 +67,7 @@ int kc_request_new_verbatim(struct kc_request **out, const char *name, const voi
     int rc = new_request(out, KC_SPEC_RECIPE, name, source, size); /* which keeps the name */
     if (rc == 0) {
         (*out)->kind = KC_SPEC_NVRTC;
+        (*out)->counts_as = KC_KIND_NVRTC;
         (*out)->verbatim = true;
     }
     return rc;

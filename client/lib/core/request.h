@@ -5,9 +5,11 @@
 #include "client/lib/files/stamper.h"
 #include "client/lib/files/trace.h"
 #include "common/cuda/spec.h"
+#include "common/wire/kinds.h"
 
 struct kc_request {
     enum kc_spec_kind kind;
+    enum kc_kind counts_as;
     bool verbatim;         /* a program's own call of NVRTC: nothing is translated or added */
     struct kc_buffer path; /* absolute; for a recipe or a verbatim call, its name */
     struct kc_buffer source;

@@ -133,6 +133,7 @@ static PyObject *target_request(struct target *self, PyObject *arguments)
     KC_CLEANUP(kc_request_freep) struct kc_request *request = NULL;
     int rc = kc_recipe_new(&request, name, self->commands, self->count);
     if (rc == 0) {
+        request->counts_as = KC_KIND_EXTENSION;
         kc_recipe_add(request, "runtime", kc_span_text(runtime));
         rc = kc_buffer_check(&request->source);
     }
