@@ -88,6 +88,16 @@ make_env() {
     cp "$needs/$1.pip" "$envs/$1"
 }
 
+# unpack_wheels NAME: the packages of NAME.pip in the folder $envs/NAME, without what they require.
+unpack_wheels() {
+    ! is_current "$1.pip" || return 0
+    echo "Unpacking $(listed "$1.pip" | xargs)"
+    rm -rf "${envs:?}/$1"
+    "$envs/tools/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+        --target "$envs/$1" --requirement "$needs/$1.pip"
+    cp "$needs/$1.pip" "$envs/$1"
+}
+
 # has_toolkit FILE: whether the machine's CUDA toolkit has this file, which may be a pattern.
 has_toolkit() {
     compgen -G "${CUDA_HOME:-/usr/local/cuda}/$1" >/dev/null

@@ -96,7 +96,6 @@ def test_files_as_users_save_them_give_the_same_code(common_daemon, library, wor
 @pytest.mark.parametrize(
     ("option", "named"),
     [
-        ("--frobnicate", "--frobnicate"),
         ("--std=c++98x", "--std"),
         ("--create-pch=OUT", "--create-pch"),
         ("--time=OUT", "--time"),

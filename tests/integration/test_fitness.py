@@ -1,5 +1,6 @@
 """Verdicts on prebuilt libraries, held against what the dynamic linker and nvcc really do."""
 
+import os
 import random
 import shutil
 import subprocess
@@ -166,6 +167,24 @@ def test_architectures_of_objects_and_libraries(objects, tmp_path):
     both = cuda_library(objects, "sm_86", "ptx_80")
     assert _binary.architectures(both.read_bytes()) == {"sm_86", "compute_80"}
     assert _binary.architectures(library(tmp_path / "a.so", "int x;").read_bytes()) == set()
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-lineinfo", "-Xptxas=-O2"], ["-Xfatbin=--ident=12345678"]], ids=" ".join
+)
+def test_architectures_that_are_compressed_together(tmp_path, flags):
+    if "KERNCACHE_TEST_NVCC_NEW" not in os.environ:
+        pytest.skip("needs the wheels of nvcc 13.5, in the folder KERNCACHE_TEST_NVCC_NEW")
+    nvcc = f"{os.environ['KERNCACHE_TEST_NVCC_NEW']}/nvidia/cu13/bin/nvcc"
+    targets = ["80,code=[sm_80,sm_86]", "90a,code=[sm_90a,compute_90a]"]
+    targets += ["120,code=[sm_120,sm_121,compute_120]"]
+    flags = [*flags, *(f"-gencode=arch=compute_{target}" for target in targets)]
+    (tmp_path / "k.cu").write_text("__global__ void k(int *x) { *x = 1; }")
+    subprocess.run([nvcc, "-c", "k.cu", "--concat", *flags], cwd=tmp_path, check=True)
+    code = (tmp_path / "k.o").read_bytes()
+    assert b"\0\1\1\1" in code  # an entry of kind 0x100
+    cubins = {"sm_80", "sm_86", "sm_90a", "sm_120", "sm_121"}
+    assert _binary.architectures(code) == cubins | {"compute_90a", "compute_120"}
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,18 @@ def test_without_nvcc_the_message_says_what_stood_in_the_way(daemon, work):
     assert "nvcc may build what NVRTC cannot" in message
 
 
+def test_an_unknown_option_is_for_nvcc_to_judge(daemon, work):
+    source = write(work / "plain.cu", "__global__ void k(int *x) { *x = 1; }\n")
+    for outcome in ("compiled", "hit"):
+        answer = daemon.compile(source, "--", "-Xcicc", "-O1", "--no-align-double")
+        assert (answer["compiler"], answer["outcome"]) == ("nvcc", outcome)
+
+    arguments = ["compile", source, "--arch", ARCH, "--", "--frobnicate"]
+    assert "Unknown option '--frobnicate'" in daemon.run(*arguments, status=1).stderr
+    without_nvcc = daemon.run(*arguments, env={"KERNCACHE_NVCC": work / "none"}, status=1)
+    assert "--frobnicate" in without_nvcc.stderr
+
+
 def test_the_examples_of_the_manual(programs, daemon, work):
     env = {**os.environ, "PATH": f"{programs.bin}:{os.environ['PATH']}"}
     assert run_examples("sources.md", work, env=env) == 2

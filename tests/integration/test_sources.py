@@ -150,7 +150,7 @@ def test_options_of_nvcc_are_translated_or_dropped(build):
     assert "registers" in answer["log"]
 
 
-@pytest.mark.parametrize("option", ["--keep", "-MD", "--frobnicate", "-Xptxas=--options-file=x"])
+@pytest.mark.parametrize("option", ["--keep", "-MD", "-Xptxas=--options-file=x"])
 def test_other_options_are_refused_by_name(refusal, option):
     assert option.removeprefix("-Xptxas=") in refusal(PLAIN, "--", option, status=2)
 

@@ -137,10 +137,20 @@ KC_TEST(options_name_one_architecture)
     assert_refused("-arch=all", "-arch=all");
 }
 
+KC_TEST(unknown_options_are_for_nvcc_alone)
+{
+    TRANSLATION(translation);
+    assert_int_equal(
+        translate(&translation, "--new-flag|-DA|--new|7|-Xcicc|-O3|-target-dir|d|--newer=1|-t4"),
+        0);
+    assert_words(&translation.nvrtc, "--define-macro=A|" DEFAULTS);
+    assert_words(&translation.nvcc, "--new-flag|--define-macro=A|--new=7|-Xcicc=-O3|-target-dir=d|"
+                                    "--newer=1|--std=c++17");
+    assert_non_null(translation.needs_nvcc);
+}
+
 KC_TEST(the_rest_is_refused_by_name)
 {
-    assert_refused("--frobnicate", "--frobnicate");
-    assert_refused("-Wall", "-Wall");
     assert_refused("other.cu", "other.cu");
     assert_refused("-o|x", "'-o' is refused");
     assert_refused("--pch", "old code");
@@ -175,6 +185,7 @@ int main(void)
         cmocka_unit_test(what_concerns_the_host_reaches_nvcc_at_most),
         cmocka_unit_test(a_host_option_that_changes_types_needs_nvcc),
         cmocka_unit_test(options_name_one_architecture),
+        cmocka_unit_test(unknown_options_are_for_nvcc_alone),
         cmocka_unit_test(the_rest_is_refused_by_name),
         cmocka_unit_test(the_daemon_allows_all_that_is_meant_for_nvrtc),
     };

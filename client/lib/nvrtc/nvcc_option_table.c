@@ -126,6 +126,7 @@ const struct kc_option kc_option_table[] = {
     {"augment-host-linker-script", "aug-hls", KC_FLAG, KC_DROPPED, NULL},
     {"device-entity-has-hidden-visibility", NULL, KC_VALUE, KC_DROPPED, NULL},
     {"no-compress", NULL, KC_FLAG, KC_DROPPED, NULL},
+    {"concat", NULL, KC_FLAG, KC_DROPPED, NULL},
     {"compress-mode", NULL, KC_VALUE, KC_DROPPED, NULL},
     {"threads", "t", KC_JOINED, KC_DROPPED, NULL},
     {"split-compile-extended", NULL, KC_VALUE, KC_DROPPED, NULL},

@@ -1,4 +1,4 @@
-/* Every option of nvcc and NVRTC, and what it means for a build of device code. */
+/* The known options of nvcc and NVRTC, and what each means for a build of device code. */
 #pragma once
 
 enum kc_option_form {

@@ -13,7 +13,7 @@ struct translator {
     bool has_standard;
 };
 
-/* An option as it was found: `value` is NULL for a flag. */
+/* An option as it was found: `option` is NULL for an unknown one, and `value` for a flag. */
 struct use {
     const struct kc_option *option;
     const char *word;
@@ -180,6 +180,16 @@ static void add_error_kinds(struct translator *translator, const char *list)
     }
 }
 
+static void pass_on(struct kc_translation *out, const struct use *use)
+{
+    KC_BUFFER(word);
+    kc_buffer_printf(&word, "%s%s%s", use->word, use->value ? "=" : "",
+                     use->value ? use->value : "");
+    kc_put(&out->nvcc, KC_TAG_OPTION, kc_buffer_span(&word));
+    out->nvcc.failed |= word.failed;
+    out->needs_nvcc = use->word;
+}
+
 static int apply(struct translator *translator, const struct use *use)
 {
     struct kc_translation *out = translator->out;
@@ -251,7 +261,20 @@ static struct use find_option(const char *word)
         if (option->form == KC_JOINED && option->short_name && word[1] == option->short_name[0])
             by_letter = option;
     }
+    if (word[1] == 't' && !isdigit((unsigned char)word[2]))
+        by_letter = NULL; /* -target-dir is no count of threads */
     return (struct use){by_letter, word, by_letter ? word + 2 : NULL};
+}
+
+/* The next word is an unknown option's value, unless it is an option itself: -Xcicc -O3 aside. */
+static const char *take_unknown_value(const char *word, struct kc_span *words)
+{
+    struct kc_span rest = *words;
+    const char *next = kc_field_seek(&rest, KC_TAG_OPTION).data;
+    if (!next || strchr(word, '=') || (next[0] == '-' && word[1] != 'X'))
+        return NULL;
+    *words = rest;
+    return next;
 }
 
 /* Takes an option and its value off `words`. An unknown one may become the host compiler's. */
@@ -261,11 +284,14 @@ static int take_option(struct use *use, struct kc_span *words, bool forwards_unk
     *use = word ? find_option(word) : (struct use){0};
     if (!word)
         return 0;
-    if (!use->option && forwards_unknown && word[0] == '-')
+    if (word[0] != '-')
+        return kc_fail(KC_EINVAL, "'%.200s' is neither an option nor the value of one", word);
+    if (!use->option && forwards_unknown)
         *use = (struct use){find_option("-Xcompiler").option, word, word};
-    if (!use->option)
-        return kc_fail(KC_EINVAL, "the option '%.200s' is known neither to nvcc nor to NVRTC",
-                       word);
+    if (!use->option) {
+        use->value = take_unknown_value(word, words);
+        return 0;
+    }
     if (use->option->meaning == KC_REFUSED)
         return kc_fail(KC_EINVAL, "the option '%.200s' is refused, because %s", word,
                        use->option->text);
@@ -291,13 +317,16 @@ static int translate(struct translator *translator, struct kc_span words)
     struct use use;
     int rc;
     for (struct kc_span rest = words;
-         (rc = take_option(&use, &rest, translator->forwards_unknown)) == 0 && use.option;)
-        last_use[use.option - kc_option_table] = use.word;
+         (rc = take_option(&use, &rest, translator->forwards_unknown)) == 0 && use.word;)
+        if (use.option)
+            last_use[use.option - kc_option_table] = use.word;
 
     while (rc == 0 && (rc = take_option(&use, &words, translator->forwards_unknown)) == 0 &&
-           use.option) {
-        bool adds_up = use.option->form == KC_LIST || use.option->form == KC_JOINED;
-        if (adds_up || last_use[use.option - kc_option_table] == use.word)
+           use.word) {
+        if (!use.option)
+            pass_on(translator->out, &use);
+        else if (use.option->form == KC_LIST || use.option->form == KC_JOINED ||
+                 last_use[use.option - kc_option_table] == use.word)
             rc = apply(translator, &use);
     }
     return rc;

@@ -9,7 +9,10 @@
 #define KC_FOLDER_OPTION "--include-path="
 #define KC_PRE_INCLUDE_OPTION "--pre-include="
 
-/* The lists are OPTION fields, one word for each option: its long name, and any "=value". */
+/*
+ * The lists are OPTION fields, one word for each option: its long name, and any "=value". An
+ * unknown option keeps its spelling, and is for nvcc alone, which runs in the caller.
+ */
 struct kc_translation {
     struct kc_buffer nvrtc;
     struct kc_buffer nvcc;

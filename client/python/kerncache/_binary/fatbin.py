@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .elf import BadFile, Elf, unpack
@@ -11,9 +12,13 @@ Version = tuple[int, int]
 
 _MAGIC = 0xBA55ED50
 _UNIT = struct.Struct("<I2xHQ")
-_IMAGE = struct.Struct("<H2xIQ8xHHI8xQ")
+_ENTRY = struct.Struct("<H2xIQ48x")
+_IMAGE = struct.Struct("<H22xHHI8xQ16x")
+_PARTS = struct.Struct("<20xI8xII")  # where its options are listed, and where its name is
+_PAIR = struct.Struct("<II")
 _PTX = 1
 _CUBIN = 2
+_CONCATENATED = 0x100
 _ARCH_SPECIFIC = 1 << 20
 _FAMILY_SPECIFIC = 1 << 21
 
@@ -67,12 +72,35 @@ def units(elf: Elf) -> list[list[Image]]:
 
 def _images(data: bytes, at: int, end: int) -> list[Image]:
     images = []
-    while at < end:
-        kind, header_size, size, minor, major, arch, flags = unpack(_IMAGE, data, at)
-        at += header_size + size
-        if header_size < _IMAGE.size or at > end:
-            raise BadFile("is damaged: its device code cannot be read")
+    for header in _headers(data, at, end):
+        kind, minor, major, arch, flags = unpack(_IMAGE, data, header)
         if kind in (_PTX, _CUBIN):
             suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
             images.append(Image(kind == _PTX, arch, suffix, (major, minor)))
     return images
+
+
+def _headers(data: bytes, at: int, end: int) -> Iterator[int]:
+    while at < end:
+        kind, header_size, size = unpack(_ENTRY, data, at)
+        if header_size < _ENTRY.size or at + header_size + size > end:
+            raise BadFile("is damaged: its device code cannot be read")
+        if kind == _CONCATENATED:
+            yield from _inner_headers(data[at : at + header_size], at)
+        else:
+            yield at
+        at += header_size + size
+
+
+def _inner_headers(header: bytes, start: int) -> Iterator[int]:
+    """`nvcc --concat` compresses images as one entry, whose header holds their count and theirs.
+
+    Those state no size. Each ends after its name and its options, with a NUL and padding.
+    """
+    count, _ = unpack(_PAIR, header, _ENTRY.size)
+    at = _ENTRY.size + _PAIR.size
+    for _ in range(count):
+        options, name, name_size = unpack(_PARTS, header, at)
+        yield start + at
+        options_end = sum(unpack(_PAIR, header, at + options)) if options else 0
+        at += max(_ENTRY.size, (max(name + name_size, options_end) + 8) // 8 * 8)
