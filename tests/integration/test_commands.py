@@ -219,6 +219,15 @@ def test_a_hidden_wrapper_gets_its_variables_and_is_not_cached(checkout, way):
         assert re.fullmatch("declined: its build runs .*/tools/.*\n", checkout.stderr)
 
 
+def test_a_wrapper_finds_the_files_of_its_working_folder(checkout, work):
+    text = '#!/bin/sh\nexec /usr/bin/gcc "$@" $(cat flags 2>/dev/null)\n'
+    wrapper = checkout.script("gcc", text)
+    (work / "build").mkdir()
+    assert checkout.build(compiler=wrapper, cwd=work / "build") == ("built", 0)
+    write(work / "build/flags", "-DVALUE=1")
+    assert checkout.build(compiler=wrapper, cwd=work / "build") == ("built", 1)
+
+
 def test_a_copy_is_checked_against_the_folder_that_a_wrapper_names(checkout, work):
     header = write(checkout.folder / "value.h", "#define VALUE 1\n")
     wrapper = checkout.script("gcc", f'#!/bin/sh\nexec /usr/bin/gcc -include "{header}" "$@"\n')

@@ -161,6 +161,14 @@ static int examine_native(struct kc_command *command)
     return may_be_native ? kc_native_describe_cpu(&command->cpu) : 0;
 }
 
+static bool needs_folder(const struct kc_command *command)
+{
+    const char *program = command->argv.items[0];
+    return kc_arguments_have_relative_path(&command->options) ||
+           (program[0] != '/' && strchr(program, '/')) ||
+           (command->environment.is_wrapped && kc_folder_has_inputs(command->folder.data));
+}
+
 int kc_command_examine(struct kc_command *command)
 {
     if (command->argv.count == 0)
@@ -175,10 +183,7 @@ int kc_command_examine(struct kc_command *command)
     kc_environment_select(environment, &command->compiler, &command->host, links,
                           kc_buffer_text(&command->folder));
     command->exact_paths |= kc_environment_is_on(environment, "KERNCACHE_EXACT_PATHS");
-    const char *program = command->argv.items[0];
-    command->uses_folder =
-        command->folder.size > 0 && (kc_arguments_have_relative_path(&command->options) ||
-                                     (program[0] != '/' && strchr(program, '/')));
+    command->uses_folder = command->folder.size > 0 && needs_folder(command);
 
     const char *option = kc_words_find(&command->options, KC_SIDE_FILE_OPTIONS);
     if (option)

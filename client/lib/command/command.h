@@ -29,7 +29,7 @@ struct kc_command {
     struct kc_buffer output;        /* the path that KC_OUTPUT_WORD replaced in `argv` */
     struct kc_words options;        /* from all places, as kc_arguments_split() gives them */
     struct kc_buffer cpu;           /* what `native` means, where it is not spelled out */
-    bool uses_folder;               /* some path in it is relative */
+    bool uses_folder;               /* otherwise it runs in an empty one */
     char declined[KC_REASON_BYTES]; /* why it cannot be cached, or empty */
 };
 

@@ -16,10 +16,11 @@
 /* What compilers run, and what shell scripts commonly do. The environment steers none of them. */
 #define KNOWN_PROGRAMS                                                                             \
     "cc1 cc1plus collect2 lto1 lto-wrapper make as *-as ld *-ld ld.* *-ld.* *-gold lld mold "      \
-    "objcopy *-objcopy cicc cudafe++ ptxas fatbinary nvlink bin2c "                                \
-    "basename cat chmod cp cut date dirname echo env expr flock grep head ln ls mkdir mktemp mv "  \
-    "printf readlink realpath rm rmdir sed sleep sort tail tee test touch tr true uname wc "       \
-    "coreutils busybox " SHELLS " " KC_LAUNCHERS
+    "objcopy *-objcopy cicc cudafe++ ptxas tileiras fatbinary nvlink bin2c "                       \
+    "*awk basename cat chmod cmp cp cut date dirname echo env expr find flock grep head id kill "  \
+    "ln ls mkdir mktemp mv nice nproc printenv printf readlink realpath rm rmdir sed seq sleep "   \
+    "sort stat tail tee test time timeout touch tr true uname wc which xargs coreutils "           \
+    "busybox " SHELLS " " KC_LAUNCHERS
 
 #define MAX_WRAPPER_BYTES ((size_t)4 << 20)
 

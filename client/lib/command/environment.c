@@ -1,6 +1,7 @@
 #include "client/lib/command/environment.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #define INCLUDE_PATHS "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH"
 #define READ_BY_ALL                                                                                \
@@ -24,7 +25,7 @@
 /* Nor do these, which must stay out of manifests and logs. */
 #define SECRETS "*TOKEN* *SECRET* *PASS* *_KEY *_KEY_* *CREDENTIAL* *AUTH* *_proxy *_PROXY *_URL"
 
-/* What builds leave in their folder, which a stray colon puts on a search path. */
+/* What builds leave in their folder, besides programs, which have a second name there. */
 #define BUILD_PRODUCTS ".* *.so *.o *.d *.ninja main.cpp cuda.cu lock"
 
 void kc_environment_deinit(struct kc_environment *environment)
@@ -33,17 +34,22 @@ void kc_environment_deinit(struct kc_environment *environment)
     kc_words_deinit(&environment->counted);
 }
 
-static bool supplies_nothing(const char *path)
+bool kc_folder_has_inputs(const char *path)
 {
     DIR *folder = opendir(path);
     if (!folder)
-        return access(path, F_OK) < 0;
-    const struct dirent *entry;
-    while ((entry = readdir(folder)) && kc_word_matches(entry->d_name, BUILD_PRODUCTS) &&
-           !kc_text_after(entry->d_name, "lib"))
-        ;
+        return access(path, F_OK) == 0;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+        struct stat status;
+        bool is_program =
+            !strchr(entry->d_name, '.') && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+            S_ISREG(status.st_mode) && status.st_mode & S_IXUSR && status.st_nlink > 1;
+        found = kc_text_after(entry->d_name, "lib") ||
+                !(is_program || kc_word_matches(entry->d_name, BUILD_PRODUCTS));
+    }
     closedir(folder);
-    return !entry;
+    return found;
 }
 
 /* Adds a list of folders without those that supply nothing. An empty item means `folder`. */
@@ -58,7 +64,7 @@ static void add_folder_list(struct kc_words *out, const char *name, const char *
         kc_buffer_printf(&path, "%s%s%.*s", is_relative ? folder : "",
                          is_relative && end > item ? "/" : "", (int)(end - item), item);
         out->failed |= path.failed;
-        if ((*folder || !is_relative) && !supplies_nothing(kc_buffer_text(&path)))
+        if ((*folder || !is_relative) && kc_folder_has_inputs(kc_buffer_text(&path)))
             kc_buffer_printf(&kept, ":%s", kc_buffer_text(&path));
     }
     if (kept.size > 0)

@@ -44,3 +44,6 @@ void kc_environment_for_build(struct kc_words *out, const struct kc_environment 
 
 /* Adds what another process must be given to come to the same key. */
 void kc_environment_for_manifest(struct kc_words *out, const struct kc_environment *environment);
+
+/* Whether a folder holds anything but what builds leave behind. */
+bool kc_folder_has_inputs(const char *path);
