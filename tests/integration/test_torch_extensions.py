@@ -388,6 +388,15 @@ def test_flags_mean_what_they_mean_to_ninja_and_the_shell(project):
     assert (project.load(), project.load(PLAIN)) == ("114", "114")
 
 
+@pytest.mark.parametrize("flag", ["-DVALUE=2 2>/dev/null", "-DVALUE=(2)"])
+def test_a_command_with_shell_syntax_is_left_to_pytorch(newest, flag):
+    newest.write("value.h", "")
+    newest.options["extra_cflags"] = [flag]
+    process = newest.start()
+    assert ("Syntax error" in process.wait()) if "(" in flag else process.wait() == "2"
+    assert "one of its commands needs a shell" in process.stderr
+
+
 def test_native_is_spelled_out(newest):
     del newest.environment["CXX"]
     newest.options.update(extra_cflags=["-march=native"], verbose=True)
@@ -405,7 +414,8 @@ def test_two_projects_with_one_name_at_the_same_time(project):
     # Each compile goes on only once the other has begun, or after half a minute alone.
     meet = f"""case "$*" in *" -c "*)
         echo >>{project.root}/began; tries=0
-        until [ $(wc -l <{project.root}/began) = 2 ] || [ $((tries += 1)) = 300 ]; do sleep 0.1; done
+        until [ $(wc -l <{project.root}/began) = 2 ] || [ $((tries += 1)) = 300 ]
+        do sleep 0.1; done
         [ $tries = 300 ] || echo met >>{project.root}/met
     esac"""
     project.use_compiler(before=meet)

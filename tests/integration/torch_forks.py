@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import wait_until
 
-PATIENCE_S = 600
+TIMEOUT_S = 600
 
 
 class Child:
@@ -31,7 +31,7 @@ class Child:
 
     def wait(self):
         """What it printed, which is the traceback if it raised."""
-        wait_until(lambda: self.done, f"process {self.pid}", PATIENCE_S)
+        wait_until(lambda: self.done, f"process {self.pid}", TIMEOUT_S)
         return self._read("out").strip()
 
     def kill(self):

@@ -17,6 +17,8 @@ _REFERENCE = re.compile(r"\$(?:([ $:])|\{([\w.-]+)\}|([\w-]+))")
 _DEPFILE = re.compile(
     r"(-MM?D -MF|--generate-dependencies-with-compile --dependency-output) \$out\.d"
 )
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)""")
+_SHELL_SYNTAX = re.compile(r"[;&|<>()]|\s#|^\s*\w+=")
 
 
 def _expand(text: str, variables: dict[str, str]) -> str:
@@ -24,6 +26,8 @@ def _expand(text: str, variables: dict[str, str]) -> str:
 
 
 def _split(command: str, folder: str) -> list[str]:
+    if _SHELL_SYNTAX.search(_QUOTED.sub("_", command)):
+        raise Unsupported("one of its commands needs a shell")
     if not any(character in command for character in "$`*?~'\"\\"):
         return command.split()
     if not any(character in command for character in "$`*?~"):
