@@ -345,7 +345,10 @@ def test_an_edit_rebuilds_one_object(project):
         project.write("other.cpp", f"int other() {{ return {value}; }}\n")
         assert (project.load(), sorted(project.compiled())) == (str(value), built)
     project.write("value.h", "#define VALUE 3\n")  # read by the object that was a hit just now
-    assert (project.load(), project.compiled()) == ("3", ["module.cpp"])
+    project.options["verbose"] = True
+    process = project.start()
+    assert (process.wait(), project.compiled()) == ("3", ["module.cpp"])
+    assert process.stderr.count(" -c ") == 1
 
 
 def test_a_linked_library_is_covered_by_content(newest):

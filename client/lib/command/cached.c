@@ -71,6 +71,8 @@ static int build(struct kc_command_result *out, const struct kc_command *command
     if (rc < 0)
         return rc;
 
+    if (options->on_run)
+        options->on_run(options->run_context, command);
     KC_CLEANUP(kc_precompiled_deinit) struct kc_precompiled precompiled = {0};
     KC_WORDS(first);
     if (lease)

@@ -10,6 +10,10 @@ struct kc_cache_options {
     const char *header;       /* one that is worth precompiling, or NULL; needs `local_folder` */
     bool inherits;            /* as in struct kc_program */
     bool uncached;            /* just run it as given */
+
+    /* Is told of each command that is about to run, on any thread. Or NULL. */
+    void (*on_run)(void *context, const struct kc_command *command);
+    void *run_context;
 };
 
 /*

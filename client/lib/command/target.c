@@ -151,6 +151,8 @@ static int link_objects(struct kc_target *out, struct builder *builder)
     KC_BUFFER(output);
     kc_buffer_printf(&output, "%s/output", builder->scratch.files.data);
     const struct kc_command *command = &builder->commands[builder->count];
+    if (builder->options->on_run)
+        builder->options->on_run(builder->options->run_context, command);
     struct kc_execution execution = {.command = command,
                                      .scratch = &builder->scratch,
                                      .lease = builder->options->parent,

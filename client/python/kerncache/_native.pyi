@@ -41,6 +41,7 @@ class Target:
         header: str,
         jobs: int,
         on_wait: Callable[[str, float], None],
+        on_run: Callable[[list[str]], None] | None,
         /,
     ) -> tuple[bytes, list[bytes], str, str]: ...
 

@@ -151,13 +151,25 @@ static PyObject *objects_of(const struct kc_target *built)
     return KC_TAKE(list);
 }
 
+static void run_cb(void *callback, const struct kc_command *command)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(callback, "N", from_words(&command->argv));
+    if (!result)
+        PyErr_WriteUnraisable(callback);
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+}
+
 static PyObject *target_build(struct target *self, PyObject *arguments)
 {
     struct kc_cache_options options = {.wait.on_wait = kc_py_wait_cb};
     Py_ssize_t jobs;
-    if (!PyArg_ParseTuple(arguments, "O&ysnO", kc_py_to_lease, &options.parent,
-                          &options.local_folder, &options.header, &jobs, &options.wait.context))
+    if (!PyArg_ParseTuple(arguments, "O&ysnOO", kc_py_to_lease, &options.parent,
+                          &options.local_folder, &options.header, &jobs, &options.wait.context,
+                          &options.run_context))
         return NULL;
+    options.on_run = options.run_context == Py_None ? NULL : run_cb;
     options.uncached = !options.parent;
 
     KC_CLEANUP(kc_target_deinit) struct kc_target built = {0};

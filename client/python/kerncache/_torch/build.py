@@ -130,11 +130,9 @@ class Extension:
         plan = self.portable()[0]
         if plan.folder:
             os.makedirs(plan.folder, exist_ok=True)
-        if self._verbose:
-            for command in (*(step.command for step in plan.compiles), plan.link):
-                say(shlex.join(command))
+        on_run = (lambda command: say(shlex.join(command))) if self._verbose else None
         code, objects, log, declined = self._target.build(
-            lease, os.fsencode(files.root()), _HEADER, _job_count(), self._on_wait
+            lease, os.fsencode(files.root()), _HEADER, _job_count(), self._on_wait, on_run
         )
         if declined:
             raise Unsupported(declined)
