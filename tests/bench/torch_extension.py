@@ -4,8 +4,8 @@ Each load is the first of a fresh process that has done its imports. Warm loads 
 the median of 11, as does a `statx` of each header that `c++ -M` lists, on one core.
 Cold loads of the two sides run at the same time, with the compilers and PyTorch's libraries already
 hashed; what that costs once has a row of its own. The second extension has another source and name,
-and is built once the first has left a precompiled header behind. The hook's cost is the median
-difference between 200 pairs of `python -c pass`.
+and is built once the first has left a precompiled header behind. The hooks' cost is the median
+difference between 200 pairs of `python -c pass`, with the variables of `kerncache run` and without.
 """
 
 import os
@@ -115,14 +115,16 @@ def report_extensions(stage, daemon, peer):
 
 
 def report_hook():
-    def start(path):
+    def start(environment):
         begun = time.perf_counter()
-        subprocess.run([PYTHON, "-c", "pass"], env={**os.environ, "PYTHONPATH": path}, check=True)
+        subprocess.run([PYTHON, "-c", "pass"], env=environment, check=True)
         return time.perf_counter() - begun
 
-    hook = str(BUILD / "python/kerncache/_startup")
-    cost = statistics.median(start(hook) - start("") for _ in range(200))
-    report("the hook's cost to a start of Python", cost * 1e3, "limit", 1, "ms", at_most=1)
+    plain = {**os.environ, "PYTHONPATH": ""}
+    listing = subprocess.check_output([BUILD / "bin/kerncache", "run", "env", "-0"], env=plain)
+    hooked = dict(variable.split(b"=", 1) for variable in listing.split(b"\0")[:-1])
+    cost = statistics.median(start(hooked) - start(plain) for _ in range(200))
+    report("the hooks' cost to a start of Python", cost * 1e3, "limit", 2, "ms", at_most=2)
 
 
 def main():
