@@ -8,6 +8,8 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
+#include "daemon/remote/remote.h"
+#include "daemon/server/check.h"
 #include "daemon/server/server.h"
 
 enum {
@@ -26,7 +28,7 @@ static const char usage[] =
     "  --set SECTION.KEY=VALUE  a setting that overrides the configuration\n"
     "  --private                serve only this user, even as root\n"
     "  --detach                 as --private, in the background, and exit when idle\n"
-    "  --check                  only read the configuration, and say what is wrong with it\n"
+    "  --check                  start nothing, but say what a start would refuse or warn of\n"
     "  --help, --version\n";
 
 static int set_path(struct kc_buffer *out, const char *path)
@@ -106,7 +108,9 @@ static int run(int argc, char **argv)
     int rc = parse_arguments(&launch, argc, argv);
     if (rc == 0)
         rc = kc_launch_read_config(&launch, &config);
-    if (rc < 0 || launch.only_checking)
+    if (rc == 0 && launch.only_checking)
+        return kc_check_start(&launch, &config);
+    if (rc < 0 || (rc = kc_remote_check(&config, NULL)) < 0)
         return rc;
     if (launch.detached && (rc = detach()) < 0)
         return rc;

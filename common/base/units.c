@@ -1,5 +1,6 @@
 #include "common/base/units.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -12,15 +13,15 @@
 
 struct unit {
     uint64_t factor;
-    const char *spellings[4]; /* the first is used for output */
+    const char *spellings[5]; /* the first is used for output */
 };
 
 static const struct unit byte_units[] = {
     {1, {"B", ""}},
-    {UINT64_C(1) << 10, {"KiB", "K", "KB"}},
-    {UINT64_C(1) << 20, {"MiB", "M", "MB"}},
-    {UINT64_C(1) << 30, {"GiB", "G", "GB"}},
-    {UINT64_C(1) << 40, {"TiB", "T", "TB"}},
+    {UINT64_C(1) << 10, {"KiB", "K", "KB", "Ki"}},
+    {UINT64_C(1) << 20, {"MiB", "M", "MB", "Mi"}},
+    {UINT64_C(1) << 30, {"GiB", "G", "GB", "Gi"}},
+    {UINT64_C(1) << 40, {"TiB", "T", "TB", "Ti"}},
     {0},
 };
 
@@ -32,8 +33,9 @@ static const struct unit time_units[] = {
 static const struct unit no_units[] = {{1, {""}}, {0}};
 
 /* Not strtod(), which follows the locale and also takes signs, exponents and "nan". */
-static bool parse_quantity(uint64_t *out, const char *text, const struct unit *units)
+static bool take_quantity(uint64_t *out, const char **rest, const struct unit *units)
 {
+    const char *text = *rest;
     static const char digits[] = "0123456789";
     size_t whole = strspn(text, digits);
     size_t fraction =
@@ -50,16 +52,41 @@ static bool parse_quantity(uint64_t *out, const char *text, const struct unit *u
         divisor *= 10;
 
     end += strspn(end, " ");
+    struct kc_span name = KC_SPAN(end, strcspn(end, " 0123456789"));
     for (const struct unit *unit = units; unit->factor; unit++) {
         double value = number * (double)unit->factor / divisor;
         for (const char *const *spelling = unit->spellings; *spelling; spelling++) {
-            if (strcasecmp(end, *spelling) == 0 && value < LARGEST_VALUE) {
+            if (strlen(*spelling) == name.size && strncasecmp(end, *spelling, name.size) == 0 &&
+                value < LARGEST_VALUE) {
+                *rest = end + name.size;
                 *out = (uint64_t)value;
                 return true;
             }
         }
     }
     return false;
+}
+
+static bool parse_quantity(uint64_t *out, const char *text, const struct unit *units)
+{
+    uint64_t value;
+    if (!take_quantity(&value, &text, units) || *text)
+        return false;
+    *out = value;
+    return true;
+}
+
+/* As "1h30m". Every part needs its unit, since "1h30" could mean minutes or seconds. */
+static bool parse_sum(uint64_t *out, const char *text, const struct unit *units)
+{
+    uint64_t sum = 0, part;
+    do {
+        if (!take_quantity(&part, &text, units) || !isalpha((unsigned char)text[-1]) ||
+            (double)(sum += part) >= LARGEST_VALUE)
+            return false;
+    } while (*(text += strspn(text, " ")));
+    *out = sum;
+    return true;
 }
 
 int kc_parse_bytes(uint64_t *out, const char *text)
@@ -71,7 +98,7 @@ int kc_parse_bytes(uint64_t *out, const char *text)
 
 int kc_parse_ms(uint64_t *out, const char *text)
 {
-    return parse_quantity(out, text, time_units)
+    return parse_quantity(out, text, time_units) || parse_sum(out, text, time_units)
                ? 0
                : kc_fail(KC_EINVAL, "'%s' is not a time such as 30s, 10m or 48h", text);
 }

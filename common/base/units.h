@@ -3,10 +3,10 @@
 
 #include <stdint.h>
 
-/* "512", "64K", "1.5G", "10 GiB": powers of 1024, in either case. */
+/* "512", "64K", "1.5G", "10Gi", "10 GiB": powers of 1024, in either case. */
 int kc_parse_bytes(uint64_t *out, const char *text);
 
-/* "250ms", "30s", "10m", "48h", "7d". A bare number counts seconds. */
+/* "250ms", "30s", "10m", "48h", "7d", "1h30m". A bare number counts seconds. */
 int kc_parse_ms(uint64_t *out, const char *text);
 
 int kc_parse_count(uint64_t *out, const char *text);

@@ -37,8 +37,10 @@ int kc_arch_parse(struct kc_arch *out, const char *text)
         at += 2;
     }
     char suffix = (char)tolower((unsigned char)*at);
-    if (number < LOWEST_ARCH || number > HIGHEST_ARCH ||
-        (suffix && (at[1] || (suffix != 'a' && suffix != 'f'))))
+    if (suffix != 'a' && suffix != 'f')
+        suffix = '\0';
+    at += suffix != '\0';
+    if (number < LOWEST_ARCH || number > HIGHEST_ARCH || (*at && strcasecmp(at, "+PTX") != 0))
         return kc_fail(KC_EINVAL,
                        "'%s' is not a GPU architecture; write it as sm_90, 9.0 or sm_90a", text);
 

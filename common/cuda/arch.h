@@ -10,7 +10,10 @@ struct kc_arch {
 
 struct kc_arch kc_arch_of(unsigned number);
 
-/* Takes "sm_90", "sm90", "compute_90", "90" and "9.0", in either case, each also with a or f. */
+/*
+ * Takes "sm_90", "sm90", "compute_90", "90" and "9.0", in either case, each also with a or f.
+ * PyTorch's "+PTX" may follow, and names the same architecture.
+ */
 int kc_arch_parse(struct kc_arch *out, const char *text);
 
 /* The architecture number in a cubin's ELF header, or 0 if this is no cubin. */

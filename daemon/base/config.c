@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 #include <ini.h>
-#include <pwd.h>
+#include <stdarg.h>
 #include <strings.h>
 
 #include "common/base/error.h"
@@ -14,6 +14,14 @@
 static int parse_bytes(void *out, const char *text)
 {
     return kc_parse_bytes(out, text);
+}
+
+static int parse_floor(void *out, const char *text)
+{
+    if (strcasecmp(text, "auto") != 0)
+        return kc_parse_bytes(out, text);
+    *(uint64_t *)out = KC_MIN_FREE_AUTO;
+    return 0;
 }
 
 static int parse_ms(void *out, const char *text)
@@ -45,37 +53,12 @@ static int parse_text(void *out, const char *text)
     return 0;
 }
 
-static int parse_user(uid_t *out, const char *name)
-{
-    uint64_t number;
-    char strings[4096];
-    struct passwd account, *found;
-    if (kc_parse_count(&number, name) == 0 && number < UINT32_MAX)
-        *out = (uid_t)number;
-    else if (getpwnam_r(name, &account, strings, sizeof(strings), &found) == 0 && found)
-        *out = account.pw_uid;
-    else
-        return kc_fail(KC_EINVAL, "there is no user '%s'", name);
-    return 0;
-}
-
 static int parse_users(void *out, const char *text)
 {
-    struct kc_uids users = {0};
-    KC_CLEANUP(kc_freep) char *names = strdup(text);
-    if (!names)
-        return kc_fail_memory();
-    for (char *rest = names, *name; (name = strsep(&rest, ", \t"));) {
-        if (!*name)
-            continue;
-        if (users.count == KC_COUNT(users.uids))
-            return kc_fail(KC_EINVAL, "more than %zu users are listed", KC_COUNT(users.uids));
-        int rc = parse_user(&users.uids[users.count++], name);
-        if (rc < 0)
-            return rc;
-    }
-    *(struct kc_uids *)out = users;
-    return 0;
+    struct kc_uids *uids = out;
+    if ((size_t)snprintf(uids->names, sizeof(uids->names), "%s", text) >= sizeof(uids->names))
+        return kc_fail(KC_EINVAL, "the value is longer than %zu bytes", sizeof(uids->names) - 1);
+    return kc_uids_resolve(uids);
 }
 
 #define FIELD(name) offsetof(struct kc_config, name)
@@ -98,6 +81,7 @@ static const struct setting {
     {"server.max_queued_per_user", parse_bytes, FIELD(max_queued_per_user), "2G", "64K", NULL},
     {"store.max_size", parse_bytes, FIELD(store_max_size), "10G", NULL, NULL},
     {"store.max_size_per_user", parse_bytes, FIELD(store_max_size_per_user), "0", NULL, NULL},
+    {"store.min_free", parse_floor, FIELD(store_min_free), "auto", NULL, NULL},
     {"store.memory", parse_bytes, FIELD(store_memory), "64M", NULL, NULL},
     {"store.max_pin", parse_ms, FIELD(store_max_pin_ms), "14d", NULL, "3650d"},
     {"build.jobs", parse_count, FIELD(build_jobs), "0", NULL, "1024"},
@@ -121,6 +105,64 @@ static const struct setting {
     {"cluster.max_size", parse_bytes, FIELD(cluster_max_size), "10G", "64K", NULL},
 };
 
+void kc_config_warn(struct kc_config *config, const char *format, ...)
+{
+    char warning[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning, sizeof(warning), format, arguments);
+    va_end(arguments);
+    size_t size = strlen(config->warnings);
+    snprintf(config->warnings + size, sizeof(config->warnings) - size, "%s\n", warning);
+}
+
+void kc_config_each_warning(const struct kc_config *config,
+                            void (*visit)(void *context, const char *warning), void *context)
+{
+    KC_BUFFER(lines);
+    kc_buffer_printf(&lines, "%s", config->warnings);
+    for (const struct setting *setting = settings; setting < settings + KC_COUNT(settings);
+         setting++) {
+        const struct kc_uids *uids = (const void *)((const char *)config + setting->offset);
+        if (setting->parse == parse_users && *uids->left_out)
+            kc_buffer_printf(&lines, "\n%s: left out, as unknown or past the limit of %zu users:%s",
+                             setting->key, KC_COUNT(uids->uids), uids->left_out);
+    }
+    for (char *rest = lines.data, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            visit(context, line);
+}
+
+/* The tier's threads read its settings without a lock. */
+static bool is_fixed(const struct setting *setting)
+{
+    return kc_text_after(setting->key, "cluster.") && setting->offset != FIELD(cluster_max_wait_ms);
+}
+
+void kc_config_keep_fixed(struct kc_config *next, const struct kc_config *running)
+{
+    for (const struct setting *setting = settings; setting < settings + KC_COUNT(settings);
+         setting++) {
+        char *wanted = (char *)next + setting->offset;
+        const char *present = (const char *)running + setting->offset;
+        size_t size = setting->parse == parse_text ? strlen(present) + 1 : sizeof(uint64_t);
+        if (is_fixed(setting) && memcmp(wanted, present, size) != 0) {
+            kc_config_warn(next, "%s has changed, which needs a restart", setting->key);
+            memcpy(wanted, present, size);
+        }
+    }
+}
+
+static void warn_of_number(struct kc_config *config, const struct setting *setting,
+                           const char *text, uint64_t value)
+{
+    if (value == 0 && setting->offset == FIELD(store_max_size))
+        kc_config_warn(config, "%s: 0 is not \"no limit\": nothing will be stored", setting->key);
+    else if (value > 0 && !text[strspn(text, "0123456789. ")])
+        kc_config_warn(config, "%s: '%s' has no unit, so it counts %s", setting->key, text,
+                       setting->parse == parse_ms ? "seconds" : "bytes");
+}
+
 static int apply(struct kc_config *config, const struct setting *setting, const char *text)
 {
     void *field = (char *)config + setting->offset;
@@ -132,6 +174,9 @@ static int apply(struct kc_config *config, const struct setting *setting, const 
     if (rc == 0 && setting->most && setting->parse(&bound, setting->most) == 0 &&
         *(uint64_t *)field > bound)
         rc = kc_fail(KC_EINVAL, "'%s' is more than %s", text, setting->most);
+    if (rc == 0 && (setting->parse == parse_bytes || setting->parse == parse_floor ||
+                    setting->parse == parse_ms))
+        warn_of_number(config, setting, text, *(uint64_t *)field);
     return rc < 0 ? kc_fail(rc, "%s: %s", setting->key, kc_error_message()) : 0;
 }
 
@@ -223,12 +268,4 @@ int kc_config_read(struct kc_config *config, FILE *file, const char *path)
     if (reader.rc < 0)
         return kc_fail(reader.rc, "%s:%d: %s", path, reader.line_number, kc_error_message());
     return 0;
-}
-
-bool kc_uids_contain(const struct kc_uids *uids, uid_t uid)
-{
-    for (size_t i = 0; i < uids->count; i++)
-        if (uids->uids[i] == uid)
-            return true;
-    return false;
 }

@@ -7,15 +7,17 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-struct kc_uids {
-    uid_t uids[256];
-    size_t count;
-};
+#include "common/base/buffer.h"
+#include "daemon/base/uids.h"
+
+/* The value of store.min_free that leaves it to the size of the disk. */
+#define KC_MIN_FREE_AUTO UINT64_MAX
 
 /* Plain data, so that a reload is one assignment. */
 struct kc_config {
     uid_t own_uid;
-    bool shared; /* serves every user, not only its own */
+    bool shared;         /* serves every user, not only its own */
+    char warnings[4096]; /* lines */
 
     struct kc_uids admins;
     struct kc_uids trusted_publishers;
@@ -28,6 +30,7 @@ struct kc_config {
 
     uint64_t store_max_size;
     uint64_t store_max_size_per_user;
+    uint64_t store_min_free;
     uint64_t store_memory;
     uint64_t store_max_pin_ms;
 
@@ -63,4 +66,12 @@ int kc_config_read(struct kc_config *config, FILE *file, const char *path);
 /* Applies "SECTION.KEY=VALUE". */
 int kc_config_assign(struct kc_config *config, const char *assignment);
 
-bool kc_uids_contain(const struct kc_uids *uids, uid_t uid);
+/* Notes something that is allowed, but is probably not what was meant. */
+void kc_config_warn(struct kc_config *config, const char *format, ...) KC_PRINTF(2, 3);
+
+/* Visits those notes, and one for each list of users that has a name left out. */
+void kc_config_each_warning(const struct kc_config *config,
+                            void (*visit)(void *context, const char *warning), void *context);
+
+/* Gives `next` the running value of each setting that only a start reads, and warns of a change. */
+void kc_config_keep_fixed(struct kc_config *next, const struct kc_config *running);

@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/worker_exit.h"
+#include "daemon/base/log.h"
 
 enum {
     MOST_TOOLCHAINS = 64,
@@ -14,6 +15,8 @@ enum {
 };
 
 #define FRESH_MS (2 * KC_SECOND_MS)
+
+#define EMPTY_PLACE "toolchains.paths: there is no NVRTC at %s that the daemon can read"
 
 static const char usual_places[] =
     "{/usr/local/cuda{,-*},/opt/{cuda,nvrtc}{,-*},/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*,"
@@ -27,6 +30,9 @@ struct scan {
     uint64_t generation;
     struct kc_buffer places;  /* PATH fields */
     struct kc_buffer adopted; /* likewise */
+    struct kc_buffer empty_places;
+    size_t named_places; /* the first so many are from toolchains.paths */
+    size_t sightings;    /* of readable installs, even those seen before */
     bool search_usual;
     bool adopting;
     struct kc_toolchain_files found[MOST_TOOLCHAINS];
@@ -69,6 +75,7 @@ void kc_registry_stop(struct kc_registry *registry)
 void kc_registry_deinit(struct kc_registry *registry)
 {
     kc_buffer_deinit(&registry->adopted);
+    kc_buffer_deinit(&registry->empty_places);
     kc_closep(&registry->program_fd);
     kc_watch_deinit(&registry->watch);
 }
@@ -88,6 +95,7 @@ static int examine_install(void *context, struct kc_nvrtc_install *install)
         if (kc_local_file_examine(&found->files[i], scan->memo, paths[i], NULL) < 0 ||
             found->files[i].stamp.state != KC_FILE_REGULAR)
             return 0;
+    scan->sightings++;
     for (size_t i = 0; i < scan->count; i++)
         if (kc_stamp_equal(&scan->found[i].files[KC_LIBRARY].stamp,
                            &found->files[KC_LIBRARY].stamp))
@@ -107,8 +115,13 @@ static int run_scan(struct kc_work *work)
     if (scan->search_usual && glob(usual_places, GLOB_BRACE, NULL, &usual) == 0)
         for (size_t i = 0; i < usual.gl_pathc; i++)
             kc_put_text(&scan->places, KC_TAG_PATH, usual.gl_pathv[i]);
-    KC_FIELDS_EACH (place, kc_buffer_span(&scan->places), KC_TAG_PATH)
+    size_t number = 0;
+    KC_FIELDS_EACH (place, kc_buffer_span(&scan->places), KC_TAG_PATH) {
+        size_t before = scan->sightings;
         kc_nvrtc_install_each(place.data, examine_install, scan);
+        if (number++ < scan->named_places && scan->sightings == before)
+            kc_put(&scan->empty_places, KC_TAG_PATH, place);
+    }
     scan->adopting = true;
     KC_FIELDS_EACH (library, kc_buffer_span(&scan->adopted), KC_TAG_PATH)
         kc_nvrtc_install_each(library.data, examine_install, scan);
@@ -137,6 +150,16 @@ static void insert_by_version(struct kc_list *toolchains, struct kc_toolchain *a
     kc_list_append(toolchains, &added->link);
 }
 
+static void take_empty_places(struct kc_registry *registry, struct kc_buffer *places)
+{
+    if (kc_span_equal(kc_buffer_span(places), kc_buffer_span(&registry->empty_places)))
+        return;
+    KC_FIELDS_EACH (place, kc_buffer_span(places), KC_TAG_PATH)
+        kc_log(LOG_WARNING, EMPTY_PLACE, place.data);
+    kc_buffer_deinit(&registry->empty_places);
+    registry->empty_places = kc_buffer_move(places);
+}
+
 static int start_scan(struct kc_registry *registry);
 
 static void run_scan_cb(struct kc_work *work, int rc)
@@ -162,11 +185,12 @@ static void run_scan_cb(struct kc_work *work, int rc)
     }
     registry->scanned_ms = uv_now(registry->loop);
     registry->scanned_generation = scan->generation;
+    take_empty_places(registry, &scan->empty_places);
     retire_all(&previous);
     kc_waiters_wake(&registry->scanning);
 
     registry->scan = NULL;
-    if (!kc_list_empty(&registry->queued) && start_scan(registry) < 0)
+    if (registry->scan_again && start_scan(registry) < 0)
         kc_waiters_wake(&registry->queued);
 }
 
@@ -177,7 +201,28 @@ static void free_scan(struct kc_work *work)
         kc_nvrtc_install_deinit(&scan->found[i].install);
     kc_buffer_deinit(&scan->places);
     kc_buffer_deinit(&scan->adopted);
+    kc_buffer_deinit(&scan->empty_places);
     free(scan);
+}
+
+static void put_named_places(struct kc_buffer *places, const struct kc_config *config)
+{
+    for (const char *at = config->toolchain_paths; *(at += strspn(at, ":"));) {
+        struct kc_span place = KC_SPAN(at, strcspn(at, ":"));
+        kc_put(places, KC_TAG_PATH, place);
+        at += place.size;
+    }
+}
+
+void kc_registry_check_paths(struct kc_config *config)
+{
+    KC_BUFFER(places);
+    put_named_places(&places, config);
+    KC_FIELDS_EACH (place, kc_buffer_span(&places), KC_TAG_PATH) {
+        KC_CLEANUP(kc_nvrtc_install_deinit) struct kc_nvrtc_install install = {0};
+        if (kc_nvrtc_install_find(&install, place.data) < 0)
+            kc_config_warn(config, EMPTY_PLACE, place.data);
+    }
 }
 
 static int start_scan(struct kc_registry *registry)
@@ -192,11 +237,8 @@ static int start_scan(struct kc_registry *registry)
     scan->generation = kc_watch_sync(&registry->watch);
     scan->search_usual = registry->config->toolchain_search;
 
-    for (const char *at = registry->config->toolchain_paths; *(at += strspn(at, ":"));) {
-        struct kc_span place = KC_SPAN(at, strcspn(at, ":"));
-        kc_put(&scan->places, KC_TAG_PATH, place);
-        at += place.size;
-    }
+    put_named_places(&scan->places, registry->config);
+    scan->named_places = kc_fields_count(kc_buffer_span(&scan->places), KC_TAG_PATH);
     for (const char *const *name = kc_nvrtc_variables; scan->search_usual && *name; name++) {
         const char *place = getenv(*name);
         if (place)
@@ -205,6 +247,7 @@ static int start_scan(struct kc_registry *registry)
     kc_buffer_append(&scan->adopted, kc_buffer_span(&registry->adopted));
 
     kc_list_splice(&registry->scanning, &registry->queued);
+    registry->scan_again = false;
     registry->scan = &scan->work;
     kc_work_start(&scan->work, &type, registry->loop);
     return 0;
@@ -212,7 +255,9 @@ static int start_scan(struct kc_registry *registry)
 
 int kc_registry_scan(struct kc_registry *registry, struct kc_waiter *waiter)
 {
-    kc_list_append(&registry->queued, &waiter->link);
+    if (waiter)
+        kc_list_append(&registry->queued, &waiter->link);
+    registry->scan_again = true;
     return registry->scan ? 0 : start_scan(registry);
 }
 

@@ -12,14 +12,16 @@ struct kc_registry {
     struct kc_memo *memo;
     int program_fd;
     struct kc_watch watch;
-    struct kc_list toolchains; /* the newest first */
-    struct kc_buffer adopted;  /* PATH fields: libraries that a private daemon's user named */
+    struct kc_list toolchains;     /* the newest first */
+    struct kc_buffer adopted;      /* PATH fields: libraries that a private daemon's user named */
+    struct kc_buffer empty_places; /* PATH fields: those of toolchains.paths that hold none */
 
     uint64_t scanned_ms;         /* 0 before the first scan */
     uint64_t scanned_generation; /* of the watch; 0 if it does not cover all that was found */
     struct kc_work *scan;
     struct kc_list scanning; /* waiters for the scan that is under way */
     struct kc_list queued;   /* and for the next */
+    bool scan_again;
 };
 
 int kc_registry_init(struct kc_registry *registry, uv_loop_t *loop, const struct kc_config *config,
@@ -29,8 +31,11 @@ int kc_registry_init(struct kc_registry *registry, uv_loop_t *loop, const struct
 void kc_registry_stop(struct kc_registry *registry);
 void kc_registry_deinit(struct kc_registry *registry);
 
-/* Wakes the waiter after a scan of the disk that began after this call. */
+/* Wakes the waiter, if any, after a scan of the disk that began after this call. */
 int kc_registry_scan(struct kc_registry *registry, struct kc_waiter *waiter);
+
+/* Warns of each place in toolchains.paths that holds no NVRTC, without a registry. */
+void kc_registry_check_paths(struct kc_config *config);
 
 /* Whether the toolchains are sure to be unchanged, and new ones were looked for a moment ago. */
 bool kc_registry_is_fresh(struct kc_registry *registry);

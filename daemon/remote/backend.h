@@ -52,7 +52,7 @@ struct kc_backend {
     /* Takes what follows the scheme of cluster.url. */
     int (*parse_address)(struct kc_address *address, const char *rest);
 
-    /* Whether it answers, if only to refuse. It tries a write, which can hang while reads go on. */
+    /* Whether it answers, if only to refuse. */
     int (*ping)(struct kc_session *session);
 
     /* Readers get the whole of the old object or the whole of the new one. */

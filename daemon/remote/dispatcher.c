@@ -20,12 +20,14 @@ enum state {
 
 struct kc_dispatcher {
     const struct kc_backend *backend;
-    const struct kc_endpoint *endpoint;
+    struct kc_endpoint *endpoint;
     struct kc_thread_pool *pools[2]; /* the second is for bulky work */
     struct kc_list open;
     uv_timer_t timer;
 
     char outage[512];
+    char refusal[512]; /* of the latest probe */
+    struct kc_list probe_waiters;
     bool pinging;
     uint64_t ping_ms, ping_interval_ms;
 };
@@ -70,10 +72,26 @@ static void free_work(struct kc_work *base)
     OF_BASE(base)->type->free(OF_BASE(base));
 }
 
+struct probe {
+    struct kc_remote_work work;
+    struct kc_endpoint *endpoint;
+};
+
 static int ping(struct kc_remote_work *work, struct kc_session *session)
 {
-    (void)work;
-    return session->backend->ping(session);
+    const struct kc_backend *backend = session->backend;
+    int rc = kc_endpoint_make_key(KC_CONTAINER(work, struct probe, work)->endpoint);
+    if (rc < 0 || (rc = backend->ping(session)) < 0)
+        return rc;
+
+    /* Names start alike, so that probes leave only one subfolder behind. */
+    struct kc_location location = {0};
+    uv_random(NULL, NULL, location.name.bytes + 1, sizeof(location.name) - 1, 0, NULL);
+    KC_BUFFER(copy);
+    if ((rc = backend->put(session, location, KC_SPAN_OF(location.name))) < 0)
+        return rc;
+    rc = backend->get(session, location, &copy);
+    return KC_MIN(backend->drop(session, location), rc);
 }
 
 static void ping_cb(struct kc_remote_work *work, int rc)
@@ -82,18 +100,38 @@ static void ping_cb(struct kc_remote_work *work, int rc)
     dispatcher->pinging = false;
     dispatcher->ping_interval_ms = KC_MIN(2 * dispatcher->ping_interval_ms, LAST_PING_MS);
     dispatcher->ping_ms = kc_now_ms() + dispatcher->ping_interval_ms;
-    if (rc == 0) {
+    bool answered = rc != KC_EUNREACHABLE;
+    snprintf(dispatcher->refusal, sizeof(dispatcher->refusal), "%s",
+             rc < 0 ? kc_error_text(rc) : "");
+    if (answered && *dispatcher->outage) {
         dispatcher->outage[0] = '\0';
         kc_log(LOG_NOTICE, "the cluster tier %s is back", dispatcher->endpoint->address.shown);
     }
+    kc_waiters_wake(&dispatcher->probe_waiters);
 }
 
 static void free_ping(struct kc_remote_work *work)
 {
-    free(work);
+    free(KC_CONTAINER(work, struct probe, work));
 }
 
 static const struct kc_remote_work_type pinging = {.run = ping, .done = ping_cb, .free = free_ping};
+
+int kc_dispatcher_probe(struct kc_dispatcher *dispatcher, struct kc_waiter *waiter)
+{
+    if (!dispatcher->pinging) {
+        struct probe *probe = malloc(sizeof(*probe));
+        if (!probe)
+            return kc_fail_memory();
+        probe->endpoint = dispatcher->endpoint;
+        dispatcher->pinging = true;
+        kc_dispatcher_submit(dispatcher, &probe->work, &pinging,
+                             2 * dispatcher->endpoint->timeout_ms);
+    }
+    if (waiter)
+        kc_list_append(&dispatcher->probe_waiters, &waiter->link);
+    return 0;
+}
 
 /* A thread that runs the work goes on, but its result is dropped. */
 static void give_up(struct kc_remote_work *work)
@@ -134,12 +172,8 @@ static void check_cb(uv_timer_t *timer)
         if (is_hopeless(work, now_ms))
             give_up(work);
 
-    struct kc_remote_work *work;
-    if (*dispatcher->outage && !dispatcher->pinging && now_ms >= dispatcher->ping_ms &&
-        (work = malloc(sizeof(*work)))) {
-        dispatcher->pinging = true;
-        kc_dispatcher_submit(dispatcher, work, &pinging, dispatcher->endpoint->timeout_ms);
-    }
+    if (*dispatcher->outage && now_ms >= dispatcher->ping_ms)
+        kc_dispatcher_probe(dispatcher, NULL);
     if (!*dispatcher->outage && kc_list_empty(&dispatcher->open))
         uv_timer_stop(timer);
 }
@@ -164,7 +198,7 @@ void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_wor
 }
 
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
-                      const struct kc_endpoint *endpoint)
+                      struct kc_endpoint *endpoint)
 {
     /* A thread that is stuck may wake while the process exits. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
@@ -173,7 +207,12 @@ int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct 
         return kc_fail_memory();
     *dispatcher = (struct kc_dispatcher){.backend = backend, .endpoint = endpoint};
     kc_list_init(&dispatcher->open);
+    kc_list_init(&dispatcher->probe_waiters);
     uv_timer_init(loop, &dispatcher->timer);
+    if (kc_endpoint_make_key(endpoint) < 0) {
+        set_outage(dispatcher, kc_error_message());
+        uv_timer_start(&dispatcher->timer, check_cb, CHECK_MS, CHECK_MS);
+    }
 
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < KC_COUNT(dispatcher->pools); i++)
@@ -205,6 +244,13 @@ void kc_dispatcher_close(struct kc_dispatcher *dispatcher)
 const char *kc_dispatcher_outage(const struct kc_dispatcher *dispatcher)
 {
     return *dispatcher->outage ? dispatcher->outage : NULL;
+}
+
+const char *kc_dispatcher_trouble(const struct kc_dispatcher *dispatcher)
+{
+    if (*dispatcher->outage)
+        return dispatcher->outage;
+    return *dispatcher->refusal ? dispatcher->refusal : NULL;
 }
 
 bool kc_dispatcher_is_idle(const struct kc_dispatcher *dispatcher)

@@ -1,11 +1,12 @@
 /*
  * Running work against a backend that may hang. A work item fails at its deadline, whether or not
  * its thread returns. Once the backend has failed or fallen silent, every item fails at once, until
- * a ping in the background gets an answer.
+ * a probe in the background gets an answer.
  */
 #pragma once
 
 #include "daemon/base/thread_pool.h"
+#include "daemon/base/waiter.h"
 #include "daemon/remote/backend.h"
 
 struct kc_dispatcher;
@@ -40,7 +41,7 @@ struct kc_remote_work {
 
 /* A stuck thread may outlive the dispatcher, so the endpoint must last until the process ends. */
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
-                      const struct kc_endpoint *endpoint);
+                      struct kc_endpoint *endpoint);
 
 /* Fails the open work. The loop must run once more. Takes NULL. */
 void kc_dispatcher_close(struct kc_dispatcher *dispatcher);
@@ -51,5 +52,12 @@ void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_wor
 
 /* Why the backend is of no use for now, or NULL. */
 const char *kc_dispatcher_outage(const struct kc_dispatcher *dispatcher);
+
+/* Has an object written, read and removed. The waiter, if any, is woken once that has ended. */
+int kc_dispatcher_probe(struct kc_dispatcher *dispatcher, struct kc_waiter *waiter);
+
+/* The outage, or why the latest probe failed, or NULL. A backend that refuses writes is still used.
+ */
+const char *kc_dispatcher_trouble(const struct kc_dispatcher *dispatcher);
 
 bool kc_dispatcher_is_idle(const struct kc_dispatcher *dispatcher);

@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "common/base/error.h"
-#include "common/fs/paths.h"
+#include "daemon/remote/folder_root.h"
 #include "daemon/remote/secret.h"
 
 #define OWN_KEY_NAME "key"
@@ -17,27 +17,43 @@ const char *kc_tls_trouble(void)
                                    : ERR_reason_error_string(error);
 }
 
-static int read_key(struct kc_endpoint *endpoint, const struct kc_config *config)
+static int read_keys(struct kc_keys *keys, const char *path, bool own)
 {
     KC_CLEANUP(kc_secret_deinit) struct kc_buffer secret = {0};
+    int rc = kc_secret_read(&secret, path, KC_MIN_KEY_BYTES, own);
+    return rc < 0 ? rc : kc_keys_derive(keys, kc_buffer_span(&secret));
+}
+
+static int read_key(struct kc_endpoint *endpoint, const struct kc_config *config)
+{
     KC_BUFFER(path);
     int rc = 0;
     if (*config->cluster_key_file) {
         kc_buffer_printf(&path, "%s", config->cluster_key_file);
     } else if (*endpoint->address.folder && !config->shared) {
         kc_buffer_printf(&path, "%s/" OWN_KEY_NAME, endpoint->address.folder);
-        rc = kc_path_make_folders(endpoint->address.folder, 0700);
-        if (rc == 0)
-            rc = kc_secret_create(kc_buffer_text(&path));
+        endpoint->lacks_key = access(kc_buffer_text(&path), F_OK) < 0;
     } else {
         rc = kc_fail(KC_EINVAL, "cluster.url needs it: a secret of %d bytes or more",
                      KC_MIN_KEY_BYTES);
     }
-    if (rc == 0)
-        rc = kc_secret_read(&secret, kc_buffer_text(&path), KC_MIN_KEY_BYTES, !config->shared);
-    if (rc == 0)
-        rc = kc_keys_derive(&endpoint->keys, kc_buffer_span(&secret));
+    if (rc == 0 && !endpoint->lacks_key)
+        rc = read_keys(&endpoint->keys, kc_buffer_text(&path), !config->shared);
     return rc < 0 ? kc_fail(rc, "cluster.key_file: %s", kc_error_message()) : 0;
+}
+
+int kc_endpoint_make_key(struct kc_endpoint *endpoint)
+{
+    if (!endpoint->lacks_key)
+        return 0;
+    KC_BUFFER(path);
+    kc_buffer_printf(&path, "%s/" OWN_KEY_NAME, endpoint->address.folder);
+    if (kc_buffer_check(&path) < 0 ||
+        kc_folder_make_root(endpoint->address.folder, endpoint->in_home) < 0 ||
+        kc_secret_create(path.data) < 0 || read_keys(&endpoint->keys, path.data, true) < 0)
+        return KC_EUNREACHABLE;
+    endpoint->lacks_key = false;
+    return 0;
 }
 
 static int read_password(struct kc_address *address, const char *path)

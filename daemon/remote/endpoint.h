@@ -1,7 +1,8 @@
-/* Where the tier is and how to use it. It never changes, so any thread may read it. */
+/* Where the tier is and how to use it. Any thread may read it: only a late key changes it. */
 #pragma once
 
 #include <openssl/types.h>
+#include <stdatomic.h>
 
 #include "daemon/base/config.h"
 #include "daemon/remote/address.h"
@@ -10,7 +11,9 @@
 struct kc_endpoint {
     struct kc_address address;
     struct kc_keys keys;
-    SSL_CTX *tls; /* NULL without TLS */
+    atomic_bool lacks_key; /* until kc_endpoint_make_key() succeeds; `keys` are not to be read */
+    bool in_home;          /* the default tier, in the user's cache folder */
+    SSL_CTX *tls;          /* NULL without TLS */
 
     uint64_t timeout_ms;
     uint64_t lease_ms;
@@ -18,8 +21,12 @@ struct kc_endpoint {
     uint64_t max_size;
 };
 
-/* Fills in all but the address. It touches no server, and a message names the setting. */
+/* Fills in all but the address. It touches no server and makes no file. */
 int kc_endpoint_init(struct kc_endpoint *endpoint, const struct kc_config *config);
+
+/* For a private daemon without cluster.key_file: makes its key in the tier's folder, or reads it.
+ */
+int kc_endpoint_make_key(struct kc_endpoint *endpoint);
 
 /* Why this thread's latest call of OpenSSL failed, or NULL. */
 const char *kc_tls_trouble(void);

@@ -8,8 +8,8 @@
 #include <sys/random.h>
 
 #include "common/base/error.h"
-#include "common/fs/paths.h"
 #include "daemon/remote/folder_layout.h"
+#include "daemon/remote/folder_root.h"
 #include "daemon/remote/folder_sweep.h"
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
@@ -47,13 +47,28 @@ static int fail_file(const char *action, const struct path *path)
     return kc_fail(code, "cannot %s %s: %m", action, path->text);
 }
 
+static int ping(struct kc_session *session)
+{
+    return kc_folder_make_root(session->endpoint->address.folder, session->endpoint->in_home);
+}
+
+/* Before a write. Looking at the mounts is slow, so that is done at first and after a loss. */
+static int prepare_root(struct kc_session *session)
+{
+    static atomic_bool prepared;
+    struct path path;
+    snprintf(path.text, sizeof(path.text), "%s/" KC_FOLDER_NAME, session->endpoint->address.folder);
+    int rc = prepared && access(path.text, F_OK) == 0 ? 0 : ping(session);
+    prepared = rc == 0;
+    return rc;
+}
+
 /* Whatever the umask, all that is made is as open as the tier's folder, so a group can share it. */
 static int create_file(const struct kc_session *session, const struct path *path)
 {
     const char *root = session->endpoint->address.folder;
     struct stat status;
-    if (stat(root, &status) < 0 &&
-        (kc_path_make_folders(root, 0700) < 0 || stat(root, &status) < 0))
+    if (stat(root, &status) < 0)
         return -1;
     const mode_t mode = status.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
     const int flags = O_WRONLY | O_CREAT | O_EXCL | OPEN_FLAGS;
@@ -84,20 +99,12 @@ static bool write_all(int fd, struct kc_span rest)
     return true;
 }
 
-static int ping(struct kc_session *session)
-{
-    /* Unlike stat(), open() asks the file server. */
-    const char *root = session->endpoint->address.folder;
-    KC_CLEANUP(kc_closep) int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return errno == ENOENT ? 0 : kc_fail(KC_EUNREACHABLE, "cannot open %s: %m", root);
-    futimens(fd, NULL);
-    return 0;
-}
-
 /* There is no fsync(): a file that a crash tears fails to decrypt, and is built again. */
 static int put(struct kc_session *session, struct kc_location location, struct kc_span bytes)
 {
+    int rc = prepare_root(session);
+    if (rc < 0)
+        return rc;
     struct path path = object_path(session, location), temporary = path;
     unsigned long long unique = 0;
     if (getrandom(&unique, sizeof(unique), 0) < 0)
@@ -219,6 +226,9 @@ static bool has_expired(const struct kc_session *session, const struct kc_digest
 static int lease(struct kc_session *session, const struct kc_digest *index,
                  const struct kc_digest *token, struct kc_digest *lessee)
 {
+    int rc = prepare_root(session);
+    if (rc < 0)
+        return rc;
     for (int number = 0; number < MAX_LEASE_NUMBER; number++, kc_session_mark_alive(session)) {
         struct path path = lease_path(session, index, number);
         KC_CLEANUP(kc_closep) int fd = create_file(session, &path);

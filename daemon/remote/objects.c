@@ -231,7 +231,17 @@ int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry 
                                   kc_buffer_span(&fields));
 }
 
-int kc_objects_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
+static int read_all(struct kc_session *session, const struct kc_entry_header *header,
+                    const struct kc_digest *index)
+{
+    KC_BUFFER(listing);
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *bytes = kc_blob_new(header->packed_size);
+    int rc = bytes ? read_pieces(session, header, bytes) : kc_fail_memory();
+    return rc < 0 ? rc : answered(session, session->backend->list(session, index, &listing));
+}
+
+static int keep_entry(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms,
+                      bool reads_all)
 {
     struct kc_digest index;
     struct kc_location location = header_location(session, record, &index);
@@ -240,7 +250,19 @@ int kc_objects_keep(struct kc_session *session, const struct kc_record *record, 
     int rc = read_header(session, location, &fields, &header);
     if (rc == KC_ENOENT) /* not dropped, since another node may be sending it */
         return kc_fail(rc, "the cluster tier does not have it");
+    if (rc == 0 && reads_all)
+        rc = read_all(session, &header, &index);
     if (rc == 0)
         rc = keep_all(session, &header, location, pin_ms);
     return drop_if_unusable(session, location, rc);
+}
+
+int kc_objects_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
+{
+    return keep_entry(session, record, pin_ms, false);
+}
+
+int kc_objects_verify(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
+{
+    return keep_entry(session, record, pin_ms, true);
 }

@@ -38,5 +38,8 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
 
 int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed);
 
+/* As kc_objects_keep(), and reads all of the entry, so KC_ENOENT also if any of it is damaged. */
+int kc_objects_verify(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms);
+
 /* Counts the entry as used `pin_ms` from now. KC_ENOENT unless all of it is there. */
 int kc_objects_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms);

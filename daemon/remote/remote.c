@@ -1,5 +1,6 @@
 #include "daemon/remote/remote.h"
 
+#include <openssl/ssl.h>
 #include <strings.h>
 
 #include "common/base/error.h"
@@ -7,6 +8,7 @@
 #include "daemon/remote/backends.h"
 #include "daemon/remote/folder.h"
 #include "daemon/remote/remote_lookup.h"
+#include "daemon/remote/secret.h"
 #include "daemon/remote/upload.h"
 
 static void send_built_cb(void *lookup, int rc)
@@ -27,23 +29,61 @@ static void send_built(void *context, const struct kc_packed_entry *packed)
     }
 }
 
+static bool names_tier(const struct kc_config *config)
+{
+    return *config->cluster_url && strcasecmp(config->cluster_url, "none") != 0;
+}
+
+static int read_named_tier(const struct kc_backend **backend, struct kc_endpoint *endpoint,
+                           const struct kc_config *config)
+{
+    int rc = kc_backend_for_url(backend, &endpoint->address, config->cluster_url);
+    return rc < 0 ? kc_fail(rc, "cluster.url: %s", kc_error_message())
+                  : kc_endpoint_init(endpoint, config);
+}
+
+static void check_secret(struct kc_config *config, const char *setting, const char *path,
+                         bool changed)
+{
+    if (kc_secret_has_stray_space(path))
+        kc_config_warn(config, "%s: %s starts or ends with a space, which is part of the secret",
+                       setting, path);
+    if (changed)
+        kc_config_warn(config, "%s holds another secret, which needs a restart", setting);
+}
+
+int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running)
+{
+    if (!names_tier(config))
+        return 0;
+    const struct kc_backend *backend;
+    struct kc_endpoint endpoint = {0};
+    int rc = read_named_tier(&backend, &endpoint, config);
+    SSL_CTX_free(endpoint.tls);
+    if (rc < 0)
+        return rc;
+    check_secret(config, "cluster.key_file", config->cluster_key_file,
+                 running && !running->lacks_key && !endpoint.lacks_key &&
+                     memcmp(&running->keys, &endpoint.keys, sizeof(endpoint.keys)) != 0);
+    check_secret(config, "cluster.password_file", config->cluster_password_file,
+                 running && *config->cluster_password_file &&
+                     strcmp(running->address.password, endpoint.address.password) != 0);
+    return 0;
+}
+
 /* Leaves `*backend` NULL if there is to be no tier. */
 static int choose_backend(const struct kc_backend **backend, struct kc_endpoint *endpoint,
                           const struct kc_config *config)
 {
-    if (strcasecmp(config->cluster_url, "none") == 0)
-        return 0;
-    if (*config->cluster_url) {
-        int rc = kc_backend_for_url(backend, &endpoint->address, config->cluster_url);
-        return rc < 0 ? kc_fail(rc, "cluster.url: %s", kc_error_message())
-                      : kc_endpoint_init(endpoint, config);
-    }
-    if (!*config->cluster_home)
+    if (names_tier(config))
+        return read_named_tier(backend, endpoint, config);
+    if (*config->cluster_url || !*config->cluster_home)
         return 0;
 
     /* Nobody asked for the tier in the home folder, so its failure is no reason not to start. */
     kc_address_set_folder(&endpoint->address, config->cluster_home);
-    if (kc_endpoint_init(endpoint, config) == 0)
+    endpoint->in_home = true;
+    if (kc_endpoint_init(endpoint, config) == 0 && kc_endpoint_make_key(endpoint) == 0)
         *backend = &kc_folder_backend;
     else
         kc_log(LOG_WARNING, "builds stay on this node: %s", kc_error_message());

@@ -6,6 +6,12 @@
 /* Opens the one tier of the process, if the settings name any. The catalog sends it new entries. */
 int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog);
 
+/*
+ * Refuses what kc_remote_open() would, and adds to the settings' warnings. It reads files, and
+ * makes none. `running` is the endpoint in use, or NULL.
+ */
+int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running);
+
 /* Call it once the lookups are gone, and before the store is closed. Takes NULL. */
 void kc_remote_close(struct kc_tier *tier);
 

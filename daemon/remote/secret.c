@@ -1,5 +1,6 @@
 #include "daemon/remote/secret.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/rand.h>
@@ -57,6 +58,18 @@ int kc_secret_read(struct kc_buffer *out, const char *path, size_t min_bytes, bo
         secret.size--;
     kc_buffer_append(out, secret);
     return kc_buffer_check(out);
+}
+
+bool kc_secret_has_stray_space(const char *path)
+{
+    KC_CLEANUP(kc_secret_deinit) struct kc_buffer secret = {0};
+    if (kc_secret_read(&secret, path, 1, false) < 0 || secret.size == 0)
+        return false;
+    const unsigned char *bytes = (const unsigned char *)secret.data;
+    for (size_t i = 0; i < secret.size; i++)
+        if (!isprint(bytes[i]) && !isspace(bytes[i]))
+            return false;
+    return isspace(bytes[0]) || isspace(bytes[secret.size - 1]);
 }
 
 int kc_secret_create(const char *path)

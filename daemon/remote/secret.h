@@ -11,6 +11,9 @@
  */
 int kc_secret_read(struct kc_buffer *out, const char *path, size_t min_bytes, bool own);
 
+/* Whether a file holds text with a space at either end, which counts as part of the secret. */
+bool kc_secret_has_stray_space(const char *path);
+
 /* Makes a random key unless the file exists. Of nodes that try at once, one wins. */
 int kc_secret_create(const char *path);
 

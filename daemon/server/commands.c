@@ -5,6 +5,7 @@
 #include "daemon/server/export.h"
 #include "daemon/server/import.h"
 #include "daemon/server/keep.h"
+#include "daemon/server/refresh.h"
 #include "daemon/server/status.h"
 #include "daemon/store/reports.h"
 
@@ -75,6 +76,12 @@ static int ask_store(struct kc_caller *caller, kc_report_fn *add, struct kc_span
     return 0;
 }
 
+static int report_stats(struct kc_caller *caller, bool tier_is_silent)
+{
+    return ask_store(caller, kc_report_usage, KC_SPAN("", 0),
+                     kc_status_stats(caller->services, caller->peer.user, tier_is_silent));
+}
+
 static int answer_greeting(struct kc_caller *caller)
 {
     KC_BUFFER(fields);
@@ -90,8 +97,7 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
         return rc;
     switch (type) {
     case KC_MSG_STATS:
-        return ask_store(caller, kc_report_usage, fields,
-                         kc_status_stats(caller->services, caller->peer.user));
+        return kc_refresh_start(caller, report_stats);
     case KC_MSG_LIST:
         return ask_store(caller, kc_report_entries, fields, json_object());
     case KC_MSG_HISTORY:

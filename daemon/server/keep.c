@@ -10,7 +10,8 @@
 /* Enough to hide the round trips, and few enough not to hold up other users' lookups. */
 #define ENTRIES_AT_ONCE 4
 
-#define NOT_STORED "the store did not keep it (store.max_size, store.max_size_per_user)"
+#define NOT_STORED                                                                                 \
+    "the store did not keep it (store.max_size, store.max_size_per_user, store.min_free)"
 
 struct keep {
     struct kc_rpc rpc;
@@ -74,7 +75,9 @@ static void sent_cb(void *context, int rc)
 static void read_packed_entry(struct kc_store_job *job, struct kc_db *db)
 {
     struct repair *repair = KC_CONTAINER(job, struct repair, job);
-    kc_db_read_packed_entry(db, &repair->label, &repair->packed);
+    if (kc_db_read_packed_entry(db, &repair->label, &repair->packed) &&
+        kc_packed_entry_check(&repair->packed) < 0)
+        kc_packed_entry_deinit(&repair->packed);
 }
 
 static void read_packed_entry_cb(struct kc_store_job *job)
@@ -94,7 +97,7 @@ static void read_packed_entry_cb(struct kc_store_job *job)
 
 static int check_entry(struct kc_remote_work *work, struct kc_session *session)
 {
-    return kc_objects_keep(session, &OF_WORK(work)->label.record, OF_WORK(work)->pin_ms);
+    return kc_objects_verify(session, &OF_WORK(work)->label.record, OF_WORK(work)->pin_ms);
 }
 
 static void check_entry_cb(struct kc_remote_work *work, int rc)
@@ -120,7 +123,7 @@ static void free_check(struct kc_remote_work *work)
 static void check_more(struct keep *keep)
 {
     static const struct kc_remote_work_type checking = {
-        .run = check_entry, .done = check_entry_cb, .free = free_check};
+        .bulky = true, .run = check_entry, .done = check_entry_cb, .free = free_check};
     struct kc_tier *tier = keep->rpc.services->tier;
     size_t count = tier ? keep->labels.size / sizeof(struct kc_label) : 0;
     for (; keep->started < count && keep->rpc.pending < ENTRIES_AT_ONCE; keep->started++) {
@@ -134,7 +137,7 @@ static void check_more(struct keep *keep)
                                 .pin_ms = keep->pin_ms};
         keep->rpc.pending++;
         kc_dispatcher_submit(tier->dispatcher, &check->work, &checking,
-                             kc_tier_time_limit_ms(tier, 0));
+                             kc_tier_time_limit_ms(tier, KC_MAX_ARTIFACT_BYTES));
     }
     if (keep->rpc.pending == 0)
         kc_rpc_report(&keep->rpc, json_pack("{sb sI sO}", "tier", tier != NULL, "sent",

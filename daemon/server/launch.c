@@ -16,7 +16,6 @@
 #include "daemon/base/log.h"
 #include "daemon/server/systemd.h"
 
-#define SYSTEM_FOLDER "/var/cache/kerncache"
 #define SYSTEM_CONFIG "/etc/kerncache/" KC_CONFIG_NAME
 #define LOG_NAME "kerncached.log"
 #define REPLACE_LOCK_NAME "replace.lock"
@@ -60,7 +59,7 @@ int kc_launch_complete(struct kc_launch *launch)
 {
     bool is_system = launch->folder.size == 0 && is_shared(launch);
     if (is_system)
-        kc_buffer_printf(&launch->folder, SYSTEM_FOLDER);
+        kc_buffer_printf(&launch->folder, KC_SYSTEM_FOLDER);
     int rc = launch->folder.size == 0 ? kc_private_folder(&launch->folder) : 0;
     if (rc < 0 || launch->socket.size > 0)
         return rc;
@@ -229,6 +228,52 @@ static int check_folder(int fd, const char *folder)
     return 0;
 }
 
+static int check_local(const char *existing, const char *folder)
+{
+    if (!kc_path_is_networked(existing))
+        return 0;
+    return kc_fail(KC_EIO, "%s is on a network file system; the store needs a local disk", folder);
+}
+
+static int check_socket_file(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return kc_fail(KC_EIO, "%s exists and is not a socket", path);
+    return 0;
+}
+
+/* Appends as much of the path as exists, with a final slash. */
+static const char *existing_part(struct kc_buffer *out, struct kc_span path)
+{
+    kc_buffer_append(out, path);
+    while (out->size > 0 && access(out->data, F_OK) < 0)
+        kc_buffer_truncate(out, kc_path_folder_size(out->data));
+    kc_buffer_printf(out, "/");
+    return kc_buffer_text(out);
+}
+
+int kc_launch_check(const struct kc_launch *launch)
+{
+    const char *folder = launch->folder.data, *path = launch->socket.data;
+    KC_BUFFER(above_store);
+    int rc = check_local(existing_part(&above_store, kc_span_text(folder)), folder);
+    KC_CLEANUP(kc_closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (rc == 0 && (fd >= 0 || access(folder, F_OK) == 0))
+        rc = fd < 0 ? kc_fail(KC_EIO, "cannot open the folder %s", folder)
+                    : check_folder(fd, folder);
+    if (rc < 0 || launch->activated)
+        return rc;
+
+    /* The system's socket is usually systemd's to make. */
+    KC_BUFFER(above_socket);
+    if (strcmp(path, KC_SYSTEM_SOCKET) != 0 &&
+        access(existing_part(&above_socket, KC_SPAN(path, kc_path_folder_size(path))),
+               W_OK | X_OK) < 0)
+        return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
+    return check_socket_file(path);
+}
+
 static int claim_folder(struct kc_launch *launch)
 {
     const char *folder = launch->folder.data;
@@ -236,9 +281,8 @@ static int claim_folder(struct kc_launch *launch)
         kc_log(LOG_WARNING, "nothing will be stored: %s", kc_error_message());
         return 0;
     }
-    if (kc_path_is_networked(folder))
-        return kc_fail(KC_EIO, "%s is on a network file system; the store needs a local disk",
-                       folder);
+    if (check_local(folder, folder) < 0)
+        return KC_EIO;
     launch->folder_lock_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (launch->folder_lock_fd < 0)
         return kc_fail(KC_EIO, "cannot open %s: %m", folder);
@@ -278,9 +322,8 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
     if (launch->listen_fd >= 0) /* systemd's, or one taken from an older daemon */
         return 0;
     const char *path = launch->socket.data;
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
-        return kc_fail(KC_EIO, "%s exists and is not a socket", path);
+    if (check_socket_file(path) < 0)
+        return KC_EIO;
     if (is_served(launch)) /* systemd holds its sockets without our lock */
         return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
 

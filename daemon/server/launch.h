@@ -4,6 +4,8 @@
 #include "common/base/buffer.h"
 #include "daemon/base/config.h"
 
+#define KC_SYSTEM_FOLDER "/var/cache/kerncache"
+
 struct kc_launch {
     struct kc_buffer config_path; /* empty for the default, which may be missing */
     struct kc_buffer folder;
@@ -27,6 +29,9 @@ void kc_launch_deinit(struct kc_launch *launch);
 int kc_launch_complete(struct kc_launch *launch);
 
 int kc_launch_read_config(const struct kc_launch *launch, struct kc_config *out);
+
+/* Refuses a folder or a socket that claiming and listening would, unless for being in use. */
+int kc_launch_check(const struct kc_launch *launch);
 
 /*
  * Locks the folder and the socket. A detached daemon waits for one that is ending, replaces one of

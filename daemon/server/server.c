@@ -11,6 +11,7 @@
 #include "daemon/remote/remote.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/maintenance.h"
+#include "daemon/server/reload.h"
 #include "daemon/server/systemd.h"
 
 #define FAST_TICK_MS 100
@@ -24,6 +25,7 @@ struct server {
     uv_loop_t *loop;
     struct kc_launch *launch;
     struct kc_config config;
+    struct kc_reloader reloader;
     struct kc_memo memo;
     struct kc_db db;
     struct kc_store store;
@@ -64,18 +66,13 @@ static uint64_t count_jobs(const struct kc_config *config)
     return KC_MAX(KC_MIN(jobs, resources.memory_bytes / config->build_max_memory), 1U);
 }
 
-static void reload(struct server *server)
+static void apply_config(struct kc_reloader *reloader)
 {
-    struct kc_config config;
-    if (kc_launch_read_config(server->launch, &config) < 0) {
-        kc_log(LOG_ERR, "keeping the old configuration: %s", kc_error_message());
-        return;
-    }
-    server->config = config;
+    struct server *server = KC_CONTAINER(reloader, struct server, reloader);
     server->services.registry.scanned_generation = 0;
-    kc_scheduler_set_jobs(&server->services.scheduler, count_jobs(&config));
+    kc_registry_scan(&server->services.registry, NULL);
+    kc_scheduler_set_jobs(&server->services.scheduler, count_jobs(&server->config));
     kc_maintenance_apply_limits(&server->store, &server->config);
-    kc_log(LOG_INFO, "reloaded the configuration");
 }
 
 /* Takes no more work, and stops once what it has is done. */
@@ -103,7 +100,7 @@ static void stop_cb(struct kc_connections *connections)
 static void signal_cb(uv_signal_t *handle, int signal)
 {
     if (signal == SIGHUP)
-        reload(handle->data);
+        kc_reloader_start(&((struct server *)handle->data)->reloader);
     else
         drain(handle->data, strsignal(signal));
 }
@@ -136,6 +133,7 @@ static void tick_cb(uv_timer_t *clock)
         return;
     }
 
+    kc_reloader_tick(&server->reloader);
     if (now_ms - server->maintenance_ms >= MAINTENANCE_MS) {
         server->maintenance_ms = now_ms;
         kc_maintenance_flush(&server->services.catalog, &server->memo);
@@ -186,7 +184,17 @@ static void start_serving(struct server *server)
     server->services.started_ms = server->maintenance_ms = uv_now(server->loop);
     active_cb(&server->connections);
 
+    const struct kc_tier *tier = server->services.tier;
+    server->reloader = (struct kc_reloader){.loop = server->loop,
+                                            .launch = server->launch,
+                                            .endpoint = tier ? tier->endpoint : NULL,
+                                            .config = &server->config,
+                                            .changed = apply_config,
+                                            .read_ms = uv_now(server->loop)};
+    kc_registry_scan(&server->services.registry, NULL);
+
     kc_launch_announce(server->launch);
+    kc_log_config_warnings(&server->config);
     kc_log(LOG_INFO, "kerncache %s serves %s on %s, with %u jobs and the store in %s", KC_VERSION,
            server->config.shared ? "all users" : "its own user", server->launch->socket.data,
            (unsigned)server->services.scheduler.jobs, server->launch->folder.data);
@@ -195,6 +203,7 @@ static void start_serving(struct server *server)
 
 static void finish_serving(struct server *server)
 {
+    kc_reloader_stop(&server->reloader);
     kc_connections_deinit(&server->connections);
     uv_close((uv_handle_t *)&server->clock, NULL);
     for (size_t i = 0; i < KC_COUNT(server->signals); i++)

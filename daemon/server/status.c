@@ -58,13 +58,36 @@ static json_t *list_toolchains(struct kc_services *services)
     return toolchains;
 }
 
-static json_t *describe_tier(const struct kc_tier *tier)
+static void add_text(void *array, const char *text)
 {
-    const char *outage = kc_dispatcher_outage(tier->dispatcher);
-    struct kc_digest key_id = kc_digest_of(KC_SPAN_OF(tier->endpoint->keys.naming));
-    json_t *object = json_pack("{so so sb so}", "url", kc_json_text(tier->endpoint->address.shown),
-                               "key_id", json_stringn(kc_digest_hex(&key_id).text, 12), "up",
-                               !outage, "trouble", kc_json_text(outage ? outage : tier->trouble));
+    json_array_append_new(array, kc_json_text(text));
+}
+
+static void add_warnings(json_t *stats, const struct kc_services *services)
+{
+    json_t *warnings = json_array(), *places = json_array();
+    kc_config_each_warning(services->config, add_text, warnings);
+    KC_FIELDS_EACH (place, kc_buffer_span(&services->registry.empty_places), KC_TAG_PATH)
+        add_text(places, place.data);
+    json_object_set_new(stats, "warnings", warnings);
+    json_object_set_new(stats, "paths_without_toolchain", places);
+}
+
+static json_t *describe_tier(const struct kc_tier *tier, bool is_silent)
+{
+    const char *outage = kc_dispatcher_trouble(tier->dispatcher);
+    if (!outage && is_silent)
+        outage = "it has not answered a probe";
+    bool has_key = !tier->endpoint->lacks_key;
+    struct kc_digest key_id = {0};
+    if (has_key)
+        key_id = kc_digest_of(KC_SPAN_OF(tier->endpoint->keys.naming));
+    json_t *object =
+        json_pack("{so so sb so}", "url", kc_json_text(tier->endpoint->address.shown), "key_id",
+                  json_stringn(kc_digest_hex(&key_id).text, has_key ? 12 : 0), "up", !outage,
+                  "trouble", kc_json_text(outage ? outage : tier->trouble));
+    json_object_set_new(object, "answers",
+                        json_boolean(!is_silent && !kc_dispatcher_outage(tier->dispatcher)));
     kc_json_add(object, "fetched", tier->counters.fetched);
     kc_json_add(object, "fetched_bytes", tier->counters.fetched_bytes);
     kc_json_add(object, "sent", tier->counters.sent);
@@ -74,7 +97,8 @@ static json_t *describe_tier(const struct kc_tier *tier)
     return object;
 }
 
-json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer)
+json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer,
+                        bool tier_is_silent)
 {
     json_t *stats = json_pack("{ss si sb sb so so so}", "version", KC_VERSION, "pid", getpid(),
                               "shared", services->config->shared, "admin", kc_user_is_admin(viewer),
@@ -85,8 +109,10 @@ json_t *kc_status_stats(struct kc_services *services, const struct kc_user *view
     kc_json_add(stats, "queued", services->scheduler.queued);
     kc_json_add(stats, "pch_bytes", services->precompiler.cache.bytes);
     kc_json_add(stats, "max_size", services->config->store_max_size);
+    if (kc_user_is_admin(viewer))
+        add_warnings(stats, services);
     if (services->tier)
-        json_object_set_new(stats, "cluster", describe_tier(services->tier));
+        json_object_set_new(stats, "cluster", describe_tier(services->tier, tier_is_silent));
     KC_MAP_EACH (user, &services->users.by_uid, struct kc_user) {
         if (may_see(viewer, user->uid)) {
             add_user(stats, user);

@@ -5,5 +5,6 @@
 
 #include "daemon/lookup/services.h"
 
-json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer);
+json_t *kc_status_stats(struct kc_services *services, const struct kc_user *viewer,
+                        bool tier_is_silent);
 json_t *kc_status_lookups(struct kc_services *services, const struct kc_user *viewer);

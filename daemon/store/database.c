@@ -1,5 +1,7 @@
 #include "daemon/store/database.h"
 
+#include <endian.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -12,6 +14,7 @@
 
 enum {
     PAGE_BYTES = 4096,
+    USER_VERSION_OFFSET = 60, /* in SQLite's header */
     BUSY_TIMEOUT_MS = 1000
 };
 
@@ -177,6 +180,30 @@ static void add_to_schema(struct kc_db *db)
     run_script(db, kc_schema_temporary_additions);
 }
 
+static int check_version(const char *path, int64_t version)
+{
+    if (version <= KC_STORE_VERSION)
+        return 0;
+    return kc_fail(KC_EIO,
+                   "the store %s has format %lld, of a newer release; kerncache %s reads format %d",
+                   path, (long long)version, KC_VERSION, KC_STORE_VERSION);
+}
+
+int kc_db_check_version(const char *folder)
+{
+    KC_BUFFER(path);
+    kc_buffer_printf(&path, "%s/" KC_STORE_FILE, folder);
+    KC_CLEANUP(kc_closep) int fd = open(kc_buffer_text(&path), O_RDONLY | O_CLOEXEC);
+    struct {
+        char start[USER_VERSION_OFFSET];
+        uint32_t version;
+    } header;
+    if (fd < 0 || read(fd, &header, sizeof(header)) != sizeof(header) ||
+        !kc_text_after(header.start, "SQLite format 3"))
+        return 0;
+    return check_version(path.data, (int32_t)be32toh(header.version));
+}
+
 /* Leaves `failure` set if the file is not usable. */
 static int connect_to(struct kc_db *db, const char *name, int flags)
 {
@@ -189,10 +216,7 @@ static int connect_to(struct kc_db *db, const char *name, int flags)
     /* Until the version is known, closing must not fold a later release's log into its file. */
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     int64_t version = kc_db_run(db, "PRAGMA user_version", "");
-    if (version > KC_STORE_VERSION) {
-        kc_error_set(
-            "the store %s has format %lld, of a newer release; kerncache %s reads format %d",
-            kc_buffer_text(&db->path), (long long)version, KC_VERSION, KC_STORE_VERSION);
+    if (check_version(kc_buffer_text(&db->path), version) < 0) {
         db->failure = SQLITE_CANTOPEN;
         return KC_EIO;
     }

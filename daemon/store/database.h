@@ -45,6 +45,10 @@ struct kc_db {
 
 /* Fails only for a store of a later release, which is left as it is. Other trouble is survived. */
 int kc_db_open(struct kc_db *db, const char *folder, struct kc_store_limits limits);
+
+/* Fails as kc_db_open() would, without opening the store for writing or taking a lock. */
+int kc_db_check_version(const char *folder);
+
 void kc_db_close(struct kc_db *db);
 void kc_db_set_limits(struct kc_db *db, struct kc_store_limits limits);
 

@@ -9,6 +9,7 @@ static void check_bounds(const struct kc_config *config)
     assert(config->build_jobs <= 1024 && config->build_timeout_ms > 0);
     assert(config->build_max_output <= KC_MAX_ARTIFACT_BYTES);
     assert(config->admins.count <= KC_COUNT(config->admins.uids));
+    assert(strlen(config->warnings) < sizeof(config->warnings));
     assert(strlen(config->toolchain_paths) < sizeof(config->toolchain_paths));
 }
 

@@ -53,6 +53,12 @@ def test_a_faulty_recipe_names_its_file_and_the_cause(read, text, cause):
         read(text)
 
 
+def test_two_stars_go_to_any_depth(read, tmp_path):
+    names = "csrc/a.cu", "csrc/b/b.cu", "csrc/b/c/d/e.cu"
+    sources = [str(write(tmp_path / "[1]" / name, "")) for name in names]
+    assert read("[recipe]\nsources = csrc/**/*.cu").sources == sources
+
+
 def test_the_example_of_the_manual(read, tmp_path, monkeypatch):
     for name in ("__init__.py", "csrc/bindings.cpp", "csrc/a.cu", "csrc/include/a.h"):
         write(tmp_path / "mylab" / name, "")

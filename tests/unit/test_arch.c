@@ -8,9 +8,11 @@ KC_TEST(every_spelling_gives_one_name)
     static const struct {
         const char *text, *name;
         unsigned number;
-    } spellings[] = {{"sm_90", "sm_90", 90}, {"9.0", "sm_90", 90},        {"90", "sm_90", 90},
-                     {"SM90", "sm_90", 90},  {"compute_90", "sm_90", 90}, {"sm_90a", "sm_90a", 90},
-                     {"9.0A", "sm_90a", 90}, {"12.1", "sm_121", 121},     {"100f", "sm_100f", 100}};
+    } spellings[] = {
+        {"sm_90", "sm_90", 90},   {"9.0", "sm_90", 90},        {"90", "sm_90", 90},
+        {"SM90", "sm_90", 90},    {"compute_90", "sm_90", 90}, {"sm_90a", "sm_90a", 90},
+        {"9.0A", "sm_90a", 90},   {"12.1", "sm_121", 121},     {"100f", "sm_100f", 100},
+        {"9.0+PTX", "sm_90", 90}, {"9.0a+ptx", "sm_90a", 90}};
     for (size_t i = 0; i < KC_COUNT(spellings); i++) {
         struct kc_arch arch;
         assert_ok(kc_arch_parse(&arch, spellings[i].text));
@@ -21,8 +23,8 @@ KC_TEST(every_spelling_gives_one_name)
 
 KC_TEST(other_text_is_refused_with_an_example)
 {
-    static const char *const texts[] = {"",       "sm_",     "9",    "9.",    "9.00",
-                                        "sm_90b", "sm_90aa", "H100", "80,90", "4294967386"};
+    static const char *const texts[] = {"",        "sm_",  "9",     "9.",   "9.00", "sm_90b",
+                                        "sm_90aa", "H100", "80,90", "9.0+", "+PTX", "4294967386"};
     struct kc_arch arch;
     for (size_t i = 0; i < KC_COUNT(texts); i++)
         assert_fails(kc_arch_parse(&arch, texts[i]), KC_EINVAL, "write it as sm_90");

@@ -51,8 +51,6 @@ KC_TEST(an_error_names_file_line_and_key)
                  "k.conf:2: store.max_sise: there is no such setting");
     assert_fails(read_text("[build]\njobs = 1025\n"), KC_EINVAL, "build.jobs: '1025' is more than");
     assert_fails(read_text("[build]\ntimeout = 0\n"), KC_EINVAL, "build.timeout: '0' is less than");
-    assert_fails(read_text("[server]\nadmins = no-such-user\n"), KC_EINVAL,
-                 "no user 'no-such-user'");
     assert_fails(read_text("[toolchains]\nsearch = maybe\n"), KC_EINVAL, "neither yes nor no");
     assert_fails(read_text("\n[store\n"), KC_EINVAL, "k.conf:2: expected [section]");
     assert_fails(read_bytes(KC_SPAN("\xff\xfe[\0s\0", 6)), KC_EINVAL, "not UTF-16");
@@ -80,8 +78,40 @@ KC_TEST(users_go_by_name_or_number)
     assert_int_equal(config.admins.count, 3);
     assert_true(kc_uids_contain(&config.admins, 0) && kc_uids_contain(&config.admins, 77));
     assert_false(kc_uids_contain(&config.trusted_publishers, 0));
-    assert_fails(kc_config_assign(&config, "server.admins=4294967296"), KC_EINVAL, "no user");
     assert_fails(kc_config_assign(&config, "server.admins"), KC_EINVAL, "SECTION.KEY=VALUE");
+}
+
+static void append_line(void *lines, const char *line)
+{
+    kc_buffer_printf(lines, "%s\n", line);
+}
+
+static void assert_warnings(const char *expected)
+{
+    KC_BUFFER(lines);
+    kc_config_each_warning(&config, append_line, &lines);
+    assert_string_equal(kc_buffer_text(&lines), expected);
+}
+
+KC_TEST(an_unknown_name_is_left_out_with_a_warning)
+{
+    assert_ok(read_text("server.admins = departed, @root, @no-such-group, 4294967296"));
+    assert_true(kc_uids_contain(&config.admins, 0));
+    assert_warnings("server.admins: left out, as unknown or past the limit of 4096 users: departed "
+                    "@no-such-group 4294967296\n");
+}
+
+KC_TEST(a_number_without_a_unit_keeps_its_meaning_with_a_warning)
+{
+    assert_ok(read_text("store.max_size_per_user = 0\nbuild.jobs = 3\nstore.memory = 5B"));
+    assert_warnings("");
+    assert_ok(read_text("store.max_size = 50\nstore.max_pin = 14"));
+    assert_int_equal(config.store_max_size, 50);
+    assert_int_equal(config.store_max_pin_ms, 14000);
+    assert_warnings("store.max_size: '50' has no unit, so it counts bytes\n"
+                    "store.max_pin: '14' has no unit, so it counts seconds\n");
+    assert_ok(read_text("store.max_size = 0"));
+    assert_warnings("store.max_size: 0 is not \"no limit\": nothing will be stored\n");
 }
 
 int main(void)
@@ -93,6 +123,8 @@ int main(void)
         cmocka_unit_test(a_file_with_only_carriage_returns_is_not_taken_for_empty),
         cmocka_unit_test(a_long_line_is_read_whole_or_refused),
         cmocka_unit_test(users_go_by_name_or_number),
+        cmocka_unit_test(an_unknown_name_is_left_out_with_a_warning),
+        cmocka_unit_test(a_number_without_a_unit_keeps_its_meaning_with_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,6 +14,9 @@ KC_TEST(quantities_are_read_as_people_write_them)
     assert_int_equal(parsed(kc_parse_bytes, "64k"), 65536);
     assert_int_equal(parsed(kc_parse_bytes, "1.5G"), 1610612736);
     assert_int_equal(parsed(kc_parse_bytes, "10 GiB"), 10737418240);
+    assert_int_equal(parsed(kc_parse_bytes, "10Gi"), 10737418240);
+    assert_int_equal(parsed(kc_parse_ms, "1h30m"), 5400000);
+    assert_int_equal(parsed(kc_parse_ms, "1d 2h 3min 4.5s"), 93784500);
     assert_int_equal(parsed(kc_parse_ms, "250ms"), 250);
     assert_int_equal(parsed(kc_parse_ms, "30"), 30000);
     assert_int_equal(parsed(kc_parse_ms, "0.29s"), 290);
@@ -24,9 +27,25 @@ KC_TEST(quantities_are_read_as_people_write_them)
 
 KC_TEST(anything_else_is_refused_by_name)
 {
-    static const char *const texts[] = {
-        "",    "-1",  "+1", "1e3",      "nan",  "1,5G", "1.G",
-        ".5G", "10X", "G",  "9999999T", "0x10", "1 2",  "99999999999999999999999"};
+    static const char *const texts[] = {"",
+                                        "-1",
+                                        "+1",
+                                        "1e3",
+                                        "nan",
+                                        "1,5G",
+                                        "1.G",
+                                        ".5G",
+                                        "10X",
+                                        "G",
+                                        "9999999T",
+                                        "0x10",
+                                        "1 2",
+                                        "1h30",
+                                        "30 1h",
+                                        "1G5M",
+                                        "1hm",
+                                        "99999999d99999999d",
+                                        "99999999999999999999999"};
     uint64_t value = 42;
     for (size_t i = 0; i < KC_COUNT(texts); i++) {
         assert_fails(kc_parse_bytes(&value, texts[i]), KC_EINVAL, texts[i]);

@@ -1,8 +1,10 @@
 #include "daemon/users/user.h"
 #include "tests/unit/helpers/unit.h"
 
-static const struct kc_config config = {
-    .own_uid = 5, .admins = {{6}, 1}, .trusted_publishers = {{7}, 1}, .max_queued_per_user = 100};
+static const struct kc_config config = {.own_uid = 5,
+                                        .admins = {.uids = {6}, .count = 1},
+                                        .trusted_publishers = {.uids = {7}, .count = 1},
+                                        .max_queued_per_user = 100};
 
 #define USERS(name) KC_CLEANUP(kc_users_deinit) struct kc_users name = {.config = &config}
 

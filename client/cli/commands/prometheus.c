@@ -13,7 +13,7 @@ static const struct metric daemon_metrics[] = {
     {"jobs", "build_slots", "Compiles that may run at once."},
     {"queued", "builds_queued", "Compiles that wait for a slot."},
     {"entries", "store_entries", "Entries in the store."},
-    {"bytes", "store_bytes", "Space that the entries take."},
+    {"bytes", "store_bytes", "Space in use, as store.max_size counts it."},
     {"pch_bytes", "pch_bytes", "Memory that precompiled headers take."},
     {"max_size", "store_limit_bytes", "The setting store.max_size."},
 };
@@ -145,7 +145,7 @@ static void print_misses(json_t *users)
 
 static void print_cluster(const json_t *cluster)
 {
-    print_heading("cluster_up", "1 while the cluster tier answers.");
+    print_heading("cluster_up", "1 if the cluster tier took a write and gave it back just now.");
     printf("kerncache_cluster_up %d\n", json_is_true(json_object_get(cluster, "up")));
     print_metrics(cluster_metrics, KC_COUNT(cluster_metrics), cluster);
 }

@@ -35,11 +35,21 @@ static void print_kinds(json_t *kinds)
 static void print_cluster(const json_t *cluster)
 {
     printf("%-14s %s, %s, with key %s\n", "cluster tier", kc_cli_text(cluster, "url").text,
-           json_is_true(json_object_get(cluster, "up")) ? "up" : "out of reach",
+           json_is_true(json_object_get(cluster, "up"))        ? "up"
+           : json_is_true(json_object_get(cluster, "answers")) ? "refuses writes"
+                                                               : "out of reach",
            kc_cli_text(cluster, "key_id").text);
     print_count("  sent", cluster, "sent");
     if (*kc_cli_text(cluster, "trouble").text)
         printf("%-14s %s\n", "  last trouble", kc_cli_text(cluster, "trouble").text);
+}
+
+static void print_each(const char *label, const json_t *texts)
+{
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        json_auto_t *row = json_pack("{sO}", "text", json_array_get(texts, i));
+        printf("%-14s %s\n", label, kc_cli_text(row, "text").text);
+    }
 }
 
 static void print_stats(json_t *stats)
@@ -66,6 +76,8 @@ static void print_stats(json_t *stats)
            kc_format_bytes(kc_cli_number(stats, "max_size")).text, kc_cli_text(stats, "dir").text);
     if (json_object_get(stats, "trouble"))
         printf("%-14s %s\n", "store trouble", kc_cli_text(stats, "trouble").text);
+    print_each("warning", json_object_get(stats, "warnings"));
+    print_each("no NVRTC at", json_object_get(stats, "paths_without_toolchain"));
     if (json_object_get(stats, "cluster"))
         print_cluster(json_object_get(stats, "cluster"));
     if (json_object_get(stats, "kinds"))

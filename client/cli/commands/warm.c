@@ -38,9 +38,9 @@ static int add_word(json_t *list, const char *word)
 static int add_archs(json_t *archs, char *names)
 {
     int rc = 0;
-    for (const char *name; rc == 0 && (name = strsep(&names, ",;"));) {
+    for (const char *name; rc == 0 && (name = strsep(&names, ",; "));) {
         struct kc_arch arch;
-        if ((rc = kc_arch_parse(&arch, name)) == 0)
+        if ((*name || !names) && (rc = kc_arch_parse(&arch, name)) == 0)
             rc = add_word(archs, arch.name);
     }
     return rc;

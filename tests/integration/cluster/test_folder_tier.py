@@ -2,10 +2,11 @@
 
 import os
 import random
+import re
 import shutil
 
 import pytest
-from harness import ALICE, BOB, BUILD, needs_root, write
+from harness import ALICE, ARCH, BOB, BUILD, needs_root, write
 from harness.forked import Forked
 from harness.kernels import kernel
 from harness.manual import run_examples
@@ -110,6 +111,38 @@ def test_a_removed_folder_is_made_again(folder, start_node, on):
     shutil.rmtree(folder.path)
     on(first).build("after", "built")
     assert on(second).build("after", "unused").code == b"built"
+
+
+@pytest.mark.parametrize(
+    ("tier", "setup", "options"),
+    [
+        ("mnt/lab/tier", "", "--set cluster.key_file=key"),
+        ("mnt/lab/tier", "", "--private"),
+        ("mnt", "mount --bind fstab /etc/fstab", "--set cluster.key_file=key"),
+        ("mnt/tier", "mount --bind fstab /etc/fstab", "--private"),
+    ],
+)
+def test_a_tier_is_down_while_it_is_not_mounted(programs, work, tier, setup, options):
+    script = f"""
+        mkdir mnt
+        {setup}
+        kerncached --socket socket --dir store --set cluster.url=file://$PWD/{tier} {options} &
+        trap "kill $!" EXIT
+        until kerncache stats >/dev/null 2>&1; do kill -0 $! && sleep 0.1 || exit; done
+        show() {{ kerncache stats --json; kerncache warm k.cu || echo not warm; }}
+        show; rmdir mnt; mkdir mnt
+        mount -t tmpfs none mnt && mkdir mnt/lab
+        until kerncache stats --prometheus | grep -qx 'kerncache_cluster_up 1'; do sleep 0.1; done
+        kerncache warm k.cu
+        umount -l mnt
+        show; rmdir mnt
+    """
+    write(work / "k.cu", kernel()), write_secret(work / "key")
+    write(work / "fstab", f"server:/export {work}/mnt/ nfs defaults 0 0\n")
+    env = {"KERNCACHE_SOCKET": work / "socket", "KERNCACHE_ARCH": ARCH}
+    said = programs.run_with_own_mounts(script, env=env, cwd=work).stdout
+    assert re.findall(r'"up": (\w+)', said) == ["false"] * 2
+    assert said.count("not warm\n") == said.count("mounted") == 2
 
 
 @needs_root

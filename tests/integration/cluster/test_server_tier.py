@@ -70,6 +70,19 @@ def test_a_node_starts_and_stops_without_its_server(unstarted_server, start_node
     assert node.log.count("Connection refused") == 1
 
 
+def test_an_idle_node_knows_whether_its_server_takes_writes(server, start_node):
+    node = start_node(server)
+    assert is_up(node) and not server.objects()
+    server.ask("ACL", "SETUSER", "default", "-set")
+    assert "kerncache_cluster_up 0" in node.run("stats", "--prometheus").stdout
+    server.ask("ACL", "SETUSER", "default", "+set")
+    assert is_up(node)
+    for outage in (stalled, killed):
+        with outage(server):
+            assert not is_up(node)
+        wait_until(lambda: is_up(node))
+
+
 def test_a_fetch_takes_three_commands_and_a_local_hit_none(server, start_node, on):
     def commands_for(outcome):
         node = second.start()
@@ -120,7 +133,7 @@ def test_a_full_server_still_serves_what_it_has(server, start_node, on):
     assert on(second).build("old", "unused").code == b"shared"
     assert on(second).build("new", "its own").code == b"its own"
     assert "OOM" in second.stats()["cluster"]["trouble"]
-    assert is_up(second)
+    assert not is_up(second) and "refuses writes" in second.run("stats").stdout
 
 
 def test_every_key_expires(server, start_node, on):
@@ -230,10 +243,13 @@ def test_tls_checks_both_sides(unstarted_server, start_node, on, work):
         ("password_file", "gone", "cluster.password_file: cannot read gone"),
     ],
 )
-def test_a_bad_setting_stops_the_start(unstarted_server, programs, work, setting, value, cause):
+def test_a_bad_setting_stops_the_start_and_the_check(
+    unstarted_server, programs, work, setting, value, cause
+):
     write_secret(work / "short", "x" * 31)
     write(work / "public", "x" * 32)
     settings = {**unstarted_server.settings, f"cluster.{setting}": value}
     arguments = [f"--set={key}={value}" for key, value in settings.items()]
-    done = programs.run("--dir", "store", *arguments, program="kerncached", cwd=work, status=2)
-    assert cause in done.stderr
+    for how in (["--dir", "store"], ["--dir", "store", "--check"]):
+        done = programs.run(*how, *arguments, program="kerncached", cwd=work, status=2)
+        assert cause in done.stderr

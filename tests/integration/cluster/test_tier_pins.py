@@ -27,6 +27,21 @@ def test_warm_sends_what_the_tier_has_lost(tier, start_node, work):
     assert login.stats()["builds"] == 1
 
 
+def test_warm_mends_what_is_damaged_in_the_tier(tier, start_node, work):
+    login, source = start_node(tier), write(work / "job.cu", kernel(1))
+    login.run("warm", source)
+    await_quiet(login, tier)
+    for name in tier.objects():
+        for damage in (lambda old: old[:-1] + bytes([old[-1] ^ 1]), lambda old: old[:-1]):
+            tier.replace(name, damage(tier.read(name)))
+            login.run("warm", source)
+            assert start_node(tier).compile(source)["outcome"] == "fetched"
+        tier.replace(name, b"")
+        login.run("warm", "--check", source, status=1)
+        login.run("warm", source)
+    assert login.stats()["builds"] == 1
+
+
 def test_a_job_is_not_warm_while_the_tier_is_down(unstarted_server, start_node, work):
     login, source = start_node(unstarted_server), write(work / "job.cu", kernel(1))
     assert "Connection refused" in login.run("warm", source, status=1).stderr

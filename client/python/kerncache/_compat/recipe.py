@@ -88,7 +88,8 @@ def _package_folder(words: list[str]) -> str | None:
 def _paths(patterns: list[str], root: str) -> list[str]:
     paths = []
     for pattern in patterns:
-        matches = sorted(glob.glob(os.path.join(glob.escape(root), os.path.expanduser(pattern))))
+        whole = os.path.join(glob.escape(root), os.path.expanduser(pattern))
+        matches = sorted(glob.glob(whole, recursive=True))
         if not matches:
             raise ValueError(f"nothing matches {pattern} in {root}")
         paths += matches
