@@ -150,6 +150,8 @@ enum kc_tag {
     KC_TAG_SLIP_VARIABLE = 205,
     KC_TAG_SLIP_IN_PLACE = 206,
     KC_TAG_SLIP_MAY_FAIL = 207,
+    KC_TAG_SLIP_MADE = 260,      /* a folder that the job made */
+    KC_TAG_SLIP_TEMPORARY = 261, /* one of those, whose name is random */
 
     KC_TAG_PIN_MS = 160,
     KC_TAG_EVERYTHING = 161,

@@ -9,21 +9,12 @@
 
 #include "client/cli/manifest/manifest.h"
 #include "client/lib/core/record.h"
-#include "common/base/clock.h"
+#include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
 
 /* Every rank may have a `run` of its own, so checkpoints back off to spare a shared disk. */
 #define FIRST_INTERVAL_S 1
 #define LAST_INTERVAL_S 128
-
-/* File times come from the coarse clock. After its next tick, only the job's files are newer. */
-static uint64_t start_new_tick_ms(void)
-{
-    uint64_t now_ms = kc_wall_ms();
-    while (kc_clock_ms(CLOCK_REALTIME_COARSE) <= now_ms)
-        usleep(1000);
-    return kc_clock_ms(CLOCK_REALTIME_COARSE);
-}
 
 /* Passes on the signals that processes send. Those of a terminal reach the job directly. */
 static int supervise(pid_t job, const sigset_t *signals, const char *manifest)
@@ -64,7 +55,7 @@ int kc_cli_record(const char *manifest)
         return rc;
     kc_manifest_checkpoint(real.data);
     char since[24];
-    snprintf(since, sizeof(since), "%" PRIu64, start_new_tick_ms());
+    snprintf(since, sizeof(since), "%" PRIu64, kc_job_start_now() + 1);
     if (setenv(KC_RECORD_VARIABLE, real.data, 1) < 0 || setenv(KC_SINCE_VARIABLE, since, 1) < 0)
         return kc_fail_memory();
 

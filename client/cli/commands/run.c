@@ -8,6 +8,7 @@
 #include "client/interposer/nvrtc_api.h"
 #include "client/interposer/static_tls.h"
 #include "client/lib/base/disabled_hooks.h"
+#include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -86,7 +87,9 @@ int kc_cli_run(int argc, char **argv)
             kc_fail(KC_EINVAL, "run needs a command, as in: run -- python train.py"));
     if (kc_disabled_hooks() != KC_HOOK_ALL)
         add_hooks();
-    int rc = manifest ? kc_cli_record(manifest) : 0;
+    int rc = kc_job_begin();
+    if (rc == 0 && manifest)
+        rc = kc_cli_record(manifest);
     if (rc < 0)
         return kc_cli_exit(rc);
 

@@ -9,6 +9,7 @@
 #include "client/cli/warm/report.h"
 #include "client/cli/warm/runner.h"
 #include "client/lib/core/record.h"
+#include "client/lib/files/job_folders.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -164,7 +165,9 @@ int kc_cli_warm(int argc, char **argv)
     KC_CLEANUP(kc_tasks_deinit) struct kc_tasks tasks = {0};
     uint64_t started_ms = kc_now_ms();
     unsetenv(KC_RECORD_VARIABLE); /* what it asks for is not what a job asks for */
-    int rc = parse(&invocation, &tasks, argc, argv);
+    int rc = kc_job_begin();      /* so that the folders which it puts back count as a job's own */
+    if (rc == 0)
+        rc = parse(&invocation, &tasks, argc, argv);
     if (rc == 0)
         rc = (invocation.check ? kc_tasks_check : kc_tasks_build)(&tasks, invocation.warming);
     if (rc < 0)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "client/cli/manifest/relocate.h"
 #include "client/cli/manifest/schema.h"
 #include "client/lib/core/record.h"
 #include "common/base/error.h"
@@ -37,6 +38,7 @@ static const struct conversion {
     {KC_TAG_SOURCE, TEXT, "source", NULL, NULL},
     {KC_TAG_HEADER_NAME, PAIR, "headers", "name", "text"},
     {KC_TAG_FILE, PAIR, "written", "file", "text"},
+    {KC_TAG_SLIP_MADE, ITEM, "made", NULL, NULL},
     {KC_TAG_WORKING_FOLDER, WORD, "folder", NULL, NULL},
     {KC_TAG_SLIP_VERBATIM, FLAG, "verbatim", NULL, NULL},
     {KC_TAG_SLIP_NVRTC, WORD, "nvrtc", NULL, NULL},
@@ -87,16 +89,32 @@ static int convert_field(json_t *entry, struct kc_field field, struct kc_span *r
     }
 }
 
+/* Random names would make every recording of a job another file. */
+static int number_temporary_folders(json_t *entry, struct kc_span record)
+{
+    KC_WORDS(real);
+    KC_WORDS(numbered);
+    KC_FIELDS_EACH (folder, record, KC_TAG_SLIP_TEMPORARY) {
+        kc_words_printf(&numbered, KC_TEMPORARY_FOLDER "%zu", real.count);
+        kc_words_add(&real, folder);
+    }
+    return kc_entry_rename_folders(entry, &real, &numbered);
+}
+
 int kc_journal_parse_record(json_t **out, const char *name, struct kc_span record)
 {
     struct kc_field field;
+    struct kc_span rest = record;
     json_auto_t *entry = json_object();
-    bool failed = !kc_field_next(&record, &field) || field.tag != KC_TAG_VERSION ||
+    bool failed = !kc_field_next(&rest, &field) || field.tag != KC_TAG_VERSION ||
                   kc_value_number(field.value) != KC_RECORD_VERSION;
-    while (!failed && kc_field_next(&record, &field))
-        failed = convert_field(entry, field, &record) < 0;
-    if (failed || record.size > 0)
+    while (!failed && kc_field_next(&rest, &field))
+        failed = field.tag != KC_TAG_SLIP_TEMPORARY && convert_field(entry, field, &rest) < 0;
+    if (failed || rest.size > 0)
         return kc_fail(KC_EINVAL, "%s: it is damaged, or from another version of kerncache", name);
+    int rc = number_temporary_folders(entry, record);
+    if (rc < 0)
+        return rc;
 
     /* Written out and parsed again, a record gets the same checks as a manifest. */
     enum kc_section section = json_object_get(entry, "plan")     ? KC_SECTION_EXTENSIONS

@@ -57,3 +57,13 @@ bool kc_json_get_bytes(struct kc_buffer *out, const json_t *value)
     }
     return true;
 }
+
+void kc_json_get_words(struct kc_words *out, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        KC_BUFFER(word);
+        get_word(&word, json_array_get(list, i));
+        kc_words_add(out, kc_buffer_span(&word));
+        out->failed |= word.failed;
+    }
+}

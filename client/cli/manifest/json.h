@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/base/buffer.h"
+#include "client/lib/base/words.h"
 
 /* A string or, for bytes that no string can hold, {"hex": "..."}. NULL without memory. */
 json_t *kc_json_from_word(struct kc_span bytes);
@@ -13,3 +13,6 @@ json_t *kc_json_from_text(struct kc_span bytes);
 
 /* Appends the bytes of a word or a text. False if the value is neither. */
 bool kc_json_get_bytes(struct kc_buffer *out, const json_t *value);
+
+/* Adds the words of a list, which may be NULL. */
+void kc_json_get_words(struct kc_words *out, const json_t *list);

@@ -4,9 +4,6 @@
 
 #include "client/cli/manifest/json.h"
 #include "common/base/error.h"
-#include "common/wire/protocol.h"
-
-#define FIXED_FOLDER KC_FIXED_ROOT "manifest"
 
 enum role {
     OTHER,
@@ -26,7 +23,7 @@ static bool is_one_of(const char *key, const char *const *keys)
 
 static enum role role_of(const json_t *object, const char *key, enum role outer)
 {
-    static const char *const paths[] = {"file", "folder", "nvrtc", "nvcc", "python", NULL};
+    static const char *const paths[] = {"file", "folder", "nvrtc", "nvcc", "python", "made", NULL};
     static const char *const words[] = {"options", "environment", "plan", NULL};
     if (outer == WORDS)
         return strcmp(key, "generated") == 0 ? OTHER : WORDS;
@@ -41,17 +38,33 @@ static bool is_in_name(char c)
 }
 
 /* Leaves /src2 and /mnt/src alone where the folder is /src, but not -I/src. */
-static void replace_folder(struct kc_buffer *out, const char *word, const char *old,
-                           const char *new)
+static bool is_folder_at(const char *word, const char *at, const char *folder)
+{
+    const char *rest = kc_text_after(at, folder);
+    while (rest && at > word && is_in_name(at[-1]))
+        at--;
+    return rest && !is_in_name(*rest) && (at == word || at[-1] != '/');
+}
+
+/* Where several of the old folders match, the innermost is replaced. */
+static void replace_folders(struct kc_buffer *out, const char *word, const char *const *old,
+                            const char *const *new)
 {
     const char *rest = word;
-    for (const char *found; (found = strstr(rest, old)); rest = found + strlen(old)) {
-        const char *before = found;
-        while (before > word && is_in_name(before[-1]))
-            before--;
-        bool is_whole = !is_in_name(found[strlen(old)]) && (before == word || before[-1] != '/');
-        kc_buffer_append(out, KC_SPAN(rest, (size_t)(found - rest)));
-        kc_buffer_append(out, kc_span_text(is_whole ? new : old));
+    for (const char *at = word; (at = strchr(at, '/'));) {
+        const char *replacement = NULL;
+        size_t size = 1;
+        for (size_t i = 0; old[i]; i++) {
+            if (strlen(old[i]) > size && is_folder_at(word, at, old[i])) {
+                size = strlen(old[i]);
+                replacement = new[i];
+            }
+        }
+        if (replacement) {
+            kc_buffer_printf(out, "%.*s%s", (int)(at - rest), rest, replacement);
+            rest = at + size;
+        }
+        at += size;
     }
     kc_buffer_append(out, kc_span_text(rest));
 }
@@ -61,7 +74,7 @@ static void make_relative(struct kc_buffer *out, const char *word, enum role rol
 {
     const char *rest = kc_text_after(word, folder);
     if (role == WORDS && folder[0])
-        replace_folder(out, word, folder, FIXED_FOLDER);
+        replace_folders(out, word, KC_STRINGS(folder), KC_STRINGS(KC_MANIFEST_FOLDER));
     else if (role == PATH && rest && rest[0] == '/' && rest[1] != '/' && rest[1] && folder[0])
         kc_buffer_append(out, kc_span_text(rest + 1));
     else
@@ -72,7 +85,7 @@ static void make_absolute(struct kc_buffer *out, const char *word, enum role rol
                           const char *folder)
 {
     if (role == WORDS)
-        replace_folder(out, word, FIXED_FOLDER, folder);
+        replace_folders(out, word, KC_STRINGS(KC_MANIFEST_FOLDER), KC_STRINGS(folder));
     else if (word[0] == '/')
         kc_buffer_append(out, kc_span_text(word));
     else if (strcmp(word, ".") == 0)
@@ -115,5 +128,34 @@ int kc_entry_make_relative(json_t *entry, const char *folder)
 int kc_entry_make_absolute(json_t *entry, const char *folder)
 {
     json_auto_t *same = walk(entry, OTHER, make_absolute, folder);
+    return same ? 0 : kc_fail_memory();
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth.
+static json_t *renamed(json_t *value, const char *const *old, const char *const *new)
+{
+    KC_BUFFER(word);
+    if (!json_is_array(value) && kc_json_get_bytes(&word, value)) {
+        if (strlen(kc_buffer_text(&word)) < word.size)
+            return json_incref(value); /* a line of a binary file */
+        KC_BUFFER(moved);
+        replace_folders(&moved, kc_buffer_text(&word), old, new);
+        return word.failed || moved.failed ? NULL : kc_json_from_word(kc_buffer_span(&moved));
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_array_set_new(value, i, renamed(json_array_get(value, i), old, new)) < 0)
+            return NULL;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        if (json_object_iter_set_new(value, at, renamed(json_object_iter_value(at), old, new)) < 0)
+            return NULL;
+    return json_incref(value);
+}
+
+int kc_entry_rename_folders(json_t *entry, const struct kc_words *old, const struct kc_words *new)
+{
+    if (old->failed || new->failed)
+        return kc_fail_memory();
+    json_auto_t *same = old->count > 0 ? renamed(entry, kc_words_list(old), kc_words_list(new))
+                                       : json_incref(entry);
     return same ? 0 : kc_fail_memory();
 }

@@ -63,6 +63,11 @@ static int check_flag(const json_t *value)
     return expect(json_is_boolean(value), "true or false");
 }
 
+static int check_count(const json_t *value)
+{
+    return expect(json_is_integer(value) && json_integer_value(value) >= 0, "a number from 0 up");
+}
+
 static int check_plan(const json_t *value)
 {
     return expect(json_is_object(value), "an object"); /* the Python package knows the rest */
@@ -125,25 +130,16 @@ static const struct member written[] = {
 };
 
 static const struct member kernel[] = {
-    {"file", REQUIRED, check_word, NULL},
-    {"arch", ONE_OR_LIST, check_arch, NULL},
-    {"options", LIST, check_word, NULL},
-    {"names", LIST, check_word, NULL},
-    {"output", OPTIONAL, check_output, NULL},
-    {"source", OPTIONAL, check_text, NULL},
-    {"headers", LIST, NULL, header},
-    {"written", LIST, NULL, written},
-    {"folder", OPTIONAL, check_word, NULL},
-    {"verbatim", OPTIONAL, check_flag, NULL},
-    {"nvrtc", OPTIONAL, check_word, NULL},
-    {"driver", OPTIONAL, check_driver, NULL},
-    {"toolchain", OPTIONAL, check_string, NULL},
-    {"nvcc", OPTIONAL, check_word, NULL},
-    {"environment", LIST, check_word, NULL},
-    {"in_place", OPTIONAL, check_flag, NULL},
-    {"may_fail", OPTIONAL, check_flag, NULL},
-    {"comment", OPTIONAL, check_text, NULL},
-    {0},
+    {"file", REQUIRED, check_word, NULL},     {"arch", ONE_OR_LIST, check_arch, NULL},
+    {"options", LIST, check_word, NULL},      {"names", LIST, check_word, NULL},
+    {"output", OPTIONAL, check_output, NULL}, {"source", OPTIONAL, check_text, NULL},
+    {"headers", LIST, NULL, header},          {"written", LIST, NULL, written},
+    {"made", LIST, check_word, NULL},         {"folder", OPTIONAL, check_word, NULL},
+    {"verbatim", OPTIONAL, check_flag, NULL}, {"nvrtc", OPTIONAL, check_word, NULL},
+    {"driver", OPTIONAL, check_driver, NULL}, {"toolchain", OPTIONAL, check_string, NULL},
+    {"nvcc", OPTIONAL, check_word, NULL},     {"environment", LIST, check_word, NULL},
+    {"in_place", OPTIONAL, check_flag, NULL}, {"may_fail", OPTIONAL, check_flag, NULL},
+    {"comment", OPTIONAL, check_text, NULL},  {0},
 };
 
 static const struct member compiler[] = {
@@ -156,8 +152,10 @@ static const struct member extension[] = {
     {"name", REQUIRED, check_word, NULL},
     {"arch", OPTIONAL, check_arch, NULL},
     {"follows_gpu", OPTIONAL, check_flag, NULL},
+    {"versions", LIST, check_count, NULL},
     {"plan", REQUIRED, check_plan, NULL},
     {"written", LIST, NULL, written},
+    {"made", LIST, check_word, NULL},
     {"python", OPTIONAL, check_word, NULL},
     {"compilers", LIST, NULL, compiler},
     {"comment", OPTIONAL, check_text, NULL},

@@ -37,7 +37,7 @@ static int do_task(struct kc_task *task, const struct kc_warming *warming)
                                             [KC_SECTION_KERNELS] = kc_task_warm_kernel,
                                             [KC_SECTION_RECIPES] = kc_task_find_recipe};
     const json_t *written = json_object_get(task->entry, "written");
-    int rc = kc_written_acquire(written);
+    int rc = kc_written_acquire(written, json_object_get(task->entry, "made"));
     if (rc < 0)
         return rc;
     rc = functions[task->section](task, warming);

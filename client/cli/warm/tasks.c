@@ -4,6 +4,8 @@
 #include <ctype.h>
 
 #include "client/cli/manifest/manifest.h"
+#include "client/cli/manifest/versions.h"
+#include "client/cli/warm/made.h"
 #include "client/lib/gpu/gpu.h"
 #include "client/lib/nvrtc/nvcc_options.h"
 #include "common/base/error.h"
@@ -93,6 +95,9 @@ static int add_task(struct kc_tasks *tasks, enum kc_section section, json_t *own
         tasks->seen = json_object();
     if (json_object_set_new(tasks->seen, text, json_true()) < 0)
         return kc_fail_memory();
+    int rc = kc_made_move(entry, false);
+    if (rc < 0)
+        return rc;
     if (tasks->count == tasks->capacity) {
         size_t capacity = 2 * tasks->capacity + 64;
         struct kc_task *items = reallocarray(tasks->items, capacity, sizeof(*items));
@@ -105,6 +110,8 @@ static int add_task(struct kc_tasks *tasks, enum kc_section section, json_t *own
     KC_BUFFER(name);
     kc_json_get_bytes(&name,
                       json_object_get(entry, section == KC_SECTION_KERNELS ? "file" : "name"));
+    if (kc_entry_version(entry) > 0)
+        kc_buffer_printf(&name, "_v%" JSON_INTEGER_FORMAT, kc_entry_version(entry));
     const char *arch = json_string_value(json_object_get(entry, "arch"));
     struct kc_task *task = &tasks->items[tasks->count++];
     *task = (struct kc_task){.section = section, .entry = KC_TAKE(entry)};
@@ -171,6 +178,17 @@ int kc_tasks_add_kernel(struct kc_tasks *tasks, json_t *entry, const json_t *arc
     return add_entry(tasks, KC_SECTION_KERNELS, entry, archs, "");
 }
 
+/* Appends an entry for each request that the job may make by this one, architectures aside. */
+static int expand(json_t *entries, json_t *entry)
+{
+    int rc = kc_entry_split_versions(entries, entry);
+    if (rc < 0 || !kc_made_is_ambiguous(entry))
+        return rc;
+    json_auto_t *moved = json_deep_copy(entry);
+    rc = kc_made_move(moved, true);
+    return rc < 0 ? rc : kc_entry_split_versions(entries, moved);
+}
+
 int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t *archs)
 {
     json_auto_t *manifest = NULL;
@@ -180,8 +198,11 @@ int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t
         for (size_t i = 0; i < json_array_size(entries) && rc == 0; i++) {
             KC_BUFFER(place);
             kc_buffer_printf(&place, "%s: %s[%zu]", path, kc_section_names[section], i);
-            rc = add_entry(tasks, section, json_array_get(entries, i), archs,
-                           kc_buffer_text(&place));
+            json_auto_t *expanded = json_array();
+            rc = expand(expanded, json_array_get(entries, i));
+            for (size_t j = 0; j < json_array_size(expanded) && rc == 0; j++)
+                rc = add_entry(tasks, section, json_array_get(expanded, j), archs,
+                               kc_buffer_text(&place));
         }
     }
     return rc;

@@ -128,12 +128,26 @@ static void count_users(const json_t *files, int change)
     }
 }
 
-int kc_written_acquire(const json_t *files)
+/* Even an empty one counts otherwise than one that is missing. */
+static int restore_folders(const json_t *list)
+{
+    KC_WORDS(folders);
+    kc_json_get_words(&folders, list);
+    int rc = folders.failed ? kc_fail_memory() : 0;
+    for (size_t i = 0; i < folders.count && rc == 0; i++) {
+        KC_BUFFER(path);
+        kc_buffer_printf(&path, "%s/", folders.items[i]);
+        rc = path.failed ? kc_fail_memory() : make_folders(path.data);
+    }
+    return rc;
+}
+
+int kc_written_acquire(const json_t *files, const json_t *folders)
 {
     pthread_mutex_lock(&mutex);
     while (conflicts(files))
         pthread_cond_wait(&released, &mutex);
-    int rc = 0;
+    int rc = restore_folders(folders);
     for (size_t i = 0; i < json_array_size(files) && rc == 0; i++)
         rc = restore(json_array_get(files, i));
     if (rc == 0)

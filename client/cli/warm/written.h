@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
-/* Takes an entry's "written". It waits for threads that need other bytes at one of the paths. */
-int kc_written_acquire(const json_t *files);
+/* Takes an entry's "written" and "made". It waits for threads that need other bytes at a path. */
+int kc_written_acquire(const json_t *files, const json_t *folders);
 void kc_written_release(const json_t *files);
 
 /* Deletes the files and folders that were made. */

@@ -1,12 +1,9 @@
 #include "client/lib/command/fixed_names.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "client/lib/command/arguments.h"
 #include "client/lib/files/search_path.h"
-#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
@@ -29,34 +26,6 @@ static void chooser_deinit(struct chooser *chooser)
     for (size_t i = 0; i < KC_COUNT(chooser->folders); i++)
         kc_words_deinit(&chooser->folders[i]);
     kc_buffer_deinit(&chooser->other_words);
-}
-
-static uint64_t job_start_ms(void)
-{
-    const char *given = secure_getenv(KC_JOB_START_VARIABLE);
-    if (given)
-        return strtoull(given, NULL, 10);
-
-    /* Field 22 has the start in ticks since the boot, rounded down. The name, field 2, ends in ).
-     */
-    KC_BUFFER(text);
-    KC_WORDS(fields);
-    KC_CLEANUP(kc_closep) int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (kc_buffer_read(&text, fd, 4096) == 0 && strchr(kc_buffer_text(&text), ')'))
-        kc_words_split(&fields, strrchr(text.data, ')') + 1, " ");
-    if (fields.count < 20)
-        return UINT64_MAX;
-    uint64_t ticks = strtoull(fields.items[19], NULL, 10) + 1;
-    return kc_wall_ms() - kc_clock_ms(CLOCK_BOOTTIME) + ticks * 1000 / sysconf(_SC_CLK_TCK);
-}
-
-bool kc_folder_is_made_by_job(const char *path)
-{
-    struct statx status;
-    if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) < 0 || !(status.stx_mask & STATX_BTIME))
-        return false;
-    return (uint64_t)status.stx_btime.tv_sec * 1000 + status.stx_btime.tv_nsec / 1000000 >
-           job_start_ms();
 }
 
 static bool has_text(const struct kc_buffer *bytes, const char *text)

@@ -3,9 +3,7 @@
 
 #include "client/lib/command/command.h"
 #include "client/lib/files/folders.h"
-
-/* When the job began, in ms since 1970. Without it, the job is this process. */
-#define KC_JOB_START_VARIABLE "KERNCACHE_JOB_START"
+#include "client/lib/files/job_folders.h"
 
 /*
  * Names the folders of these commands. A folder keeps its real path if the build could learn that
@@ -20,6 +18,3 @@ void kc_fixed_names_apply(struct kc_words *out, const struct kc_command *command
 
 /* Adds the options that make __FILE__ and debug info use the fixed names. */
 void kc_fixed_names_add_maps(struct kc_words *out, const struct kc_folders *folders);
-
-/* Whether the folder was made since the job began, as pip's and a JIT's are. */
-bool kc_folder_is_made_by_job(const char *path);

@@ -96,7 +96,10 @@ static bool holds_generated(struct kc_span folder, const struct kc_command *comm
     return false;
 }
 
-/* A trace files a path under the innermost folder, however the build came to it. */
+/*
+ * A trace files a path under the innermost folder, however the build came to it. No source can know
+ * the way into a temporary one.
+ */
 static void add_nesting(struct kc_request *recipe, const struct kc_command *commands, size_t count)
 {
     struct kc_span pairs = kc_buffer_span(&recipe->folders.pairs);
@@ -106,7 +109,9 @@ static void add_nesting(struct kc_request *recipe, const struct kc_command *comm
         KC_FIELDS_EACH (outer, pairs, KC_TAG_NAME) {
             const char *rest =
                 kc_text_after(inner_path.data, kc_get_text(outer_rest, KC_TAG_FOLDER));
-            if (rest && *rest == '/' && !holds_generated(inner_path, commands, count))
+            if (rest && *rest == '/' && !holds_generated(inner_path, commands, count) &&
+                inner_path.data + kc_path_temporary_size(inner_path.data, kc_job_start_ms()) <=
+                    rest)
                 kc_words_printf(&nesting, "%s=%s%s", inner.data, outer.data, rest);
         }
     }

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -69,11 +70,57 @@ void kc_recording_save(const struct kc_recording *recording)
         *slot = high ^ low;
 }
 
-bool kc_recording_is_written(const struct kc_recording *recording, const struct kc_stamp *stamp)
+static bool is_excepted(const struct kc_recording *recording, const char *path)
+{
+    const struct kc_buffer *except = &recording->request->manifest_except;
+    return except->size > 0 && kc_text_after(path, except->data);
+}
+
+static void put_once(struct kc_buffer *fields, enum kc_tag tag, struct kc_span value)
+{
+    KC_FIELDS_EACH (present, kc_buffer_span(fields), tag)
+        if (kc_span_equal(present, value))
+            return;
+    kc_put(fields, tag, value);
+}
+
+void kc_recording_add_made(struct kc_recording *recording, const char *path, bool is_in_key)
+{
+    /* Installed packages are needed where they are, and are too large to go into a manifest. */
+    if (!recording->since_ms || path[0] != '/' || is_excepted(recording, path) ||
+        strstr(path, "-packages/"))
+        return;
+    uint64_t start_ms = recording->since_ms - 1;
+    size_t temporary_size = kc_path_temporary_size(path, start_ms);
+    if (temporary_size > 0)
+        put_once(&recording->fields, KC_TAG_SLIP_TEMPORARY, KC_SPAN(path, temporary_size));
+    else if (is_in_key)
+        return;
+
+    for (size_t size = KC_MAX(temporary_size, (size_t)1); size <= strlen(path); size++) {
+        if ((path[size] && path[size] != '/') || strchr("/.", path[size - 1]))
+            continue;
+        KC_CLEANUP(kc_freep) char *folder = strndup(path, size);
+        if (folder && kc_folder_is_made_after(folder, start_ms))
+            put_once(&recording->fields, KC_TAG_SLIP_MADE, KC_SPAN(path, size));
+    }
+}
+
+/* A copy or a link may have an old time. */
+static bool is_in_made_folder(const struct kc_recording *recording, const char *path)
+{
+    KC_FIELDS_EACH (folder, kc_buffer_span(&recording->fields), KC_TAG_SLIP_MADE)
+        if (kc_text_after(path, folder.data) && path[folder.size] == '/')
+            return !strstr(path, "-packages/");
+    return false;
+}
+
+bool kc_recording_is_written(const struct kc_recording *recording, const char *path,
+                             const struct kc_stamp *stamp)
 {
     int64_t changed_ms = KC_MIN(stamp->mtime_ns, stamp->ctime_ns) / 1000000;
     return stamp->state == KC_FILE_REGULAR && recording->since_ms &&
-           changed_ms >= (int64_t)recording->since_ms;
+           (changed_ms >= (int64_t)recording->since_ms || is_in_made_folder(recording, path));
 }
 
 bool kc_recording_begin(struct kc_recording *recording, const struct kc_request *request)
@@ -104,14 +151,12 @@ void kc_recording_add_written(struct kc_recording *recording, const char *path)
 static void add_if_written(const char *fixed_path, const char *real_path,
                            const struct kc_stamp *stamp)
 {
-    if (!current || !kc_recording_is_written(current, stamp) ||
+    if (!current || !kc_recording_is_written(current, real_path, stamp) ||
         kc_text_after(fixed_path, KC_FIXED_TOOLKIT) || strcmp(fixed_path, KC_FIXED_LIBRARY) == 0 ||
         strcmp(fixed_path, KC_FIXED_BUILTINS) == 0)
         return;
     KC_BUFFER(path);
-    const struct kc_buffer *except = &current->request->manifest_except;
-    if (kc_path_absolute(&path, real_path) == 0 &&
-        !(except->size > 0 && kc_text_after(path.data, except->data)) &&
+    if (kc_path_absolute(&path, real_path) == 0 && !is_excepted(current, path.data) &&
         strcmp(path.data, current->request->path.data) != 0)
         kc_recording_add_written(current, path.data);
 }
@@ -173,11 +218,24 @@ static void put_recipe(struct kc_buffer *fields, const struct kc_request *reques
     }
 }
 
+/* A recipe is a run of words, which spell out the paths that have no fixed name. */
+static void add_made_of_recipe(struct kc_recording *recording)
+{
+    const struct kc_request *request = recording->request;
+    struct kc_span words = kc_buffer_span(&request->source);
+    KC_FIELDS_EACH (folder, kc_buffer_span(&request->folders.pairs), KC_TAG_FOLDER)
+        kc_recording_add_made(recording, folder.data, false);
+    for (const char *word = words.data; word < words.data + words.size; word += strlen(word) + 1)
+        kc_recording_add_made(recording, strchrnul(word, '/'), true);
+}
+
 void kc_recording_begin_recipe(struct kc_recording *recording, const struct kc_request *request)
 {
     if (!kc_recording_begin(recording, request))
         return;
     put_recipe(&recording->fields, request);
+    if (request->manifest_entry.size > 0)
+        add_made_of_recipe(recording);
     kc_recording_save(recording);
 }
 

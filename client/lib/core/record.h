@@ -9,7 +9,7 @@
 #include "client/lib/ipc/answers.h"
 
 #define KC_RECORD_VARIABLE "KERNCACHE_RECORD"      /* the manifest */
-#define KC_SINCE_VARIABLE "KERNCACHE_RECORD_SINCE" /* when the job began, in ms since 1970 */
+#define KC_SINCE_VARIABLE "KERNCACHE_RECORD_SINCE" /* when recording began, in ms since 1970 */
 #define KC_JOURNAL_SUFFIX ".journal"
 #define KC_RECORD_PREFIX "slip-"
 #define KC_TEMPORARY_PREFIX "draft-"
@@ -33,7 +33,14 @@ void kc_recording_end(struct kc_recording *recording);
 struct kc_recording *kc_recording_current(void);
 kc_file_fn *kc_recording_file_hook(void);
 
-bool kc_recording_is_written(const struct kc_recording *recording, const struct kc_stamp *stamp);
+/*
+ * Adds the folders on this path that the job made, so that a run which names them otherwise gives
+ * the same entry. If the key has the path, that goes only for a temporary folder.
+ */
+void kc_recording_add_made(struct kc_recording *recording, const char *path, bool is_in_key);
+
+bool kc_recording_is_written(const struct kc_recording *recording, const char *path,
+                             const struct kc_stamp *stamp);
 void kc_recording_add_written(struct kc_recording *recording, const char *path);
 
 /* Appends the written files, with their contents, to the fields. */

@@ -5,6 +5,7 @@
 #include "client/lib/gpu/gpu.h"
 #include "client/lib/nvrtc/nvcc_options.h"
 #include "client/lib/nvrtc/own_nvrtc.h"
+#include "common/cuda/allowed_options.h"
 
 /* A file that was there before the job is named, so that the manifest follows its edits. */
 static void put_source(struct kc_recording *recording)
@@ -21,10 +22,26 @@ static void put_source(struct kc_recording *recording)
     bool is_there = kc_stamp_load(&stamp, request->path.data, &text, KC_MAX_SOURCE_BYTES) == 0 &&
                     stamp.state == KC_FILE_REGULAR;
     struct kc_span source = kc_buffer_span(request->source_is_on_disk ? &text : &request->source);
-    if (is_there ? kc_recording_is_written(recording, &stamp) ||
+    if (is_there ? kc_recording_is_written(recording, request->path.data, &stamp) ||
                        !kc_span_equal(source, kc_buffer_span(&text))
                  : !request->source_is_on_disk)
         kc_put(&recording->fields, KC_TAG_SOURCE, source);
+}
+
+static void add_made(struct kc_recording *recording, const struct kc_translation *options)
+{
+    const struct kc_request *request = recording->request;
+    struct kc_span words = kc_buffer_span(&options->nvrtc);
+    bool is_in_key = request->verbatim || kc_options_want_debug_info(words);
+    kc_recording_add_made(recording, kc_buffer_text(&request->path), is_in_key);
+    KC_FIELDS_EACH (option, words, KC_TAG_OPTION) {
+        const char *folder = kc_text_after(option.data, KC_FOLDER_OPTION);
+        KC_BUFFER(real);
+        if (folder && kc_request_resolve(request, &real, folder) == 0)
+            kc_recording_add_made(recording, real.data, is_in_key);
+    }
+    KC_FIELDS_EACH (option, kc_buffer_span(&request->options), KC_TAG_OPTION)
+        kc_recording_add_made(recording, strchrnul(option.data, '/'), true);
 }
 
 static bool has_relative_path(struct kc_span options)
@@ -39,14 +56,13 @@ static bool has_relative_path(struct kc_span options)
 }
 
 /* What the request leaves to its environment, which a login node does not share. */
-static void put_environment(struct kc_buffer *fields, const struct kc_request *request)
+static void put_environment(struct kc_buffer *fields, const struct kc_request *request,
+                            const struct kc_translation *options)
 {
-    KC_CLEANUP(kc_translation_deinit) struct kc_translation options = {0};
     KC_CLEANUP(kc_freep) char *folder = NULL;
     if (request->verbatim)
         folder = get_current_dir_name(); /* as debug info would spell it */
-    else if (kc_options_translate(&options, kc_buffer_span(&request->options)) < 0 ||
-             has_relative_path(kc_buffer_span(&options.nvrtc)))
+    else if (has_relative_path(kc_buffer_span(&options->nvrtc)))
         folder = getcwd(NULL, 0);
     if (folder)
         kc_put_text(fields, KC_TAG_WORKING_FOLDER, folder);
@@ -62,7 +78,9 @@ static void put_environment(struct kc_buffer *fields, const struct kc_request *r
     }
     kc_nvrtc_install_deinit(&own.install);
 
-    struct kc_arch arch = request->arch.number ? request->arch : options.arch;
+    struct kc_arch arch = request->arch.number ? request->arch
+                          : request->verbatim  ? (struct kc_arch){0}
+                                               : options->arch;
     if (arch.number || kc_gpu_default_arch(&arch) == 0)
         kc_put_text(fields, KC_TAG_ARCH, arch.name);
 }
@@ -73,8 +91,11 @@ void kc_recording_begin_source(struct kc_recording *recording, const struct kc_r
     if (!kc_recording_begin(recording, request))
         return;
     struct kc_buffer *fields = &recording->fields;
+    KC_CLEANUP(kc_translation_deinit) struct kc_translation options = {0};
+    kc_options_translate(&options, kc_buffer_span(&request->options)); /* the request reports it */
+    add_made(recording, &options);
     put_source(recording);
-    put_environment(fields, request);
+    put_environment(fields, request, &options);
     if (request->output != KC_OUTPUT_CUBIN)
         kc_put_text(fields, KC_TAG_OUTPUT, kc_output_name(request->output));
     kc_buffer_append(fields, kc_buffer_span(&request->options));

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "client/lib/files/job_folders.h"
 #include "client/lib/gpu/gpu.h"
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"
@@ -22,11 +23,18 @@ int kc_source_read(struct kc_buffer *out, const char *path)
     return rc;
 }
 
+/* Debug info keeps real paths, but for those that no other run would have. */
+static bool is_temporary(const char *path)
+{
+    return kc_path_temporary_size(path, kc_job_start_ms()) > 0;
+}
+
 static int put_name_and_text(struct kc_call *call, bool real_paths)
 {
     const struct kc_request *request = call->request;
     const char *path = request->path.data;
     KC_BUFFER(name);
+    real_paths = real_paths && !is_temporary(path);
     if (!real_paths) {
         kc_folders_add(&call->folders, "source", KC_SPAN(path, kc_path_folder_size(path)));
         kc_buffer_append(&name, kc_span_text(KC_FIXED_ROOT "source/"));
@@ -41,23 +49,24 @@ static int put_name_and_text(struct kc_call *call, bool real_paths)
     return rc < 0 ? rc : kc_buffer_check(&name);
 }
 
-static int put_folder(struct kc_buffer *word, const struct kc_request *request, const char *path,
-                      struct kc_folders *folders, unsigned number)
+static int put_folder(struct kc_buffer *word, struct kc_call *call, const char *path,
+                      bool real_paths, unsigned number)
 {
-    if (!folders)
-        return kc_request_resolve(request, word, path);
+    KC_BUFFER(real);
+    int rc = kc_request_resolve(call->request, &real, path);
+    if (rc < 0 || (real_paths && !is_temporary(real.data))) {
+        kc_buffer_append(word, kc_buffer_span(&real));
+        return rc;
+    }
     char name[24];
     snprintf(name, sizeof(name), "include-%u", number);
     kc_buffer_printf(word, KC_FIXED_ROOT "%s", name);
-    KC_BUFFER(real);
-    int rc = kc_request_resolve(request, &real, path);
-    return rc < 0 ? rc : kc_folders_add(folders, name, kc_buffer_span(&real));
+    return kc_folders_add(&call->folders, name, kc_buffer_span(&real));
 }
 
-/* Each include folder gets a fixed name in `folders`, unless that is NULL. */
-static int put_options(struct kc_buffer *out, const struct kc_request *request,
-                       struct kc_span options, struct kc_folders *folders)
+static int put_options(struct kc_call *call, struct kc_span options, bool real_paths)
 {
+    struct kc_buffer *out = &call->spec_fields;
     KC_BUFFER(word);
     unsigned folder_count = 0;
     KC_FIELDS_EACH (option, options, KC_TAG_OPTION) {
@@ -67,10 +76,10 @@ static int put_options(struct kc_buffer *out, const struct kc_request *request,
         kc_buffer_truncate(&word, 0);
         if (folder) {
             kc_buffer_append(&word, kc_span_text("-I"));
-            rc = put_folder(&word, request, folder, folders, folder_count++);
-        } else if (header && folders) {
+            rc = put_folder(&word, call, folder, real_paths, folder_count++);
+        } else if (header) {
             kc_buffer_append(&word, kc_span_text(KC_PRE_INCLUDE_OPTION));
-            kc_folders_to_fixed(folders, &word, header);
+            kc_folders_to_fixed(&call->folders, &word, header);
         } else {
             kc_buffer_append(&word, option);
         }
@@ -87,8 +96,7 @@ static int put_options_and_arch(struct kc_source *source, bool real_paths)
     struct kc_call *call = &source->call;
     const struct kc_request *request = call->request;
     struct kc_arch arch = source->options.arch;
-    int rc = put_options(&call->spec_fields, request, kc_buffer_span(&source->options.nvrtc),
-                         real_paths ? NULL : &call->folders);
+    int rc = put_options(call, kc_buffer_span(&source->options.nvrtc), real_paths);
     if (rc < 0)
         return rc;
     if (arch.number && request->arch.number && strcmp(arch.name, request->arch.name) != 0)

@@ -39,8 +39,9 @@ def _encoded(words: list[str]) -> list[bytes]:
 
 
 class Extension:
-    def __init__(self, plan: Plan, verbose: bool = False) -> None:
+    def __init__(self, plan: Plan, verbose: bool = False, given_name: str = "") -> None:
         self.plan = plan
+        self._given_name = given_name or plan.name
         self._verbose = verbose
         self._next_notice = _FIRST_NOTICE_SECONDS
         self._generated = files.keep_sources(plan.generated) if plan.generated else GENERATED
@@ -107,7 +108,7 @@ class Extension:
         if os.environ.get("KERNCACHE_RECORD"):
             from kerncache._torch import manifest
 
-            entry = manifest.entry_for(*self.portable())
+            entry = manifest.entry_for(*self.portable(), self._given_name)
             request.set_manifest_entry(entry, os.fsencode(files.root()))
         claim = request.claim()
         if isinstance(claim, _native.Lease):

@@ -57,7 +57,7 @@ def _with_globals(function: Any, **replacements: object) -> Callable[..., Any]:
     return copy
 
 
-def _includes_from(folder: str, text: str) -> bool:
+def includes_from(folder: str, text: str) -> bool:
     names = _NEAR_INCLUDE.findall(text)
     return any(os.path.exists(os.path.join(folder, name)) for name in names)
 
@@ -168,7 +168,7 @@ class Jit:
             for step in compiles
             if step.source in self._written and not self.is_patched
         }
-        if any(_includes_from(folder, text) for text in generated.values()):
+        if any(includes_from(folder, text) for text in generated.values()):
             generated = {}
         version, abi = sys.modules["torch"].version, sysconfig.get_config_var("SOABI")
         return Plan(
@@ -217,7 +217,7 @@ class Jit:
             return not installed or bool(installed[0].library) or self._load_flags() is None
 
         try:
-            artifact = Extension(plan, verbose).get(output.read(), loads)
+            artifact = Extension(plan, verbose, self._given_name).get(output.read(), loads)
         except BuildError:
             raise
         except (Unsupported, Error, OSError) as reason:

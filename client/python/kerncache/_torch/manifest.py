@@ -55,7 +55,19 @@ def _architecture(plan: Plan) -> dict[str, object]:
     return {"arch": f"sm_{number}", "follows_gpu": not is_listed and gpu == number}
 
 
-def entry_for(plan: Plan, compilers: set[str]) -> str:
+def _renamed(plan: Plan, name: str) -> Plan:
+    old, new = (f"-DTORCH_EXTENSION_NAME={text}" for text in (plan.name, name))
+    compiles = [
+        step._replace(command=[new if word == old else word for word in step.command])
+        for step in plan.compiles
+    ]
+    return plan._replace(name=name, compiles=compiles)
+
+
+def entry_for(plan: Plan, compilers: set[str], given_name: str) -> str:
+    """The entry is for the name that the program gave, without PyTorch's suffix."""
+    version = plan.name.removeprefix(given_name).removeprefix("_v")
+    plan = _renamed(plan, given_name)
     lines = {name: text.split("\n") for name, text in plan.generated.items()}
     entry = {
         "name": plan.name,
@@ -63,6 +75,7 @@ def entry_for(plan: Plan, compilers: set[str]) -> str:
         "python": sys.executable,
         "compilers": [{"file": path, "sha256": _digest(path)} for path in sorted(compilers)],
         "plan": {**plan.to_json(), "generated": lines},
+        **({"versions": [int(version)]} if version else {}),
     }
     return json.dumps(_encoded(entry))
 
@@ -76,4 +89,6 @@ def plan_of(entry: dict[str, Any]) -> Plan:
             raise Error(f"{path} {state}; warm where the job's compiler is, or record anew")
     lines = entry["plan"].get("generated", {})
     texts = {n: text if isinstance(text, str) else "\n".join(text) for n, text in lines.items()}
-    return Plan.from_json({**entry["plan"], "generated": texts})
+    plan = Plan.from_json({**entry["plan"], "generated": texts})
+    (version,) = entry.get("versions", [0])
+    return _renamed(plan, f"{plan.name}_v{version}") if version else plan

@@ -2,22 +2,49 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
-from typing import Any
+from collections.abc import Iterator
 
+from kerncache._cache import files
 from kerncache._errors import Error
 from kerncache._torch import manifest
 from kerncache._torch.build import Extension
-from kerncache._torch.plan import Unsupported
+from kerncache._torch.jit import includes_from
+from kerncache._torch.plan import GENERATED, Plan, Unsupported
 
+_FOLDER_OPTIONS = ("-iquote.", "-Xcompiler=-iquote.")
 _NICENESS = 10  # behind the builds that somebody waits for
 
 
-def _answer(extension: dict[str, Any], check: bool, jobs: int) -> dict[str, object]:
+@contextlib.contextmanager
+def _upgraded(plan: Plan) -> Iterator[Plan]:
+    """Older manifests reach the files beside `load_inline`'s sources through a last option.
+
+    The job has no such option. If its sources need those files, it builds them in that folder.
+    """
+    steps = [step for step in plan.compiles if step.source.startswith(GENERATED)]
+    if not plan.folder or not steps or any(s.command[-1] not in _FOLDER_OPTIONS for s in steps):
+        yield plan
+        return
+    compiles = [s._replace(command=s.command[:-1]) if s in steps else s for s in plan.compiles]
+    with contextlib.ExitStack() as stack:
+        if any(includes_from(plan.folder, text) for text in plan.generated.values()):
+            for name, text in plan.generated.items():
+                path = os.path.join(plan.folder, name)
+                if not os.path.exists(path):
+                    files.create(path, os.fsencode(text), 0o600)
+                    stack.callback(os.unlink, path)
+            compiles = [step.moved(GENERATED, plan.folder) for step in compiles]
+            plan = plan._replace(generated={})
+        yield plan._replace(compiles=compiles)
+
+
+def _answer(plan: Plan, check: bool, jobs: int) -> dict[str, object]:
     """The library is not loaded, since only the job knows what it loads beforehand."""
-    wanted = Extension(manifest.plan_of(extension))
+    wanted = Extension(plan)
     if check:
         found = wanted.explain()
         if isinstance(found, str):
@@ -33,7 +60,8 @@ def _answer(extension: dict[str, Any], check: bool, jobs: int) -> dict[str, obje
 def main() -> None:
     question = json.load(sys.stdin.buffer, object_hook=manifest.decode_word)
     try:
-        answer = _answer(**question)
+        with _upgraded(manifest.plan_of(question.pop("extension"))) as plan:
+            answer = _answer(plan, **question)
     except (Error, Unsupported, OSError) as error:
         answer = {"failure": os.fsencode(str(error)).decode(errors="replace")}
     except (AttributeError, LookupError, TypeError, ValueError) as error:
