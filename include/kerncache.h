@@ -38,7 +38,8 @@ extern "C" {
     X(KC_EIO, -12, "input/output error")                                                           \
     X(KC_ENOMEM, -13, "out of memory")                                                             \
     X(KC_ECUDA, -14, "the CUDA driver failed")                                                     \
-    X(KC_ENOENT, -15, "not found")
+    X(KC_ENOENT, -15, "not found")                                                                 \
+    X(KC_EABORTED, -16, "ended by kerncache cancel")
 
 enum kc_error {
 #define KC_ERROR_VALUE(name, value, text) name = (value),

@@ -5,6 +5,10 @@
     "[--arch sm_90] [--name EXPR]... [--nvrtc LIB]\n"                                              \
     "        [--emit cubin|ptx|ltoir] [--timeout 30s] [--json] [-- OPTIONS]"
 
+#define SELECTION                                                                                  \
+    "[--all | --older-than 30d] [--user USER] [--publisher USER]\n"                                \
+    "        [--kind KIND] [--key KEY]..."
+
 static const struct kc_subcommand subcommands[] = {
     {"compile", kc_cli_compile, "compile a kernel source, or get it from the cache",
      "FILE [-o OUT] " COMPILE_ARGUMENTS},
@@ -24,10 +28,13 @@ static const struct kc_subcommand subcommands[] = {
 
     {"stats", kc_cli_stats, "show hits, builds and space", "[--json | --prometheus]"},
     {"ls", kc_cli_ls, "list the cached entries", "[--json]"},
-    {"log", kc_cli_log, "list your recent builds, and why each was needed", "[--json]"},
+    {"log", kc_cli_log, "list recent builds, and why each was needed", "[--json]"},
     {"ps", kc_cli_ps, "show who builds and who waits", "[--json]"},
-    {"gc", kc_cli_gc, "remove entries, and give free space back",
-     "[--all | --older-than 30d] [--json]"},
+    {"gc", kc_cli_gc, "remove entries, and give free space back", SELECTION " [--force] [--json]"},
+    {"unpin", kc_cli_unpin, "lift the pins of entries", SELECTION " [--json]"},
+    {"cancel", kc_cli_cancel, "end requests that are under way, and their builds",
+     "[ID]... [--pid PID] [--user USER] [--json]"},
+    {"tier", kc_cli_tier, "show the size of the cluster tier, or empty it", "[--purge] [--json]"},
     {"verify", kc_cli_verify, "check every entry, and drop the damaged ones", "[--json]"},
     {"doctor", kc_cli_doctor, "find what is wrong here, and the commands that fix it",
      "[MODULE|FILE.so] [--json]"},

@@ -116,7 +116,7 @@ static void compile(struct kc_intercept *call)
 {
     uint64_t started_ms = kc_now_ms();
     int rc = kc_compile(call->request, &call->result);
-    if (rc == KC_EBUILD)
+    if (rc == KC_EBUILD || rc == KC_EABORTED)
         call->failure = strdup(kc_error_message());
     else if (rc == KC_EUNREACHABLE)
         kc_outage_begin(started_ms);

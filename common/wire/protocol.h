@@ -45,6 +45,10 @@
 #define KC_REASON_NEW "it was not built before"
 #define KC_REASON_FAILED "its last build failed"
 
+/* A PUBLISHER that is no uid. The store has these numbers too. */
+#define KC_PUBLISHER_DAEMON (-2L)  /* a daemon's own worker built it */
+#define KC_PUBLISHER_UNKNOWN (-3L) /* release 0.1.0 wrote it */
+
 enum kc_message_type {
     /* A client opens an exchange. Its own NVRTC, if any, is FILE FILE, VERSION and FOLDER... */
     KC_MSG_LOOKUP = 1,  /* SPEC, its NVRTC or [DRIVER], [BACKGROUND], [EXPLAIN], [NO_BUILD] */
@@ -60,6 +64,10 @@ enum kc_message_type {
     KC_MSG_KEEP = 16,     /* KEY..., [PIN_MS], [EXPLAIN]: pin, and see that the tier has them */
     KC_MSG_EXPORT = 17,   /* KEY... or EVERYTHING */
     KC_MSG_IMPORT = 18,
+    KC_MSG_REMOVE = 28, /* a selection, [FORCE]. A daemon that skipped these in GC would take all */
+    KC_MSG_UNPIN = 29,  /* a selection */
+    KC_MSG_CANCEL = 30, /* [JOB]..., [HOLDER], [PID] */
+    KC_MSG_TIER = 31,   /* [EVERYTHING]: measure the cluster tier, or purge it */
 
     /* Within an exchange. */
     KC_MSG_MORE = 19,      /* send the next CHUNK of a bundle */
@@ -165,6 +173,13 @@ enum kc_tag {
     KC_TAG_PACKED_DIGEST = 181,
     KC_TAG_PACKED_SIZE = 182,
     KC_TAG_BUNDLE_DIGEST = 183,
+    KC_TAG_PUBLISHER = 320,
+
+    /* A selection of entries: [IDLE_MS], [HOLDER] or [OWN], [PUBLISHER], [BUILD_KIND] and these. */
+    KC_TAG_KEY_PREFIX = 321, /* in hex; any one of several will do */
+    KC_TAG_OWN = 322,        /* the caller's alone, even if an administrator */
+    KC_TAG_FORCE = 323,      /* pinned ones too */
+    KC_TAG_PID = 324,
 
     /* A precompiled header. None of this outlives the zygote. */
     KC_TAG_PCH = 224, /* INTEGERS, then PATH, STATE, NUMBER, FILE_SIZE of each file */

@@ -95,6 +95,7 @@ static const struct setting {
     {"toolchains.search", parse_switch, FIELD(toolchain_search), "yes", NULL, NULL},
     {"cluster.url", parse_text, FIELD(cluster_url), "", NULL, NULL},
     {"cluster.key_file", parse_text, FIELD(cluster_key_file), "", NULL, NULL},
+    {"cluster.second_key_file", parse_text, FIELD(cluster_second_key_file), "", NULL, NULL},
     {"cluster.password_file", parse_text, FIELD(cluster_password_file), "", NULL, NULL},
     {"cluster.ca_file", parse_text, FIELD(cluster_ca_file), "", NULL, NULL},
     {"cluster.cert_file", parse_text, FIELD(cluster_cert_file), "", NULL, NULL},

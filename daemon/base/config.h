@@ -48,6 +48,7 @@ struct kc_config {
     char cluster_url[PATH_MAX];
     char cluster_home[PATH_MAX]; /* not a setting: the tier's folder if there is no URL */
     char cluster_key_file[PATH_MAX];
+    char cluster_second_key_file[PATH_MAX];
     char cluster_password_file[PATH_MAX];
     char cluster_ca_file[PATH_MAX];
     char cluster_cert_file[PATH_MAX];

@@ -42,6 +42,7 @@ void kc_bundle_add(struct kc_hasher *written, struct kc_buffer *out,
     /* Users mean nothing where it goes: the importer decides whom it serves. */
     struct kc_label label = packed->label;
     label.record.owner = label.holder = 0;
+    label.record.publisher = KC_PUBLISHER_UNKNOWN;
     KC_BUFFER(fields);
     kc_label_put(&fields, &label);
     put_fields(written, out, &fields);

@@ -95,6 +95,7 @@ static bool has_entry(const struct kc_family *family, const struct kc_record *re
 {
     KC_LIST_EACH (entry, &family->entries, struct kc_entry, family_link)
         if (entry->state == KC_ENTRY_READY && entry->record.owner == record->owner &&
+            entry->record.publisher == record->publisher &&
             kc_digest_equal(&entry->record.trace, &record->trace) &&
             kc_digest_equal(&entry->record.artifact, &record->artifact))
             return true;

@@ -26,6 +26,7 @@ struct kc_entry {
     struct kc_blob *artifact;       /* NULL while it is only on disk */
     struct kc_blob *remote_header;  /* set while it is only in the cluster tier */
     uint64_t remote_header_used_ms; /* by any node */
+    bool remote_second_key;         /* it was found under cluster.second_key_file */
     struct kc_receipt *receipts;
 
     struct {

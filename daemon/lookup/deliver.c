@@ -75,7 +75,7 @@ int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome o
 {
     if (entry->loading && !entry->artifact && !entry->remote_header && kc_query_is_overdue(query))
         kc_family_remove(entry, KC_ENTRY_GONE);
-    if (entry->state == KC_ENTRY_GONE && !entry->artifact)
+    if ((entry->state == KC_ENTRY_GONE && !entry->artifact) || !kc_query_may_use(query, entry))
         return KC_STEP_MISS;
 
     bool is_saving = outcome == KC_OUTCOME_COMPILED && entry->saving &&

@@ -49,6 +49,10 @@ static int take_result(struct kc_pending_entry *pending, const struct kc_query *
         return kc_fail(KC_ELIMIT, "the artifact is past the limit of %zu MiB",
                        KC_MAX_ARTIFACT_BYTES >> 20);
 
+    struct kc_record *record = &pending->entry->record;
+    if (kc_record_is_revoked(record, &query->services->config->trusted_publishers))
+        record->owner = record->publisher; /* who lost the trust during the build */
+
     /* The cost weighs against eviction, so a client cannot claim more than a lease allows. */
     uint64_t cost_ms = kc_get_number(fields, KC_TAG_COST_MS);
     return kc_pending_entry_finish(pending, query, query->message, artifact,
@@ -86,8 +90,9 @@ int kc_lease_start(struct kc_builder **out, struct kc_query *query)
     if (!lease)
         return kc_fail_memory();
     *lease = (struct lease){.builder = {.type = &type, .status = "building under a lease"}};
-    int rc = kc_pending_entry_init(&lease->builder.pending, query,
-                                   kc_user_publishes_for(query->peer->user));
+    int rc =
+        kc_pending_entry_init(&lease->builder.pending, query,
+                              kc_user_publishes_for(query->peer->user), query->peer->user->uid);
     if (rc < 0)
         return rc;
     lease->builder.pending.entry->builder.leased = !query->publishing;

@@ -26,6 +26,7 @@ struct kc_lookup {
     kc_lookup_ended_fn *ended;
     void *context;
 
+    uint64_t id; /* by which it can be canceled */
     enum state state;
     bool stepping, woken;
     uint64_t started_ms;
@@ -198,6 +199,7 @@ int kc_lookup_new(struct kc_lookup **out, struct kc_services *services, const st
         kc_lookup_free(lookup);
         return rc;
     }
+    lookup->id = leased ? leased->id : ++services->last_lookup_id;
     lookup->query.waiter.wake = wake;
     lookup->query.files.answered = files_answered;
     if (leased) {
@@ -319,15 +321,53 @@ void kc_lookup_tick(struct kc_lookup *lookup)
         kc_lookup_resume(lookup);
 }
 
+static struct kc_activity activity_of(const struct kc_lookup *lookup, const char *status)
+{
+    const struct kc_query *query = &lookup->query;
+    return (struct kc_activity){.id = lookup->id,
+                                .uid = query->peer->user->uid,
+                                .pid = query->peer->pid,
+                                .name = kc_path_base(query->spec.name),
+                                .status = status,
+                                .elapsed_ms = kc_query_now_ms(query) - lookup->started_ms};
+}
+
 void kc_lookups_each(struct kc_services *services,
                      void (*visit)(void *, const struct kc_activity *), void *context)
 {
     KC_LIST_EACH (lookup, &services->lookups, struct kc_lookup, link) {
-        const struct kc_query *query = &lookup->query;
         char status[sizeof(lookup->status)];
         describe(lookup, status, sizeof(status));
-        visit(context, &(struct kc_activity){query->peer->user->uid, query->peer->pid,
-                                             kc_path_base(query->spec.name), status,
-                                             uv_now(services->loop) - lookup->started_ms});
+        struct kc_activity activity = activity_of(lookup, status);
+        visit(context, &activity);
     }
+}
+
+static void cancel(struct kc_lookup *lookup, uid_t canceler)
+{
+    struct kc_query *query = &lookup->query;
+    int rc = kc_fail(KC_EABORTED, "the build was canceled by %s (kerncache cancel)",
+                     canceler == query->peer->user->uid ? "its user" : "an administrator");
+    if (lookup->state == BUILDING)
+        rc = kc_pending_entry_fail(&lookup->builder->pending, query, rc);
+    end(lookup, rc);
+}
+
+size_t kc_lookups_cancel(struct kc_services *services, uid_t canceler,
+                         bool (*is_chosen)(void *, const struct kc_activity *), void *context)
+{
+    /* All are stopped first, since the end of one resumes others. */
+    struct kc_list chosen;
+    kc_list_init(&chosen);
+    KC_LIST_EACH (lookup, &services->lookups, struct kc_lookup, link) {
+        struct kc_activity activity = activity_of(lookup, "");
+        if (is_chosen(context, &activity)) {
+            lookup->stepping = true;
+            kc_list_append(&chosen, &lookup->link);
+        }
+    }
+    size_t count = 0;
+    for (; !kc_list_empty(&chosen); count++)
+        cancel(KC_LIST_FIRST(&chosen, struct kc_lookup, link), canceler);
+    return count;
 }

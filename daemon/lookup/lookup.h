@@ -39,7 +39,15 @@ struct kc_activity {
     const char *name;
     const char *status;
     uint64_t elapsed_ms;
+    uint64_t id;
 };
 
 void kc_lookups_each(struct kc_services *services,
                      void (*visit)(void *, const struct kc_activity *), void *context);
+
+/*
+ * Ends the chosen lookups with KC_EABORTED, and gives their count. A build ends with its lookup,
+ * and so do the same user's waiters. Another user's waiter builds for itself.
+ */
+size_t kc_lookups_cancel(struct kc_services *services, uid_t canceler,
+                         bool (*is_chosen)(void *, const struct kc_activity *), void *context);

@@ -3,9 +3,10 @@
 #include "daemon/cache/transfer.h"
 
 int kc_pending_entry_init(struct kc_pending_entry *pending, const struct kc_query *query,
-                          int64_t owner)
+                          int64_t owner, int64_t publisher)
 {
-    struct kc_record record = {.request = query->request, .owner = owner, .kind = query->kind};
+    struct kc_record record = {
+        .request = query->request, .owner = owner, .publisher = publisher, .kind = query->kind};
     kc_query_label_toolchain(query, record.toolchain);
     struct kc_entry *entry = kc_entry_new(&record);
     if (!entry)

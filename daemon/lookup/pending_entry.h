@@ -13,7 +13,7 @@ struct kc_pending_entry {
 };
 
 int kc_pending_entry_init(struct kc_pending_entry *pending, const struct kc_query *query,
-                          int64_t owner);
+                          int64_t owner, int64_t publisher);
 
 /* Abandons an entry that has not ended, so that one of those who wait for it takes over. */
 void kc_pending_entry_deinit(struct kc_pending_entry *pending);

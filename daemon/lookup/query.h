@@ -68,6 +68,13 @@ static inline struct kc_span kc_query_fields(const struct kc_query *query)
     return kc_blob_span(query->message);
 }
 
+/* A reload can change the answer between two steps. */
+static inline bool kc_query_may_use(const struct kc_query *query, const struct kc_entry *entry)
+{
+    return kc_record_serves(&entry->record, query->peer->user->uid,
+                            &query->services->config->trusted_publishers);
+}
+
 static inline uint64_t kc_query_now_ms(const struct kc_query *query)
 {
     return uv_now(query->services->loop);

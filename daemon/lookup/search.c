@@ -54,8 +54,7 @@ static enum rank rank_of(const struct kc_search *search, const struct kc_query *
                          const struct kc_entry *entry)
 {
     uid_t uid = query->peer->user->uid;
-    if ((entry->record.owner != KC_EVERYONE && entry->record.owner != uid) ||
-        is_rejected(search, entry))
+    if (!kc_query_may_use(query, entry) || is_rejected(search, entry))
         return USELESS;
     if (entry->state == KC_ENTRY_BUILDING)
         return is_worth_waiting_for(search, query, entry) ? BUILDING : USELESS;
@@ -135,7 +134,7 @@ int kc_search_match(struct kc_search *search, struct kc_query *query)
     const struct kc_entry *entry = search->entry;
     if (query->files.confirmed)
         return KC_STEP_DONE;
-    if (entry->state == KC_ENTRY_GONE ||
+    if (entry->state == KC_ENTRY_GONE || !kc_query_may_use(query, entry) ||
         (entry->state == KC_ENTRY_BUILDING && !is_worth_waiting_for(search, query, entry)))
         return reject(search, query);
 

@@ -18,4 +18,5 @@ struct kc_services {
     struct kc_scheduler scheduler;
     struct kc_precompiler precompiler;
     struct kc_list lookups;
+    uint64_t last_lookup_id;
 };

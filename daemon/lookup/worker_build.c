@@ -170,7 +170,8 @@ int kc_worker_build_start(struct kc_builder **out, struct kc_query *query)
         return kc_fail_memory();
     *build = (struct build){.builder = {.type = &type, .status = "queued"},
                             .scheduler = &query->services->scheduler};
-    int rc = kc_pending_entry_init(&build->builder.pending, query, KC_EVERYONE);
+    int rc =
+        kc_pending_entry_init(&build->builder.pending, query, KC_EVERYONE, KC_PUBLISHER_DAEMON);
     if (rc < 0)
         return rc;
     build->builder.pending.entry->builder.queued = true;

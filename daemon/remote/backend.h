@@ -22,7 +22,8 @@
 struct kc_session {
     const struct kc_backend *backend;
     const struct kc_endpoint *endpoint;
-    void *connection; /* the backend's own; it starts as NULL, and stays with the thread */
+    bool uses_second_key; /* which is only read from */
+    void *connection;     /* the backend's own; it starts as NULL, and stays with the thread */
     atomic_uint_least64_t alive_ms; /* when the backend last answered */
     atomic_bool abandoned;          /* nobody waits for the present work any more */
 };
@@ -48,6 +49,11 @@ struct kc_listed {
     uint64_t used_ms;
 };
 
+struct kc_tier_usage {
+    uint64_t objects;
+    uint64_t bytes;
+};
+
 struct kc_backend {
     /* Takes what follows the scheme of cluster.url. */
     int (*parse_address)(struct kc_address *address, const char *rest);
@@ -62,6 +68,9 @@ struct kc_backend {
     int (*get)(struct kc_session *session, struct kc_location location, struct kc_buffer *out);
     int (*keep)(struct kc_session *session, struct kc_location location, uint64_t pin_ms);
 
+    /* Has an object that is pinned count as used now. It may fail with KC_ENOENT. */
+    int (*unpin)(struct kc_session *session, struct kc_location location);
+
     int (*drop)(struct kc_session *session, struct kc_location location);
 
     /* Appends an array of struct kc_listed, the most recently used first. */
@@ -75,6 +84,9 @@ struct kc_backend {
 
     /* Evicts down to cluster.max_size. NULL for a backend that does so by itself. */
     int (*sweep)(struct kc_session *session);
+
+    /* Adds up the objects of all keys. `purging` also removes them and their indexes. */
+    int (*measure)(struct kc_session *session, bool purging, struct kc_tier_usage *usage);
 
     /* Frees a session's connection. NULL for a backend that makes none. */
     void (*disconnect)(void *connection);

@@ -24,6 +24,16 @@ static int read_keys(struct kc_keys *keys, const char *path, bool own)
     return rc < 0 ? rc : kc_keys_derive(keys, kc_buffer_span(&secret));
 }
 
+static int read_second_key(struct kc_endpoint *endpoint, const struct kc_config *config)
+{
+    int rc = read_keys(&endpoint->second_keys, config->cluster_second_key_file, !config->shared);
+    if (rc < 0)
+        return kc_fail(rc, "cluster.second_key_file: %s", kc_error_message());
+    endpoint->has_second_key =
+        !kc_digest_equal(&endpoint->keys.naming, &endpoint->second_keys.naming);
+    return 0;
+}
+
 static int read_key(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
     KC_BUFFER(path);
@@ -96,6 +106,8 @@ int kc_endpoint_init(struct kc_endpoint *endpoint, const struct kc_config *confi
     endpoint->max_size = config->cluster_max_size;
 
     int rc = read_key(endpoint, config);
+    if (rc == 0 && *config->cluster_second_key_file)
+        rc = read_second_key(endpoint, config);
     if (rc == 0 && *config->cluster_password_file)
         rc = read_password(&endpoint->address, config->cluster_password_file);
     if (rc == 0 && endpoint->address.tls)

@@ -11,6 +11,8 @@
 struct kc_endpoint {
     struct kc_address address;
     struct kc_keys keys;
+    struct kc_keys second_keys; /* for a rotation: what has these is read, and never written */
+    bool has_second_key;
     atomic_bool lacks_key; /* until kc_endpoint_make_key() succeeds; `keys` are not to be read */
     bool in_home;          /* the default tier, in the user's cache folder */
     SSL_CTX *tls;          /* NULL without TLS */

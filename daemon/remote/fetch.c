@@ -3,12 +3,14 @@
 #include "common/base/error.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/remote/objects.h"
+#include "daemon/remote/upload.h"
 
 struct fetch {
     struct kc_remote_work work;
     struct kc_blob *fields;
     struct kc_entry_header header;
     uint64_t used_ms;
+    bool uses_second_key;
     struct kc_packed_entry packed;
     struct kc_blob *artifact;
 
@@ -24,6 +26,7 @@ struct fetch {
 static int fetch_artifact(struct kc_remote_work *work, struct kc_session *session)
 {
     struct fetch *fetch = OF_WORK(work);
+    session->uses_second_key = fetch->uses_second_key;
     fetch->packed.trace = kc_blob_copy(fetch->header.packed_trace);
     return kc_objects_fetch(session, &fetch->header, fetch->used_ms, &fetch->packed.artifact,
                             &fetch->artifact);
@@ -43,6 +46,9 @@ static void fetch_artifact_cb(struct kc_remote_work *work, int rc)
         fetch->tier->counters.fetched_bytes += kc_packed_entry_bytes(&fetch->packed);
         entry->artifact = KC_TAKE(fetch->artifact);
         kc_transfer_save_packed_entry(fetch->family, entry, &fetch->packed);
+        /* So that what is in use stays in the tier once the second key is gone. */
+        if (fetch->uses_second_key && fetch->packed.trace && fetch->tier->catalog->built)
+            kc_tier_send(fetch->tier, &fetch->packed, 0, NULL, NULL);
     }
     kc_waiters_wake(&fetch->family->waiters);
     kc_entry_unref(entry);
@@ -75,6 +81,7 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
 
     fetch->fields = kc_blob_ref(entry->remote_header);
     fetch->used_ms = entry->remote_header_used_ms;
+    fetch->uses_second_key = entry->remote_second_key;
     fetch->packed.label = fetch->header.label;
     fetch->packed.label.holder = user->uid;
     fetch->tier = tier;

@@ -156,6 +156,17 @@ static int keep(struct kc_session *session, struct kc_location location, uint64_
     return 0;
 }
 
+static int unpin(struct kc_session *session, struct kc_location location)
+{
+    struct path path = object_path(session, location);
+    struct stat status;
+    if (lstat(path.text, &status) < 0 ||
+        (kc_modified_ms(&status) > kc_wall_ms() &&
+         utimensat(AT_FDCWD, path.text, NULL, AT_SYMLINK_NOFOLLOW) < 0))
+        return fail_file("unpin", &path);
+    return 0;
+}
+
 static int drop(struct kc_session *session, struct kc_location location)
 {
     struct path path = object_path(session, location);
@@ -279,9 +290,11 @@ const struct kc_backend kc_folder_backend = {
     .put = put,
     .get = get,
     .keep = keep,
+    .unpin = unpin,
     .drop = drop,
     .list = list,
     .lease = lease,
     .release = release,
     .sweep = kc_folder_sweep,
+    .measure = kc_folder_measure,
 };

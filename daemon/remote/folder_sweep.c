@@ -1,5 +1,6 @@
 #include "daemon/remote/folder_sweep.h"
 
+#include <errno.h>
 #include <fts.h>
 
 #include "common/base/error.h"
@@ -35,18 +36,27 @@ static int earliest_first(const void *left, const void *right)
     return (a->used_ms > b->used_ms) - (a->used_ms < b->used_ms);
 }
 
+static bool is_object(const FTSENT *found)
+{
+    return !strchr(found->fts_name, '.');
+}
+
+static uint64_t bytes_of(const FTSENT *found)
+{
+    uint64_t blocks = (uint64_t)found->fts_statp->st_size / BLOCK_BYTES + 1;
+    return (blocks + (found->fts_level > INDEX_LEVEL)) * BLOCK_BYTES;
+}
+
 static void add_file(struct inventory *inventory, const struct kc_endpoint *endpoint,
                      const FTSENT *found)
 {
     struct file file = {.used_ms = kc_modified_ms(found->fts_statp),
                         .path_offset = inventory->paths.size,
                         .in_index = found->fts_level > INDEX_LEVEL};
-    bool is_object = !strchr(found->fts_name, '.');
-    if (file.used_ms + (is_object ? endpoint->retention_ms : STALE_MS) < kc_wall_ms()) {
+    if (file.used_ms + (is_object(found) ? endpoint->retention_ms : STALE_MS) < kc_wall_ms()) {
         unlink(found->fts_path);
-    } else if (is_object) {
-        uint64_t blocks = (uint64_t)found->fts_statp->st_size / BLOCK_BYTES + 1;
-        file.bytes = (blocks + file.in_index) * BLOCK_BYTES;
+    } else if (is_object(found)) {
+        file.bytes = bytes_of(found);
         inventory->bytes += file.bytes;
         kc_buffer_append(&inventory->files, KC_SPAN_OF(file));
         kc_buffer_append(&inventory->paths, KC_SPAN(found->fts_path, found->fts_pathlen + 1U));
@@ -74,14 +84,21 @@ static void evict(struct inventory *inventory, struct kc_session *session)
     }
 }
 
-int kc_folder_sweep(struct kc_session *session)
+static FTS *start_walk(const struct kc_session *session)
 {
     KC_BUFFER(root);
     kc_buffer_printf(&root, "%s/" KC_FOLDER_NAME, session->endpoint->address.folder);
-    KC_CLEANUP(fts_closep)
     FTS *walk = fts_open((char *[]){root.data, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     if (!walk)
-        return kc_fail(KC_EIO, "cannot list %s: %m", kc_buffer_text(&root));
+        kc_error_set("cannot list %s: %m", kc_buffer_text(&root));
+    return walk;
+}
+
+int kc_folder_sweep(struct kc_session *session)
+{
+    KC_CLEANUP(fts_closep) FTS *walk = start_walk(session);
+    if (!walk)
+        return KC_EIO;
 
     struct inventory inventory = {0};
     for (FTSENT *found; (found = fts_read(walk)); kc_session_mark_alive(session)) {
@@ -96,5 +113,27 @@ int kc_folder_sweep(struct kc_session *session)
         evict(&inventory, session);
     kc_buffer_deinit(&inventory.files);
     kc_buffer_deinit(&inventory.paths);
+    return rc;
+}
+
+int kc_folder_measure(struct kc_session *session, bool purging, struct kc_tier_usage *usage)
+{
+    KC_CLEANUP(fts_closep) FTS *walk = start_walk(session);
+    if (!walk)
+        return KC_EIO;
+    int rc = 0;
+    for (FTSENT *found; (found = fts_read(walk)); kc_session_mark_alive(session)) {
+        int error = found->fts_info == FTS_DNR || found->fts_info == FTS_NS ? found->fts_errno : 0;
+        if (found->fts_info == FTS_F && is_object(found)) {
+            usage->objects++;
+            usage->bytes += bytes_of(found);
+            error = purging && unlink(found->fts_path) < 0 ? errno : 0;
+        } else if (purging && found->fts_info == FTS_DP && found->fts_level == INDEX_LEVEL) {
+            rmdir(found->fts_path);
+        }
+        if (error && error != ENOENT && error != ESTALE) /* which another node has removed */
+            rc = kc_fail(KC_EIO, "cannot %s %s: %s", purging ? "remove" : "read", found->fts_path,
+                         strerror(error));
+    }
     return rc;
 }

@@ -39,12 +39,17 @@ struct kc_digest kc_header_name(const struct kc_keys *keys, const struct kc_reco
     return kc_keys_name(keys, HEADER, &seal, 0);
 }
 
+static const struct kc_keys *keys_of(const struct kc_session *session)
+{
+    return session->uses_second_key ? &session->endpoint->second_keys : &session->endpoint->keys;
+}
+
 /* The result points to `*index`. */
 static struct kc_location header_location(const struct kc_session *session,
                                           const struct kc_record *record, struct kc_digest *index)
 {
-    *index = kc_index_name(&session->endpoint->keys, &record->request, record->owner);
-    return (struct kc_location){index, kc_header_name(&session->endpoint->keys, record)};
+    *index = kc_index_name(keys_of(session), &record->request, record->owner);
+    return (struct kc_location){index, kc_header_name(keys_of(session), record)};
 }
 
 /* No two entries share a piece, so the tier does not show who has built the same. */
@@ -53,8 +58,8 @@ static struct kc_location piece_location(const struct kc_session *session,
 {
     struct kc_digest seal = kc_record_seal(&header->label.record);
     struct kc_digest whole = kc_digest_join(&seal, &header->packed_digest);
-    return (struct kc_location){
-        NULL, kc_keys_name(&session->endpoint->keys, PIECE, &whole, (int64_t)offset)};
+    return (struct kc_location){NULL,
+                                kc_keys_name(keys_of(session), PIECE, &whole, (int64_t)offset)};
 }
 
 /* Passes a backend's result on, unless nobody waits for the work any more. */
@@ -73,7 +78,7 @@ static int put_encrypted(struct kc_session *session, struct kc_location location
                          struct kc_span plain)
 {
     KC_CLEANUP(kc_blob_unrefp)
-    struct kc_blob *encrypted = kc_encrypt(&session->endpoint->keys, &location.name, plain);
+    struct kc_blob *encrypted = kc_encrypt(keys_of(session), &location.name, plain);
     if (!encrypted || is_unnamed(location))
         return kc_fail_memory();
     return answered(session, session->backend->put(session, location, kc_blob_span(encrypted)));
@@ -103,8 +108,7 @@ static int read_header(struct kc_session *session, struct kc_location location,
         kc_blob_new(encrypted.size - KC_MIN(encrypted.size, KC_CIPHER_OVERHEAD_BYTES));
     if (!plain)
         return kc_fail_memory();
-    rc = kc_decrypt(&session->endpoint->keys, &location.name, kc_buffer_span(&encrypted),
-                    plain->data);
+    rc = kc_decrypt(keys_of(session), &location.name, kc_buffer_span(&encrypted), plain->data);
     if (rc == 0)
         rc = kc_entry_header_parse(header, kc_blob_span(plain));
     if (rc == 0)
@@ -123,7 +127,7 @@ static bool is_among(const struct kc_buffer *names, const struct kc_digest *name
 int kc_objects_find(struct kc_session *session, const struct kc_digest *request, int64_t owner,
                     struct kc_buffer *seen, kc_header_fn *visit, void *context)
 {
-    struct kc_digest index = kc_index_name(&session->endpoint->keys, request, owner);
+    struct kc_digest index = kc_index_name(keys_of(session), request, owner);
     KC_BUFFER(listing);
     int rc = answered(session, session->backend->list(session, &index, &listing));
     const struct kc_listed *headers = (const struct kc_listed *)listing.data;
@@ -162,7 +166,7 @@ static int read_pieces(struct kc_session *session, const struct kc_entry_header 
             encrypted.size != KC_MIN(PIECE_BYTES, out->size - offset) + KC_CIPHER_OVERHEAD_BYTES)
             rc = kc_fail(KC_EPROTOCOL, "it was altered or damaged");
         if (rc == 0)
-            rc = kc_decrypt(&session->endpoint->keys, &location.name, kc_buffer_span(&encrypted),
+            rc = kc_decrypt(keys_of(session), &location.name, kc_buffer_span(&encrypted),
                             out->data + offset);
     }
     return rc;
@@ -265,4 +269,20 @@ int kc_objects_keep(struct kc_session *session, const struct kc_record *record, 
 int kc_objects_verify(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms)
 {
     return keep_entry(session, record, pin_ms, true);
+}
+
+int kc_objects_unpin(struct kc_session *session, const struct kc_record *record)
+{
+    struct kc_digest index;
+    struct kc_location location = header_location(session, record, &index);
+    KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
+    struct kc_entry_header header;
+    int rc = read_header(session, location, &fields, &header);
+    if (rc < 0)
+        return rc == KC_ENOENT ? rc : drop_if_unusable(session, location, rc);
+    rc = answered(session, session->backend->unpin(session, location));
+    for (size_t offset = 0; rc == 0 && offset < header.packed_size; offset += PIECE_BYTES)
+        rc = answered(session,
+                      session->backend->unpin(session, piece_location(session, &header, offset)));
+    return rc;
 }

@@ -43,3 +43,6 @@ int kc_objects_verify(struct kc_session *session, const struct kc_record *record
 
 /* Counts the entry as used `pin_ms` from now. KC_ENOENT unless all of it is there. */
 int kc_objects_keep(struct kc_session *session, const struct kc_record *record, uint64_t pin_ms);
+
+/* Counts the entry as used now, if it is pinned. KC_ENOENT unless it is there. */
+int kc_objects_unpin(struct kc_session *session, const struct kc_record *record);

@@ -27,13 +27,14 @@ static bool add_entry(void *context, struct kc_blob *fields, uint64_t used_ms)
     }
     entry->remote_header = fields;
     entry->remote_header_used_ms = used_ms;
+    entry->remote_second_key = operation->work.session.uses_second_key;
     kc_list_prepend(&operation->found, &entry->family_link);
     operation->found_bytes += fields->size;
     return operation->found_bytes < ENOUGH_BYTES;
 }
 
 /* Two indexes can serve a user. The one where this build would go is the likelier. */
-static int find(struct kc_operation *operation, struct kc_session *session)
+static int find_under_key(struct kc_operation *operation, struct kc_session *session)
 {
     int64_t other = operation->owner == KC_EVERYONE ? (int64_t)operation->uid : KC_EVERYONE;
     int rc = kc_objects_find(session, &operation->request, operation->owner, &operation->seen,
@@ -42,6 +43,17 @@ static int find(struct kc_operation *operation, struct kc_session *session)
         return rc;
     return kc_objects_find(session, &operation->request, other, &operation->seen, add_entry,
                            operation);
+}
+
+static int find(struct kc_operation *operation, struct kc_session *session)
+{
+    int rc = find_under_key(operation, session);
+    if (rc < 0 || !kc_list_empty(&operation->found) || !session->endpoint->has_second_key)
+        return rc;
+    session->uses_second_key = true;
+    rc = find_under_key(operation, session);
+    session->uses_second_key = false;
+    return rc;
 }
 
 static int try_lease(struct kc_operation *operation, struct kc_session *session,

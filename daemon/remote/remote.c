@@ -65,6 +65,10 @@ int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running)
     check_secret(config, "cluster.key_file", config->cluster_key_file,
                  running && !running->lacks_key && !endpoint.lacks_key &&
                      memcmp(&running->keys, &endpoint.keys, sizeof(endpoint.keys)) != 0);
+    check_secret(config, "cluster.second_key_file", config->cluster_second_key_file,
+                 running && *config->cluster_second_key_file &&
+                     memcmp(&running->second_keys, &endpoint.second_keys, sizeof(endpoint.keys)) !=
+                         0);
     check_secret(config, "cluster.password_file", config->cluster_password_file,
                  running && *config->cluster_password_file &&
                      strcmp(running->address.password, endpoint.address.password) != 0);

@@ -143,6 +143,9 @@ static bool start_operation(struct kc_remote_lookup *lookup, enum kc_operation_k
     operation->lessee = lookup->lessee;
     kc_buffer_append(&operation->seen, kc_buffer_span(&lookup->seen));
     KC_LIST_EACH (entry, &lookup->family->entries, struct kc_entry, family_link) {
+        if (kc_record_is_revoked(&entry->record,
+                                 &lookup->tier->catalog->config->trusted_publishers))
+            continue; /* the tier may have the same bytes from someone else by now */
         struct kc_digest name = kc_header_name(&lookup->tier->endpoint->keys, &entry->record);
         kc_buffer_append(&operation->seen, KC_SPAN_OF(name));
     }

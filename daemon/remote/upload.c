@@ -68,7 +68,8 @@ static void send_packed_entry_cb(struct kc_remote_work *work, int rc)
     }
     if (rc == 0 || rc == KC_EIO) /* which may be a disk that is full */
         sweep_if_due(tier, bytes);
-    upload->sent(upload->context, rc);
+    if (upload->sent)
+        upload->sent(upload->context, rc);
 }
 
 int kc_tier_send(struct kc_tier *tier, const struct kc_packed_entry *packed, uint64_t pin_ms,

@@ -5,6 +5,6 @@
 
 typedef void kc_sent_fn(void *context, int rc);
 
-/* Sends an entry and pins it. `sent` is called later from the loop, unless this fails at once. */
+/* Sends an entry and pins it. Unless this fails at once, the loop later calls `sent`, if any. */
 int kc_tier_send(struct kc_tier *tier, const struct kc_packed_entry *packed, uint64_t pin_ms,
                  kc_sent_fn *sent, void *context);

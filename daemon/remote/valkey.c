@@ -3,8 +3,10 @@
 #include "common/base/error.h"
 #include "daemon/remote/valkey_connection.h"
 
-#define OBJECT "kerncache:object:%s"
-#define INDEX "kerncache:shelf:%s"
+#define OBJECT_PREFIX "kerncache:object:"
+#define INDEX_PREFIX "kerncache:shelf:"
+#define OBJECT OBJECT_PREFIX "%s"
+#define INDEX INDEX_PREFIX "%s"
 #define LEASE "kerncache:lease:%s"
 
 /* hiredis's format has no PRIu64. */
@@ -71,6 +73,18 @@ static int keep(struct kc_session *session, struct kc_location location, uint64_
     if ((rc == 0 || rc == KC_EIO) && pipeline.reply && pipeline.reply->type == REDIS_REPLY_INTEGER)
         return pipeline.reply->integer ? 0 : kc_fail(KC_ENOENT, "the server does not have it");
     return rc < 0 ? rc : kc_fail(KC_EIO, "the server's answer makes no sense");
+}
+
+static int unpin(struct kc_session *session, struct kc_location location)
+{
+    KC_PIPELINE(pipeline);
+    kc_pipeline_add(&pipeline, "PEXPIRE " OBJECT " %llu LT", kc_digest_hex(&location.name).text,
+                    (number)session->endpoint->retention_ms);
+    if (location.index)
+        kc_pipeline_add(&pipeline, "ZADD " INDEX " XX LT %llu %b",
+                        kc_digest_hex(location.index).text, (number)kc_wall_ms(), &location.name,
+                        sizeof(location.name));
+    return kc_pipeline_run(&pipeline, session);
 }
 
 static int drop(struct kc_session *session, struct kc_location location)
@@ -151,15 +165,54 @@ static int release(struct kc_session *session, const struct kc_digest *index,
     return kc_pipeline_run(&removal, session);
 }
 
+static int measure_keys(struct kc_session *session, const redisReply *keys, bool purging,
+                        struct kc_tier_usage *usage)
+{
+    KC_PIPELINE(sizes);
+    KC_PIPELINE(removal);
+    for (size_t i = 0; i < keys->elements; i++) {
+        const char *key = keys->element[i]->str ? keys->element[i]->str : "";
+        if (kc_text_after(key, OBJECT_PREFIX))
+            kc_pipeline_add(&sizes, "STRLEN %s", key);
+        if (purging && (kc_text_after(key, OBJECT_PREFIX) || kc_text_after(key, INDEX_PREFIX)))
+            kc_pipeline_add(&removal, "UNLINK %s", key);
+    }
+    if (sizes.commands.failed || removal.commands.failed)
+        return kc_fail_memory();
+    int rc = sizes.count > 0 ? kc_pipeline_run(&sizes, session) : 0;
+    usage->objects += sizes.count;
+    usage->bytes += sizes.sum;
+    return rc == 0 && removal.count > 0 ? kc_pipeline_run(&removal, session) : rc;
+}
+
+static int measure(struct kc_session *session, bool purging, struct kc_tier_usage *usage)
+{
+    number cursor = 0;
+    int rc;
+    do {
+        KC_PIPELINE(scan);
+        kc_pipeline_add(&scan, "SCAN %llu MATCH kerncache:* COUNT 1000", cursor);
+        if ((rc = kc_pipeline_run(&scan, session)) < 0)
+            return rc;
+        if (scan.reply->elements != 2 || !scan.reply->element[0]->str)
+            return kc_fail(KC_EIO, "the server's answer makes no sense");
+        cursor = strtoull(scan.reply->element[0]->str, NULL, 10);
+        rc = measure_keys(session, scan.reply->element[1], purging, usage);
+    } while (rc == 0 && cursor != 0 && !session->abandoned);
+    return rc;
+}
+
 const struct kc_backend kc_valkey_backend = {
     .parse_address = kc_address_parse_server,
     .ping = ping,
     .put = put,
     .get = get,
     .keep = keep,
+    .unpin = unpin,
     .drop = drop,
     .list = list,
     .lease = lease,
     .release = release,
+    .measure = measure,
     .disconnect = kc_valkey_disconnect,
 };

@@ -101,10 +101,13 @@ static int exchange(struct kc_session *session, struct kc_pipeline *pipeline)
         return kc_fail_memory();
     uint64_t deadline_ms = kc_now_ms() + session->endpoint->timeout_ms;
     int refusal = 0;
+    pipeline->sum = 0;
     int rc = send_commands(session, kc_buffer_span(&pipeline->commands), deadline_ms);
     for (size_t i = 0; rc == 0 && i < pipeline->count; i++) {
         freeReplyObject(KC_TAKE(pipeline->reply));
         rc = receive_reply(session, reader, deadline_ms, &pipeline->reply);
+        if (rc == 0 && pipeline->reply->type == REDIS_REPLY_INTEGER)
+            pipeline->sum += (uint64_t)pipeline->reply->integer;
         if (rc == 0 && refusal == 0 && pipeline->reply->type == REDIS_REPLY_ERROR)
             refusal = kc_fail(KC_EIO, "the server says: %.200s", pipeline->reply->str);
     }

@@ -13,6 +13,7 @@ struct kc_pipeline {
     struct kc_buffer commands;
     size_t count;
     redisReply *reply; /* to the last command, once the pipeline has run */
+    uint64_t sum;      /* of all replies that are numbers */
 };
 
 #define KC_PIPELINE(name) KC_CLEANUP(kc_pipeline_deinit) struct kc_pipeline name = {0}

@@ -1,12 +1,14 @@
 #include "daemon/server/commands.h"
 
-#include "common/base/clock.h"
 #include "common/base/error.h"
+#include "daemon/server/cancel.h"
 #include "daemon/server/export.h"
 #include "daemon/server/import.h"
 #include "daemon/server/keep.h"
 #include "daemon/server/refresh.h"
 #include "daemon/server/status.h"
+#include "daemon/server/tier_usage.h"
+#include "daemon/server/unpin.h"
 #include "daemon/store/reports.h"
 
 /* An RPC that the store answers, in as many jobs as it needs. */
@@ -47,7 +49,18 @@ static void run_report_cb(struct kc_store_job *job)
 static void free_report(struct kc_rpc *rpc)
 {
     json_decref(OF(rpc, rpc)->answer);
+    kc_selection_deinit(&OF(rpc, rpc)->query.selection);
     free(OF(rpc, rpc));
+}
+
+static int take_selection(struct report *report, struct kc_span fields)
+{
+    struct kc_report_query *query = &report->query;
+    int rc = kc_rpc_take_selection(&report->rpc, fields, &query->selection);
+    query->uid = query->selection.uid;
+    query->drops_selected = kc_get(fields, KC_TAG_IDLE_MS).data != NULL;
+    query->pins = kc_get_number(fields, KC_TAG_FORCE) ? KC_PINNED_OR_NOT : KC_UNPINNED;
+    return rc;
 }
 
 /* Takes `answer` over, for the store to add to. */
@@ -61,19 +74,21 @@ static int ask_store(struct kc_caller *caller, kc_report_fn *add, struct kc_span
         return kc_fail_memory();
     }
     const struct kc_user *user = caller->peer.user;
-    uint64_t now_ms = kc_wall_ms(), idle_ms = kc_get_number(fields, KC_TAG_IDLE_MS);
     *report = (struct report){
         .add = add,
         .query = {.uid = kc_user_is_admin(user) ? KC_EVERYONE : user->uid,
                   .asker = user->uid,
-                  .cursor = (int64_t)kc_get_number(fields, KC_TAG_CURSOR),
-                  .drops_unused = kc_get(fields, KC_TAG_IDLE_MS).data != NULL,
-                  .used_by_ms = now_ms - KC_MIN(idle_ms, now_ms)},
+                  .reads_store = user->uid == 0 || user->uid == user->config->own_uid,
+                  .shared = user->config->shared,
+                  .trusted_publishers = &report->rpc.trusted_publishers,
+                  .cursor = (int64_t)kc_get_number(fields, KC_TAG_CURSOR)},
         .answer = answer,
     };
     kc_rpc_init(&report->rpc, &type, caller);
-    kc_rpc_ask_store(&report->rpc, &report->job, run_report, run_report_cb);
-    return 0;
+    int rc = add == kc_report_gc ? take_selection(report, fields) : 0;
+    if (rc == 0)
+        kc_rpc_ask_store(&report->rpc, &report->job, run_report, run_report_cb);
+    return rc;
 }
 
 static int report_stats(struct kc_caller *caller, bool tier_is_silent)
@@ -103,6 +118,7 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
     case KC_MSG_HISTORY:
         return ask_store(caller, kc_report_history, fields, json_object());
     case KC_MSG_GC:
+    case KC_MSG_REMOVE:
         return ask_store(caller, kc_report_gc, fields, json_object());
     case KC_MSG_VERIFY:
         return ask_store(caller, kc_report_verify, fields, json_object());
@@ -112,6 +128,12 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
         return kc_caller_report(caller, kc_status_lookups(caller->services, caller->peer.user));
     case KC_MSG_KEEP:
         return kc_keep_start(caller, fields);
+    case KC_MSG_UNPIN:
+        return kc_unpin_start(caller, fields);
+    case KC_MSG_CANCEL:
+        return kc_cancel(caller, fields);
+    case KC_MSG_TIER:
+        return kc_tier_usage_start(caller, fields);
     case KC_MSG_EXPORT:
         return kc_export_start(caller, fields);
     case KC_MSG_IMPORT:

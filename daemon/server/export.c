@@ -93,7 +93,8 @@ static void read_entries(struct kc_store_job *job, struct kc_db *db)
                              export->count < CHUNK_ENTRIES;) {
         const struct kc_digest *key = (struct kc_digest *)export->keys.data + export->position++;
         struct kc_label label;
-        if (kc_db_read_label(db, kc_db_find_held(db, uid, key), uid, &label) &&
+        int64_t id = kc_db_find_held(db, uid, key, &export->rpc.trusted_publishers);
+        if (kc_db_read_label(db, id, uid, &label) &&
             kc_db_read_packed_entry(db, &label, &export->packed[export->count]))
             bytes += kc_packed_entry_bytes(&export->packed[export->count++]);
         else if (!export->everything)

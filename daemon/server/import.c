@@ -48,11 +48,13 @@ static bool add_entry(struct import *import, struct kc_db *db, const struct kc_b
         .packed_artifact = entry->packed_artifact,
     };
     added.record.owner = import->owner;
+    added.record.publisher = added.hold.uid;
     added.record.cost_ms = KC_MIN(added.record.cost_ms, import->most_cost_ms);
 
     struct kc_record held;
     struct kc_digest key = kc_record_key(&added.record);
-    bool is_held = kc_db_read_record(db, kc_db_find_held(db, added.hold.uid, &key), &held) &&
+    int64_t id = kc_db_find_held(db, added.hold.uid, &key, &import->rpc.trusted_publishers);
+    bool is_held = kc_db_read_record(db, id, &held) &&
                    (held.owner == KC_EVERYONE || held.owner == import->owner);
     if (is_held)
         kc_db_hold(db, &held, &added.hold);

@@ -34,6 +34,7 @@ struct check {
     struct keep *keep;
     struct kc_label label;
     uint64_t pin_ms;
+    bool checking; /* so a copy under the second key will do */
 };
 
 /* An entry that the tier lacks, on its way there. */
@@ -97,7 +98,13 @@ static void read_packed_entry_cb(struct kc_store_job *job)
 
 static int check_entry(struct kc_remote_work *work, struct kc_session *session)
 {
-    return kc_objects_verify(session, &OF_WORK(work)->label.record, OF_WORK(work)->pin_ms);
+    const struct check *check = OF_WORK(work);
+    int rc = kc_objects_verify(session, &check->label.record, check->pin_ms);
+    session->uses_second_key =
+        rc == KC_ENOENT && check->checking && session->endpoint->has_second_key;
+    return session->uses_second_key
+               ? kc_objects_verify(session, &check->label.record, check->pin_ms)
+               : rc;
 }
 
 static void check_entry_cb(struct kc_remote_work *work, int rc)
@@ -134,7 +141,8 @@ static void check_more(struct keep *keep)
         }
         *check = (struct check){.keep = keep,
                                 .label = ((struct kc_label *)keep->labels.data)[keep->started],
-                                .pin_ms = keep->pin_ms};
+                                .pin_ms = keep->pin_ms,
+                                .checking = keep->checking};
         keep->rpc.pending++;
         kc_dispatcher_submit(tier->dispatcher, &check->work, &checking,
                              kc_tier_time_limit_ms(tier, KC_MAX_ARTIFACT_BYTES));
@@ -152,8 +160,10 @@ static void find_and_pin(struct kc_store_job *job, struct kc_db *db)
     for (size_t i = 0; i < keep->keys.size / sizeof(struct kc_digest); i++) {
         const struct kc_digest *key = (struct kc_digest *)keep->keys.data + i;
         struct kc_label label;
-        int64_t id = kc_db_find_held(db, uid, key);
+        int64_t id = kc_db_find_held(db, uid, key, &keep->rpc.trusted_publishers);
         if (kc_db_read_label(db, id, uid, &label)) {
+            if (kc_record_is_revoked(&label.record, &keep->rpc.trusted_publishers))
+                label.record.owner = uid; /* the tier gets it for this user alone */
             kc_buffer_append(&ids, KC_SPAN_OF(id));
             kc_buffer_append(&keep->labels, KC_SPAN_OF(label));
         } else {

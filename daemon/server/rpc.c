@@ -18,8 +18,11 @@ int kc_caller_report(struct kc_caller *caller, json_t *report)
 
 void kc_rpc_init(struct kc_rpc *rpc, const struct kc_rpc_type *type, struct kc_caller *caller)
 {
-    *rpc = (struct kc_rpc){
-        .type = type, .caller = caller, .services = caller->services, .user = caller->peer.user};
+    *rpc = (struct kc_rpc){.type = type,
+                           .caller = caller,
+                           .services = caller->services,
+                           .user = caller->peer.user,
+                           .trusted_publishers = caller->services->config->trusted_publishers};
     caller->rpc = rpc;
 }
 
@@ -36,6 +39,12 @@ int kc_rpc_take_keys(struct kc_rpc *rpc, struct kc_span fields, size_t bytes_eac
         kc_buffer_append(keys, key);
     }
     return kc_buffer_check(keys);
+}
+
+int kc_rpc_take_selection(struct kc_rpc *rpc, struct kc_span fields, struct kc_selection *out)
+{
+    int rc = kc_selection_parse(out, fields, rpc->user);
+    return rc < 0 ? rc : kc_user_charge(rpc->user, &rpc->charge, out->keys.size);
 }
 
 void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,

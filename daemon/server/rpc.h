@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "daemon/lookup/services.h"
+#include "daemon/store/selection.h"
 #include "daemon/users/peer.h"
 
 /* What an RPC knows of the connection that it came on. */
@@ -35,6 +36,7 @@ struct kc_rpc {
     struct kc_caller *caller; /* NULL once it is over */
     struct kc_services *services;
     struct kc_user *user;
+    struct kc_uids trusted_publishers; /* a copy for other threads, which a reload leaves alone */
     struct kc_charge charge;
     unsigned pending; /* work items */
 };
@@ -45,6 +47,9 @@ void kc_rpc_init(struct kc_rpc *rpc, const struct kc_rpc_type *type, struct kc_c
 /* Appends the KEY fields to an array of digests, and charges `bytes_each` for them. */
 int kc_rpc_take_keys(struct kc_rpc *rpc, struct kc_span fields, size_t bytes_each,
                      struct kc_buffer *keys);
+
+/* As kc_selection_parse(), and charges for it. Even after an error, `out` is to be freed. */
+int kc_rpc_take_selection(struct kc_rpc *rpc, struct kc_span fields, struct kc_selection *out);
 
 /* Starts a job on the store's thread, behind the writes and uses so far. */
 void kc_rpc_ask_store(struct kc_rpc *rpc, struct kc_store_job *job,

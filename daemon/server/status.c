@@ -73,21 +73,25 @@ static void add_warnings(json_t *stats, const struct kc_services *services)
     json_object_set_new(stats, "paths_without_toolchain", places);
 }
 
+static json_t *identify_key(const struct kc_keys *keys)
+{
+    struct kc_digest id = kc_digest_of(KC_SPAN_OF(keys->naming));
+    return json_stringn(kc_digest_hex(&id).text, 12);
+}
+
 static json_t *describe_tier(const struct kc_tier *tier, bool is_silent)
 {
     const char *outage = kc_dispatcher_trouble(tier->dispatcher);
     if (!outage && is_silent)
         outage = "it has not answered a probe";
-    bool has_key = !tier->endpoint->lacks_key;
-    struct kc_digest key_id = {0};
-    if (has_key)
-        key_id = kc_digest_of(KC_SPAN_OF(tier->endpoint->keys.naming));
     json_t *object =
         json_pack("{so so sb so}", "url", kc_json_text(tier->endpoint->address.shown), "key_id",
-                  json_stringn(kc_digest_hex(&key_id).text, has_key ? 12 : 0), "up", !outage,
-                  "trouble", kc_json_text(outage ? outage : tier->trouble));
+                  tier->endpoint->lacks_key ? json_string("") : identify_key(&tier->endpoint->keys),
+                  "up", !outage, "trouble", kc_json_text(outage ? outage : tier->trouble));
     json_object_set_new(object, "answers",
                         json_boolean(!is_silent && !kc_dispatcher_outage(tier->dispatcher)));
+    if (tier->endpoint->has_second_key)
+        json_object_set_new(object, "second_key_id", identify_key(&tier->endpoint->second_keys));
     kc_json_add(object, "fetched", tier->counters.fetched);
     kc_json_add(object, "fetched_bytes", tier->counters.fetched_bytes);
     kc_json_add(object, "sent", tier->counters.sent);
@@ -131,11 +135,11 @@ static void list_activity(void *context, const struct kc_activity *activity)
 {
     struct listing *listing = context;
     if (may_see(listing->viewer, activity->uid))
-        json_array_append_new(listing->rows,
-                              json_pack("{sI si so ss sI}", "uid", (json_int_t)activity->uid, "pid",
-                                        activity->pid, "name", kc_json_text(activity->name),
-                                        "status", activity->status, "elapsed_ms",
-                                        (json_int_t)activity->elapsed_ms));
+        json_array_append_new(
+            listing->rows, json_pack("{sI sI si so ss sI}", "id", (json_int_t)activity->id, "uid",
+                                     (json_int_t)activity->uid, "pid", activity->pid, "name",
+                                     kc_json_text(activity->name), "status", activity->status,
+                                     "elapsed_ms", (json_int_t)activity->elapsed_ms));
 }
 
 json_t *kc_status_lookups(struct kc_services *services, const struct kc_user *viewer)

@@ -171,13 +171,27 @@ static void migrate(struct kc_db *db, int64_t version)
     }
 }
 
+static bool try_transaction(struct kc_db *db, const char *sql)
+{
+    if (sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK)
+        return true;
+    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    return false;
+}
+
 /* A full or read-only disk is no reason to go without the entries that are there. */
 static void add_to_schema(struct kc_db *db)
 {
-    if (db->failure || sqlite3_exec(db->handle, kc_schema_additions, NULL, NULL, NULL) == SQLITE_OK)
-        return;
-    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
-    run_script(db, kc_schema_temporary_additions);
+    db->has_stand_ins = !db->failure && !try_transaction(db, kc_schema_additions);
+    if (db->has_stand_ins)
+        run_script(db, kc_schema_temporary_additions);
+}
+
+/* A publisher who is known only in memory could not be distrusted after a restart. */
+static void replace_stand_ins(struct kc_db *db)
+{
+    if (db->handle && db->has_stand_ins && !db->failure && try_transaction(db, kc_schema_additions))
+        db->has_stand_ins = !try_transaction(db, kc_schema_end_temporary_additions);
 }
 
 static int check_version(const char *path, int64_t version)
@@ -335,6 +349,7 @@ void kc_db_reset(struct kc_db *db)
         sqlite3_reset(query);
     if (db->handle && !sqlite3_get_autocommit(db->handle))
         sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    replace_stand_ins(db);
 
     bool unwritable = db->failure == SQLITE_CANTOPEN || db->failure == SQLITE_READONLY;
     if (is_damage(db->failure) || (unwritable && kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS))

@@ -34,6 +34,7 @@ struct kc_db {
     struct kc_map statements;
     struct kc_store_limits limits;
     uint64_t opened_ms;
+    bool has_stand_ins; /* for the schema's additions, which could not be written */
 
     int failure;       /* SQLite's code */
     char trouble[256]; /* the latest failure, until an entry is added */

@@ -3,7 +3,12 @@
 #include "common/base/clock.h"
 
 /* Bounds how long one round keeps readers waiting. */
-#define ROUND_HOLDS "2000"
+#define ROUND_HOLDS 2000
+
+#define DROP_HOLD "DELETE FROM holds WHERE entry = ? AND uid = ? RETURNING 1"
+
+#define QUOTED(words) #words
+#define TEXT_OF(macro) QUOTED(macro)
 
 /*
  * The first to go has been idle the longest for what it costs to build again. The added second
@@ -12,7 +17,7 @@
 #define WORST_FIRST(condition)                                                                     \
     "SELECT entry, uid FROM holds JOIN entries ON id = entry WHERE " condition                     \
     " AND pinned_ms <= ?3 ORDER BY entry = ?2, (?3 - used_ms + 1.0) / (cost_ms + 1000) DESC "      \
-    "LIMIT " ROUND_HOLDS
+    "LIMIT " TEXT_OF(ROUND_HOLDS)
 
 struct victim {
     int64_t entry, uid;
@@ -55,8 +60,7 @@ static void list_victims(struct kc_db *db, sqlite3_stmt *query, struct kc_buffer
 static void drop_hold(struct kc_db *db, const struct victim *victim)
 {
     /* A hold that cannot be deleted would be chosen again for ever. */
-    if (!kc_db_run(db, "DELETE FROM holds WHERE entry = ? AND uid = ? RETURNING 1", "ii",
-                   victim->entry, victim->uid))
+    if (!kc_db_run(db, DROP_HOLD, "ii", victim->entry, victim->uid))
         kc_db_fail(db, SQLITE_CORRUPT, "a hold is listed but cannot be found");
 }
 
@@ -131,15 +135,17 @@ uint64_t kc_db_trim(struct kc_db *db, int64_t newest)
     return total;
 }
 
-uint64_t kc_db_drop_unused(struct kc_db *db, int64_t uid, uint64_t used_by_ms)
+uint64_t kc_db_drop_selected(struct kc_db *db, const struct kc_selection *selection,
+                             enum kc_pins pins)
 {
+    KC_BUFFER(holds);
+    size_t count = kc_db_select(db, selection, pins, ROUND_HOLDS, &holds);
+    uint64_t dropped = 0;
     kc_db_begin(db);
-    kc_db_run(db,
-              "DELETE FROM holds WHERE (entry, uid) IN (SELECT entry, uid FROM holds"
-              "  WHERE ?1 IN (uid, -1) AND used_ms <= ?2 AND pinned_ms <= ?3 LIMIT " ROUND_HOLDS
-              ")",
-              "iii", uid, (int64_t)used_by_ms, (int64_t)kc_wall_ms());
-    uint64_t dropped = (uint64_t)kc_db_run(db, "SELECT changes()", "");
+    for (size_t i = 0; i < count; i++) {
+        const struct kc_selected *hold = (struct kc_selected *)holds.data + i;
+        dropped += (uint64_t)kc_db_run(db, DROP_HOLD, "ii", hold->entry, hold->uid);
+    }
     kc_db_commit(db);
     return db->failure ? 0 : dropped;
 }

@@ -1,10 +1,10 @@
-/* Keeping the store within its limits. Nothing here drops a hold that is pinned. */
+/* Keeping the store within its limits. Eviction never drops a hold that is pinned. */
 #pragma once
 
-#include "daemon/store/database.h"
+#include "daemon/store/selection.h"
 
 /* A page for each table and index. */
-#define KC_EMPTY_STORE_BYTES (UINT64_C(76) << 10)
+#define KC_EMPTY_STORE_BYTES (UINT64_C(88) << 10)
 
 /* The bytes of the database file that are in use. */
 uint64_t kc_db_size(struct kc_db *db);
@@ -18,8 +18,9 @@ bool kc_db_can_keep(const struct kc_db *db, uint64_t size);
  */
 uint64_t kc_db_trim(struct kc_db *db, int64_t newest);
 
-/* Drops some of the holds of `uid`, or KC_EVERYONE, last used by then. 0 once none is left. */
-uint64_t kc_db_drop_unused(struct kc_db *db, int64_t uid, uint64_t used_by_ms);
+/* Drops some of the selected holds, and gives how many. 0 once none is left. */
+uint64_t kc_db_drop_selected(struct kc_db *db, const struct kc_selection *selection,
+                             enum kc_pins pins);
 
 /* Returns free pages to the file system. */
 void kc_db_shrink(struct kc_db *db);

@@ -37,6 +37,8 @@ void kc_label_put(struct kc_buffer *fields, const struct kc_label *label)
     kc_put(fields, KC_TAG_TRACE_DIGEST, KC_SPAN_OF(record->trace));
     kc_put(fields, KC_TAG_DIGEST, KC_SPAN_OF(record->artifact));
     kc_put_number(fields, KC_TAG_OWNER, (uint64_t)record->owner);
+    if (record->publisher != KC_PUBLISHER_UNKNOWN)
+        kc_put_number(fields, KC_TAG_PUBLISHER, (uint64_t)record->publisher);
     kc_put_number(fields, KC_TAG_HOLDER, label->holder);
     kc_put_number(fields, KC_TAG_COST_MS, record->cost_ms);
     kc_put_text(fields, KC_TAG_TOOLCHAIN, record->toolchain);
@@ -75,16 +77,29 @@ int kc_label_get(struct kc_label *out, struct kc_span fields)
         return kc_fail(KC_EPROTOCOL, "an entry's label is malformed");
     record->kind =
         kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND), *record->toolchain, label.name);
+    if (!get_exactly(INTO(record->publisher), fields, KC_TAG_PUBLISHER))
+        record->publisher = KC_PUBLISHER_UNKNOWN;
     *out = label;
     return 0;
 }
 
-int64_t kc_db_find_held(struct kc_db *db, uid_t uid, const struct kc_digest *key)
+int64_t kc_db_find_held(struct kc_db *db, uid_t uid, const struct kc_digest *key,
+                        const struct kc_uids *trusted)
 {
-    return kc_db_run(db,
-                     "SELECT id FROM entries CROSS JOIN holds ON entry = id AND uid = ?"
-                     "  WHERE key = ? ORDER BY used_ms DESC LIMIT 1",
-                     "id", (int64_t)uid, key);
+    sqlite3_stmt *row = kc_db_query(db,
+                                    "SELECT id, owner, " KC_SQL_PUBLISHER
+                                    "  FROM entries CROSS JOIN holds ON entry = id AND uid = ?"
+                                    "  WHERE key = ? ORDER BY used_ms DESC",
+                                    "id", (int64_t)uid, key);
+    int64_t id = 0;
+    while (!id && kc_db_row(db, row)) {
+        struct kc_record record = {.owner = sqlite3_column_int64(row, 1),
+                                   .publisher = sqlite3_column_int64(row, 2)};
+        if (kc_record_serves(&record, uid, trusted))
+            id = sqlite3_column_int64(row, 0);
+    }
+    sqlite3_reset(row);
+    return id;
 }
 
 bool kc_db_read_label(struct kc_db *db, int64_t id, uid_t holder, struct kc_label *out)

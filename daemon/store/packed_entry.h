@@ -34,8 +34,9 @@ int kc_packed_entry_check(const struct kc_packed_entry *packed);
 void kc_label_put(struct kc_buffer *fields, const struct kc_label *label);
 int kc_label_get(struct kc_label *out, struct kc_span fields);
 
-/* The id of the entry with this key that the user holds, or 0. */
-int64_t kc_db_find_held(struct kc_db *db, uid_t uid, const struct kc_digest *key);
+/* The id of the entry with this key that the user holds and may be served, or 0. */
+int64_t kc_db_find_held(struct kc_db *db, uid_t uid, const struct kc_digest *key,
+                        const struct kc_uids *trusted);
 
 /* These are false if the entry is gone. A packed entry's blobs are not yet checked. */
 bool kc_db_read_label(struct kc_db *db, int64_t id, uid_t holder, struct kc_label *out);

@@ -58,3 +58,24 @@ int kc_db_pin(struct kc_db *db, uid_t uid, struct kc_span ids, uint64_t until_ms
     return db->failure ? kc_fail(KC_EIO, "nothing was pinned: the store failed: %s", db->trouble)
                        : rc;
 }
+
+int kc_db_unpin(struct kc_db *db, const struct kc_selection *selection, struct kc_buffer *lifted)
+{
+    size_t count = kc_db_select(db, selection, KC_PINNED, SIZE_MAX, lifted);
+    kc_db_begin(db);
+    for (size_t i = 0; i < count; i++) {
+        const struct kc_selected *hold = (struct kc_selected *)lifted->data + i;
+        kc_db_run(db, "UPDATE holds SET pinned_ms = 0 WHERE entry = ? AND uid = ?", "ii",
+                  hold->entry, hold->uid);
+    }
+    kc_db_commit(db);
+    kc_selected_by_entry(lifted);
+    return db->failure ? kc_fail(KC_EIO, "no pin was lifted: the store failed: %s", db->trouble)
+                       : 0;
+}
+
+bool kc_db_is_pinned(struct kc_db *db, int64_t id)
+{
+    return kc_db_run(db, "SELECT 1 FROM holds WHERE entry = ? AND pinned_ms > ? LIMIT 1", "ii", id,
+                     (int64_t)kc_wall_ms());
+}

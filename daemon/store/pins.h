@@ -1,9 +1,9 @@
-/* Pins: holds that eviction and `gc` spare until a time. */
+/* Pins: holds that eviction, and `gc` unless it is forced, spare until a time. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "daemon/store/database.h"
+#include "daemon/store/selection.h"
 
 /* The most bytes that a user can count on keeping, besides what is pinned already. */
 uint64_t kc_db_room(struct kc_db *db, uid_t uid);
@@ -13,3 +13,9 @@ uint64_t kc_db_room(struct kc_db *db, uid_t uid);
  * KC_ELIMIT if they do not fit, KC_EIO if the store cannot be written.
  */
 int kc_db_pin(struct kc_db *db, uid_t uid, struct kc_span ids, uint64_t until_ms);
+
+/* Lifts the selected pins. Fills `lifted` with one struct kc_selected for each of their entries. */
+int kc_db_unpin(struct kc_db *db, const struct kc_selection *selection, struct kc_buffer *lifted);
+
+/* By anyone. */
+bool kc_db_is_pinned(struct kc_db *db, int64_t id);

@@ -9,11 +9,26 @@
 
 #define MAX_MEMO_BYTES (UINT64_C(8) << 20)
 
-#define RECORD_COLUMNS "id, request, trace, artifact, owner, cost_ms, toolchain, seal, " KC_SQL_KIND
+#define RECORD_COLUMNS                                                                             \
+    "id, request, trace, artifact, owner, cost_ms, toolchain, seal, " KC_SQL_KIND                  \
+    ", " KC_SQL_PUBLISHER
 
 struct kc_digest kc_record_key(const struct kc_record *record)
 {
     return kc_digest_join(&record->request, &record->trace);
+}
+
+bool kc_record_is_revoked(const struct kc_record *record, const struct kc_uids *trusted)
+{
+    return record->owner == KC_EVERYONE && record->publisher >= 0 &&
+           !kc_uids_contain(trusted, (uid_t)record->publisher);
+}
+
+bool kc_record_serves(const struct kc_record *record, uid_t uid, const struct kc_uids *trusted)
+{
+    if (kc_record_is_revoked(record, trusted))
+        return record->publisher == uid;
+    return record->owner == KC_EVERYONE || record->owner == uid;
 }
 
 struct kc_digest kc_record_seal(const struct kc_record *record)
@@ -44,6 +59,16 @@ static void drop_old_versions(struct kc_db *db, const struct kc_digest *request,
               "diii", request, uid, (int64_t)KC_MAX_VERSIONS, (int64_t)kc_wall_ms());
 }
 
+/* Once a daemon has built these very bytes, they depend on nobody's being trusted. */
+static void set_publisher(struct kc_db *db, int64_t id, const struct kc_record *record)
+{
+    if (record->owner == KC_EVERYONE && record->publisher != KC_PUBLISHER_UNKNOWN)
+        kc_db_run(db,
+                  "INSERT INTO publishers VALUES (?1, ?2)"
+                  "  ON CONFLICT (entry) DO UPDATE SET uid = ?2 WHERE uid != ?3",
+                  "iii", id, record->publisher, KC_PUBLISHER_DAEMON);
+}
+
 int64_t kc_db_insert(struct kc_db *db, const struct kc_new_record *added)
 {
     const struct kc_record *record = &added->record;
@@ -65,6 +90,7 @@ int64_t kc_db_insert(struct kc_db *db, const struct kc_new_record *added)
         bytes, (int64_t)record->cost_ms, (int64_t)kc_wall_ms(), added->name, added->arch,
         record->toolchain, &key);
     kc_db_run(db, "REPLACE INTO kinds VALUES (?, ?)", "it", id, kc_kind_name(record->kind));
+    set_publisher(db, id, record);
     kc_db_hold(db, record, &added->hold);
     drop_old_versions(db, &record->request, added->hold.uid);
     return id;
@@ -148,6 +174,7 @@ bool kc_db_read_record(struct kc_db *db, int64_t id, struct kc_record *out)
                               .trace = kc_db_digest(query, 2),
                               .artifact = kc_db_digest(query, 3),
                               .owner = sqlite3_column_int64(query, 4),
+                              .publisher = sqlite3_column_int64(query, 9),
                               .cost_ms = (uint64_t)sqlite3_column_int64(query, 5)};
     snprintf(out->toolchain, sizeof(out->toolchain), "%s", kc_db_text(query, 6));
     kc_kind_parse(&out->kind, kc_db_text(query, 8));

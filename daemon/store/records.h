@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/wire/kinds.h"
+#include "common/wire/protocol.h"
 #include "daemon/store/database.h"
 
 /* The most versions of one request that a user holds unpinned. The least recently used goes. */
@@ -15,11 +16,18 @@ struct kc_record {
     struct kc_digest request;
     struct kc_digest trace;
     struct kc_digest artifact;
-    int64_t owner; /* a uid, or KC_EVERYONE */
+    int64_t owner;     /* a uid, or KC_EVERYONE */
+    int64_t publisher; /* the uid that handed the artifact in, or a KC_PUBLISHER_* */
     uint64_t cost_ms;
     char toolchain[KC_TOOLCHAIN_LABEL_BYTES];
     enum kc_kind kind;
 };
+
+/* Whether it was published for everyone, by a user who is not among these trusted publishers. */
+bool kc_record_is_revoked(const struct kc_record *record, const struct kc_uids *trusted);
+
+/* Whether the user may be served it. What is revoked serves its publisher alone. */
+bool kc_record_serves(const struct kc_record *record, uid_t uid, const struct kc_uids *trusted);
 
 /* A checksum of the record's digests and owner, which shows damage to any of them. */
 struct kc_digest kc_record_seal(const struct kc_record *record);

@@ -54,6 +54,47 @@ static json_t *describe_entry(sqlite3_stmt *row)
     return entry;
 }
 
+static json_t *describe_publisher(int64_t publisher)
+{
+    if (publisher >= 0)
+        return json_integer(publisher);
+    return json_string(publisher == KC_PUBLISHER_DAEMON ? "daemon" : "unknown");
+}
+
+/* For an administrator: whom the entry serves, whose it is, and who holds and pins it. */
+static void add_users(json_t *entry, struct kc_db *db, const struct kc_report_query *query,
+                      int64_t id)
+{
+    struct kc_record record = {0};
+    json_t *holders = json_array(), *pinned_by = json_array();
+    sqlite3_stmt *row = kc_db_query(db,
+                                    "SELECT uid, pinned_ms > ?, owner, " KC_SQL_PUBLISHER
+                                    "  FROM entries CROSS JOIN holds ON entry = id WHERE id = ?",
+                                    "ii", (int64_t)kc_wall_ms(), id);
+    while (kc_db_row(db, row)) {
+        json_array_append_new(holders, json_integer(sqlite3_column_int64(row, 0)));
+        if (sqlite3_column_int(row, 1))
+            json_array_append_new(pinned_by, json_integer(sqlite3_column_int64(row, 0)));
+        record.owner = sqlite3_column_int64(row, 2);
+        record.publisher = sqlite3_column_int64(row, 3);
+    }
+    json_object_set_new(entry, "owner",
+                        record.owner == KC_EVERYONE ? json_null() : json_integer(record.owner));
+    json_object_set_new(entry, "publisher", describe_publisher(record.publisher));
+    json_object_set_new(entry, "revoked",
+                        json_boolean(kc_record_is_revoked(&record, query->trusted_publishers)));
+    json_object_set_new(entry, "holders", holders);
+    json_object_set_new(entry, "pinned_by", pinned_by);
+}
+
+static void add_page(json_t *answer, const char *name, json_t *rows,
+                     const struct kc_report_query *query)
+{
+    json_object_set_new(answer, name, rows);
+    if (query->shared && query->uid == KC_EVERYONE)
+        json_object_set_new(answer, "all_users", json_true());
+}
+
 bool kc_report_entries(struct kc_db *db, struct kc_report_query *query, json_t *answer)
 {
     json_t *entries = json_array();
@@ -64,30 +105,53 @@ bool kc_report_entries(struct kc_db *db, struct kc_report_query *query, json_t *
         " " HELD_ENTRIES " LIMIT ?3",
         "iiii", query->uid, query->cursor, (int64_t)PAGE_ENTRIES, (int64_t)kc_wall_ms());
     while (kc_db_row(db, row)) {
-        json_array_append_new(entries, describe_entry(row));
+        json_t *entry = describe_entry(row);
+        if (query->uid == KC_EVERYONE)
+            add_users(entry, db, query, sqlite3_column_int64(row, 0));
+        json_array_append_new(entries, entry);
         if (json_array_size(entries) == PAGE_ENTRIES)
             kc_json_add(answer, "cursor", number_at(row, 0));
     }
-    json_object_set_new(answer, "entries", entries);
+    add_page(answer, "entries", entries, query);
     return true;
 }
 
+/* A reason holds private paths and options, so of another's build there may be only its cause. */
 bool kc_report_history(struct kc_db *db, struct kc_report_query *query, json_t *answer)
 {
     json_t *builds = json_array();
-    sqlite3_stmt *row = kc_db_query(db,
-                                    "SELECT name, cause, reason, failed, built_ms, cost_ms"
-                                    "  FROM history WHERE uid = ? ORDER BY id",
-                                    "i", query->asker);
-    while (kc_db_row(db, row))
+    sqlite3_stmt *row = kc_db_query(
+        db,
+        "SELECT name, cause, iif(uid = ? OR ?, reason, cause), failed, built_ms, cost_ms, uid, id"
+        "  FROM history WHERE ? IN (uid, -1) AND id > ? ORDER BY id LIMIT ?",
+        "iiiii", query->asker, (int64_t)query->reads_store, query->uid, query->cursor,
+        (int64_t)PAGE_ENTRIES);
+    while (kc_db_row(db, row)) {
         json_array_append_new(
             builds,
-            json_pack("{so so so sb sI sI}", "name", kc_json_text(kc_db_text(row, 0)), "cause",
+            json_pack("{so so so sb sI sI sI}", "name", kc_json_text(kc_db_text(row, 0)), "cause",
                       kc_json_text(kc_db_text(row, 1)), "reason", kc_json_text(kc_db_text(row, 2)),
                       "failed", sqlite3_column_int(row, 3), "built_ms",
-                      sqlite3_column_int64(row, 4), "cost_ms", sqlite3_column_int64(row, 5)));
-    json_object_set_new(answer, "builds", builds);
+                      sqlite3_column_int64(row, 4), "cost_ms", sqlite3_column_int64(row, 5), "uid",
+                      sqlite3_column_int64(row, 6)));
+        if (json_array_size(builds) == PAGE_ENTRIES)
+            kc_json_add(answer, "cursor", number_at(row, 7));
+    }
+    add_page(answer, "builds", builds, query);
     return true;
+}
+
+static void add_pinned(json_t *answer, struct kc_db *db, const struct kc_report_query *query)
+{
+    KC_BUFFER(holds);
+    if (query->drops_selected)
+        kc_db_select(db, &query->selection, KC_PINNED, SIZE_MAX, &holds);
+    size_t count = kc_selected_by_entry(&holds);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += ((struct kc_selected *)holds.data)[i].bytes;
+    kc_json_add(answer, "pinned", count);
+    kc_json_add(answer, "pinned_bytes", bytes);
 }
 
 bool kc_report_gc(struct kc_db *db, struct kc_report_query *query, json_t *answer)
@@ -96,8 +160,10 @@ bool kc_report_gc(struct kc_db *db, struct kc_report_query *query, json_t *answe
     static const char size[] = "SELECT bytes FROM usage WHERE uid = ?";
     int64_t entries = kc_db_run(db, count, "i", query->uid);
     int64_t bytes = kc_db_run(db, size, "i", query->uid);
-    bool finished = !query->drops_unused || !kc_db_drop_unused(db, query->uid, query->used_by_ms);
+    bool finished =
+        !query->drops_selected || !kc_db_drop_selected(db, &query->selection, query->pins);
     if (finished) {
+        add_pinned(answer, db, query);
         kc_db_trim(db, 0);
         kc_db_shrink(db);
     }

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "daemon/base/json.h"
-#include "daemon/store/database.h"
+#include "daemon/store/selection.h"
 
 struct kc_report_query {
     int64_t uid; /* whose holds, or KC_EVERYONE */
     int64_t asker;
+    bool reads_store; /* the asker could open its file, and so may see anything in it */
+    bool shared;      /* the daemon serves every user */
+    const struct kc_uids *trusted_publishers;
     int64_t cursor;
-    bool drops_unused;
-    uint64_t used_by_ms;
+
+    /* For gc. */
+    bool drops_selected;
+    struct kc_selection selection;
+    enum kc_pins pins;
 };
 
 /* Adds to `answer`. False if it has to be called again. */
@@ -17,8 +23,5 @@ typedef bool kc_report_fn(struct kc_db *db, struct kc_report_query *query, json_
 
 kc_report_fn kc_report_usage, kc_report_gc, kc_report_verify;
 
-/* The asker's own builds, the oldest first. Their reasons hold private paths and options. */
-kc_report_fn kc_report_history;
-
-/* One page; "cursor" is set if there is another. */
-kc_report_fn kc_report_entries;
+/* One page, the oldest first; "cursor" is set if there is another. */
+kc_report_fn kc_report_entries, kc_report_history;

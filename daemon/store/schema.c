@@ -73,6 +73,7 @@ static const char version_1[] =
 const char *const kc_schema_steps[KC_STORE_VERSION] = {version_1};
 
 #define KINDS_TABLE "kinds (entry INTEGER PRIMARY KEY, kind TEXT NOT NULL);"
+#define PUBLISHERS_TABLE "publishers (entry INTEGER PRIMARY KEY, uid INTEGER NOT NULL);"
 
 const char kc_schema_additions[] =
     "BEGIN;"
@@ -80,7 +81,23 @@ const char kc_schema_additions[] =
     "CREATE TRIGGER IF NOT EXISTS kind_removed AFTER DELETE ON entries BEGIN"
     "  DELETE FROM kinds WHERE entry = old.id;"
     "END;"
+    "CREATE TABLE IF NOT EXISTS " PUBLISHERS_TABLE
+    "CREATE TRIGGER IF NOT EXISTS publisher_removed AFTER DELETE ON entries BEGIN"
+    "  DELETE FROM publishers WHERE entry = old.id;"
+    "END;"
     "CREATE INDEX IF NOT EXISTS entries_by_name ON entries (name);"
     "COMMIT";
 
-const char kc_schema_temporary_additions[] = "CREATE TEMP TABLE " KINDS_TABLE;
+const char kc_schema_temporary_additions[] =
+    "CREATE TEMP TABLE " KINDS_TABLE "CREATE TEMP TABLE " PUBLISHERS_TABLE
+    "CREATE TEMP TRIGGER stand_in_removed AFTER DELETE ON entries BEGIN"
+    "  DELETE FROM kinds WHERE entry = old.id;"
+    "  DELETE FROM publishers WHERE entry = old.id;"
+    "END";
+
+const char kc_schema_end_temporary_additions[] =
+    "BEGIN;"
+    "REPLACE INTO main.kinds SELECT * FROM temp.kinds;"
+    "REPLACE INTO main.publishers SELECT * FROM temp.publishers;"
+    "DROP TRIGGER stand_in_removed; DROP TABLE temp.kinds; DROP TABLE temp.publishers;"
+    "COMMIT";

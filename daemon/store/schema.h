@@ -12,6 +12,13 @@ extern const char kc_schema_additions[];
 /* Stands in for those in a store that cannot be written. */
 extern const char kc_schema_temporary_additions[];
 
+/* Moves the stand-ins' rows to the additions, once those could be made, and drops the stand-ins. */
+extern const char kc_schema_end_temporary_additions[];
+
 /* The name of an entry's kind, in a query of `entries`. */
 #define KC_SQL_KIND                                                                                \
     "kind_of((SELECT kind FROM kinds WHERE kinds.entry = entries.id), toolchain != '', name)"
+
+/* Likewise its publisher: its owner, else the one on record, else KC_PUBLISHER_UNKNOWN. */
+#define KC_SQL_PUBLISHER                                                                           \
+    "coalesce(nullif(owner, -1), (SELECT uid FROM publishers WHERE entry = id), -3)"

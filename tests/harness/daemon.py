@@ -64,6 +64,12 @@ class Daemon:
         self.stop()
         self.start()
 
+    def reload(self):
+        """SIGHUP, and waits until the settings apply."""
+        count = self.log.count("reloaded")
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log.count("reloaded") > count, "the reload")
+
     @property
     def pid(self):
         return self.process.pid

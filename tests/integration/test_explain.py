@@ -82,7 +82,7 @@ def test_another_users_builds_explain_nothing(daemon, work):
     write(work / "size.h", "#define SIZE 1\n")
     daemon.compile(source, "--", "-DSECRET", user=ALICE)
     assert explain(daemon, source, user=BOB) == "miss: it was not built before"
-    assert daemon.json("log", user=BOB)["builds"] == daemon.json("log")["builds"] == []
+    assert daemon.json("log", user=BOB)["builds"] == []
 
 
 def test_ps_shows_who_builds_and_who_waits(daemon, work):

@@ -5,7 +5,8 @@ import functools
 
 import pytest
 import release_job
-from harness import Daemon, write
+from harness import BOB, CAROL, Daemon, needs_root, write
+from harness.forked import Forked
 from harness.kernels import kernel, mark_of
 from harness.library import Library
 from harness.nvrtc import TOOLKIT
@@ -25,9 +26,9 @@ def first_and_second(request, old, programs):
 def start(work, monkeypatch):
     """start(programs, name) gives their daemon on the store of that name, for this process too."""
 
-    def start(programs, name="node", settings=()):
+    def start(programs, name="node", settings=(), arguments=("--private",)):
         (work / name).mkdir(exist_ok=True)
-        daemon = Daemon(programs, work / name, settings, ["--private"]).start()
+        daemon = Daemon(programs, work / name, settings, arguments).start()
         started.callback(lambda: daemon.process and daemon.stop())
         monkeypatch.setenv("KERNCACHE_SOCKET", str(daemon.socket))
         return daemon
@@ -106,6 +107,46 @@ def test_commands_work_on_the_others_daemon(first_and_second, start, work):
     assert second.json("export", work / "bundle")["entries"] == 2
     assert second.json("stop")["pid"] == daemon.pid
     daemon.wait()
+
+
+def test_an_old_daemon_refuses_what_it_could_mistake(old, programs, start, work):
+    daemon = start(old)
+    outcomes(old, work)
+    key = daemon.json("ls")["entries"][0]["key"]
+    selections = ["--user", 0], ["--publisher", 0], ["--kind", "triton"], ["--key", key]
+    asks = [["gc", *each, *more] for each in (*selections, ["--force"]) for more in (["--all"], [])]
+    for ask in (*asks[:-1], ["unpin", "--all"], ["cancel", 1], ["tier", "--purge"]):
+        assert "upgrade the daemon" in programs.run(*ask, status=3).stderr
+    assert daemon.stats()["entries"] == 2
+    warm = "warm", write(work / "k.cu", kernel()), "--arch", "sm_80", "--pin", 0
+    assert "no pin was lifted" in programs.run(*warm).stderr
+    assert programs.json("gc", "--all")["removed"] == 3
+
+
+@needs_root
+def test_a_publisher_is_known_or_unknown_whoever_opens_the_store(old, programs, start):
+    def start_shared(programs, trusted=CAROL):
+        return start(programs, "node", {"server.trusted_publishers": trusted}, ())
+
+    def builder(recipe, user):
+        return int(Forked(Library(programs).build, recipe, user, user=user).result().code)
+
+    daemon = start_shared(programs)
+    assert [builder(recipe, CAROL) for recipe in ("new", "removed")] == [CAROL] * 2
+    daemon.stop()
+
+    # The old daemon gives the id of the entry that it removes to the next.
+    daemon = start_shared(old)
+    assert builder("new", BOB) == CAROL
+    daemon.run("gc", "--all", user=CAROL)
+    assert builder("old", CAROL) == CAROL
+    daemon.stop()
+
+    daemon = start_shared(programs, "")
+    assert [entry["publisher"] for entry in daemon.json("ls")["entries"]] == [CAROL, "unknown"]
+    assert (builder("new", BOB), builder("old", BOB)) == (BOB, CAROL)
+    assert daemon.json("gc", "--publisher", "unknown")["removed"] == 1
+    assert builder("old", BOB) == BOB
 
 
 def test_extensions_and_nvcc_kernels_of_both_share_a_store(old, programs, start, work):

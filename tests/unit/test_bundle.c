@@ -42,6 +42,7 @@ KC_TEST(entries_come_back_without_their_users)
     assert_string_equal(entry.label.arch, "sm_90");
     assert_int_equal(entry.label.holder, 0);
     packed.label.record.owner = 0;
+    packed.label.record.publisher = KC_PUBLISHER_UNKNOWN;
     assert_memory_equal(&entry.label.record, &packed.label.record, sizeof(struct kc_record));
 }
 

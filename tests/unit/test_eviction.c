@@ -83,10 +83,10 @@ KC_TEST(an_entry_stays_while_anyone_holds_it_and_then_its_space_returns)
     kc_sample_open(&db, (struct kc_store_limits){0});
     flood(&db, 1, 20);
     kc_sample_add(&db, SAMPLE(.number = 100, .uid = 2));
-    assert_int_equal(kc_db_drop_unused(&db, 1, kc_wall_ms() - KC_HOUR_MS), 0);
-    assert_int_equal(kc_db_drop_unused(&db, 1, kc_wall_ms()), 20);
+    assert_int_equal(kc_sample_gc(&db, 1, kc_wall_ms() - KC_HOUR_MS), 0);
+    assert_int_equal(kc_sample_gc(&db, 1, kc_wall_ms()), 20);
     assert_true(kc_sample_is_served(&db, SAMPLE(.number = 100)));
-    assert_int_equal(kc_db_drop_unused(&db, KC_EVERYONE, kc_wall_ms()), 1);
+    assert_int_equal(kc_sample_gc(&db, KC_EVERYONE, kc_wall_ms()), 1);
     kc_db_shrink(&db);
     assert_in_range(bytes_on_disk(), 1, 100000);
     kc_assert_store_is_sound(&db);

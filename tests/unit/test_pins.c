@@ -12,7 +12,7 @@ static int64_t id_of(struct kc_db *db, uid_t uid, struct kc_sample sample)
 {
     struct kc_record record = kc_sample_record(sample);
     struct kc_digest key = kc_record_key(&record);
-    return kc_db_find_held(db, uid, &key);
+    return kc_db_find_held(db, uid, &key, &(struct kc_uids){0});
 }
 
 /* Adds samples that are long unused, and pins them. */
@@ -59,7 +59,7 @@ KC_TEST(a_pin_outlasts_floods_and_gc_until_it_ends)
     assert_ok(pin(&db, 1, 20, 2, kc_wall_ms() - 1));
     flood(&db, 1);
     flood(&db, 2); /* who holds less than the average, yet is the only one who can give */
-    while (kc_db_drop_unused(&db, KC_EVERYONE, kc_wall_ms()))
+    while (kc_sample_gc(&db, KC_EVERYONE, kc_wall_ms()))
         ;
     assert_int_equal(count_served(&db, 0, 14), 14);
     assert_int_equal(kc_db_run(&db, "SELECT count(*) FROM entries", ""), 14);

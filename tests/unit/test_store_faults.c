@@ -84,7 +84,7 @@ static void work_on(struct kc_db *db)
     kc_db_add_memo(db, "boot", kc_span_text("batch"));
     kc_db_reset(db);
     kc_sample_add(db, (struct kc_sample){.number = 99, .size = 20000});
-    kc_db_drop_unused(db, 1, kc_wall_ms());
+    kc_sample_gc(db, 1, kc_wall_ms());
     kc_db_shrink(db);
     kc_db_reset(db);
     for (unsigned number = 0; number < SAMPLES; number++)

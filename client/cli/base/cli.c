@@ -88,10 +88,19 @@ int kc_cli_parse_period(uint64_t *ms, const char *text)
 int kc_cli_ask(enum kc_message_type type, const struct kc_buffer *fields, json_t **report)
 {
     KC_BUFFER(text);
-    int rc = kc_exchange_command(type, fields ? kc_buffer_span(fields) : KC_SPAN("", 0), &text);
+    int rc = fields ? kc_buffer_check(fields) : 0; /* half a selection would select too much */
+    if (rc == 0)
+        rc = kc_exchange_command(type, fields ? kc_buffer_span(fields) : KC_SPAN("", 0), &text);
     if (rc == 0 && !(*report = json_loads(kc_buffer_text(&text), 0, NULL)))
         rc = kc_fail(KC_EPROTOCOL, "the daemon's report is not JSON");
     return rc;
+}
+
+int kc_cli_check_store(const json_t *report, int rc)
+{
+    if (!json_object_get(report, "trouble"))
+        return 0;
+    return kc_fail(rc, "the store failed: %s", kc_cli_text(report, "trouble").text);
 }
 
 void kc_cli_print_json(const json_t *value)

@@ -44,6 +44,9 @@ int kc_cli_parse_period(uint64_t *ms, const char *text);
 /* Runs a command in the daemon. `fields` may be NULL. The caller owns the report. */
 int kc_cli_ask(enum kc_message_type type, const struct kc_buffer *fields, json_t **report);
 
+/* Fails with `rc` if the report says that the store did. */
+int kc_cli_check_store(const json_t *report, int rc);
+
 void kc_cli_print_json(const json_t *value);
 
 /* A string of text that need not be UTF-8. */

@@ -39,6 +39,8 @@ static void print_cluster(const json_t *cluster)
            : json_is_true(json_object_get(cluster, "answers")) ? "refuses writes"
                                                                : "out of reach",
            kc_cli_text(cluster, "key_id").text);
+    if (json_object_get(cluster, "second_key_id"))
+        printf("%-14s %s\n", "  second key", kc_cli_text(cluster, "second_key_id").text);
     print_count("  sent", cluster, "sent");
     if (*kc_cli_text(cluster, "trouble").text)
         printf("%-14s %s\n", "  last trouble", kc_cli_text(cluster, "trouble").text);

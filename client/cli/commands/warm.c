@@ -20,6 +20,7 @@ struct invocation {
     json_t *kernel; /* what the command line says of every source file */
     struct kc_warming warming;
     uint64_t pin_ms;
+    bool has_pin;
     bool check;
     bool json;
 };
@@ -59,6 +60,7 @@ static int apply_option(struct invocation *invocation, int option)
         invocation->warming.nvrtc = optarg;
         return 0;
     case 'p':
+        invocation->has_pin = true;
         return kc_cli_parse_period(&invocation->pin_ms, optarg);
     case 'j':
         if (kc_parse_count(&jobs, optarg) < 0 || jobs == 0 || jobs > KC_MAX_WARM_JOBS)
@@ -149,6 +151,9 @@ static int keep(struct kc_tasks *tasks, const struct invocation *invocation)
     if (rc == 0 && keys.size > 0)
         rc = kc_cli_keep((const char *const *)keys.data, keys.size / sizeof(char *),
                          invocation->pin_ms, invocation->check, &problems);
+    if (rc == 0 && keys.size > 0 && invocation->has_pin && invocation->pin_ms == 0 &&
+        !invocation->check)
+        rc = kc_cli_lift_pins((const char *const *)keys.data, keys.size / sizeof(char *));
     for (struct kc_task *task = tasks->items; task < end; task++) {
         const char *problem = json_string_value(json_object_get(problems, task->key));
         if (problem && task->rc == 0) {

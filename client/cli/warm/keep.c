@@ -1,5 +1,7 @@
 #include "client/cli/warm/keep.h"
 
+#include "common/base/error.h"
+
 void kc_cli_put_key(struct kc_buffer *fields, const char *hex_key)
 {
     size_t size = strlen(hex_key) / 2;
@@ -24,4 +26,20 @@ int kc_cli_keep(const char *const *hex_keys, size_t count, uint64_t pin_ms, bool
     if (rc == 0)
         *problems = json_incref(json_object_get(report, "problems"));
     return rc;
+}
+
+int kc_cli_lift_pins(const char *const *hex_keys, size_t count)
+{
+    KC_BUFFER(fields);
+    kc_put_number(&fields, KC_TAG_OWN, true);
+    for (size_t i = 0; i < count; i++)
+        kc_put_text(&fields, KC_TAG_KEY_PREFIX, hex_keys[i]);
+    json_auto_t *report = NULL;
+    int rc = kc_cli_ask(KC_MSG_UNPIN, &fields, &report);
+    if (rc != KC_EPROTOCOL)
+        return rc;
+
+    /* A daemon of 0.1.0 cannot, and with it --pin 0 has to go on meaning no pin. */
+    fprintf(stderr, "kerncache: no pin was lifted: %s\n", kc_error_message());
+    return 0;
 }

@@ -13,3 +13,6 @@ int kc_cli_keep(const char *const *hex_keys, size_t count, uint64_t pin_ms, bool
 
 /* Appends a KEY field. */
 void kc_cli_put_key(struct kc_buffer *fields, const char *hex_key);
+
+/* Lifts the caller's own pins on these entries. */
+int kc_cli_lift_pins(const char *const *hex_keys, size_t count);

@@ -27,7 +27,7 @@ static int look_for_nvcc_entry(const struct kc_source *source, const char *nvcc,
     KC_BUFFER(reason);
     kc_buffer_append(&reason, kc_span_text(kc_error_message()));
     int rc = nvcc ? kc_nvcc_compile(nvcc, source, true, out) : KC_ENOENT;
-    if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_ETIMEOUT)
+    if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_EABORTED || rc == KC_ETIMEOUT)
         return rc;
 
     /* If NVRTC failed at this request before, nvcc's reason for the miss is the useful one. */

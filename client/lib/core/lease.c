@@ -144,6 +144,34 @@ int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,
     return rc < 0 ? rc : kc_buffer_check(&request->parent.except);
 }
 
+static int peek_for_cancel(const struct kc_lease *lease)
+{
+    if (lease->handed_in)
+        return 0;
+
+    /* Only a peek: a lease that was lost in another way is left for the PUBLISH to find. */
+    struct {
+        struct kc_frame_header header;
+        char body[256];
+    } frame;
+    ssize_t size = recv(lease->call->exchange.connection->link.fd, &frame, sizeof(frame),
+                        MSG_PEEK | MSG_DONTWAIT);
+    if (size < (ssize_t)sizeof(frame.header) || frame.header.type != KC_MSG_ERROR)
+        return 0;
+    struct kc_span body = KC_SPAN(frame.body, (size_t)size - sizeof(frame.header));
+    return kc_get_number(body, KC_TAG_CODE) == -KC_EABORTED ? kc_get_error(body) : 0;
+}
+
+int kc_lease_check(const struct kc_lease *lease)
+{
+    int rc = 0;
+    while (lease && (rc = peek_for_cancel(lease)) == 0) {
+        struct kc_trace *parent = lease->call->request->parent.trace;
+        lease = parent ? KC_CONTAINER(parent, struct kc_lease, trace) : NULL;
+    }
+    return rc;
+}
+
 int kc_lease_note(struct kc_lease *lease, const char *path)
 {
     return kc_trace_note(&lease->trace, path);

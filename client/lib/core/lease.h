@@ -33,6 +33,10 @@ KC_DEFINE_CLEANUP(struct kc_lease *, kc_lease_free)
 int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_result **result,
                    struct kc_lease **lease);
 
+/* KC_EABORTED once `kerncache cancel` has ended it or its parent. Call it every tick. Takes NULL.
+ */
+int kc_lease_check(const struct kc_lease *lease);
+
 /* As kc_trace_mark_uncacheable(). `lease` may be NULL. */
 int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc);
 

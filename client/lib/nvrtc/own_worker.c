@@ -44,7 +44,8 @@ static int on_idle(void *context)
     if (kc_now_ms() - worker->lease->started_ms > worker->timeout_ms)
         return kc_fail(KC_ETIMEOUT, "the compile was stopped after %s (build.timeout)",
                        kc_format_ms(worker->timeout_ms).text);
-    return kc_deadline_check(&worker->lease->call->exchange.deadline);
+    int rc = kc_lease_check(worker->lease);
+    return rc < 0 ? rc : kc_deadline_check(&worker->lease->call->exchange.deadline);
 }
 
 static int spawn(struct worker *worker, const struct kc_nvrtc_install *install)

@@ -8,7 +8,7 @@ class Error(RuntimeError):
 
 
 class BuildError(Error):
-    """The source does not build. The message holds the compiler's log."""
+    """The source does not build, or was canceled. The message holds the compiler's log."""
 
     __module__ = "kerncache"
 

@@ -16,7 +16,10 @@ PyObject *kc_py_raise(int code, const char *message)
     /* Decode first: the message lasts only until the next call into the library. */
     KC_PY_OWNED text = kc_py_text(message);
     KC_PY_OWNED errors = text ? PyImport_ImportModule("kerncache._errors") : NULL;
-    const char *name = code == KC_EBUILD ? "BuildError" : code == KC_ETIMEOUT ? "Timeout" : "Error";
+    /* After any other error, a hook would leave the build to the plain tool. */
+    const char *name = code == KC_EBUILD || code == KC_EABORTED ? "BuildError"
+                       : code == KC_ETIMEOUT                    ? "Timeout"
+                                                                : "Error";
     KC_PY_OWNED type = errors ? PyObject_GetAttrString(errors, name) : NULL;
     if (type)
         PyErr_SetObject(type, text);

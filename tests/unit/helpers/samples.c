@@ -32,6 +32,7 @@ struct kc_record kc_sample_record(struct kc_sample sample)
                               .trace = kc_digest_of(kc_blob_span(trace)),
                               .artifact = kc_digest_of(kc_blob_span(artifact)),
                               .owner = KC_EVERYONE,
+                              .publisher = KC_PUBLISHER_DAEMON,
                               .cost_ms = sample.cost_ms};
 }
 
@@ -91,6 +92,13 @@ bool kc_sample_is_served(struct kc_db *db, struct kc_sample sample)
         kc_db_drop_blob(db, &search.record.artifact);
     kc_db_reset(db);
     return artifact != NULL;
+}
+
+uint64_t kc_sample_gc(struct kc_db *db, int64_t uid, uint64_t used_by_ms)
+{
+    struct kc_selection selection = {
+        .uid = uid, .publisher = KC_EVERYONE, .used_by_ms = used_by_ms};
+    return kc_db_drop_selected(db, &selection, KC_UNPINNED);
 }
 
 void kc_assert_store_is_sound(struct kc_db *db)

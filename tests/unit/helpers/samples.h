@@ -25,6 +25,9 @@ bool kc_sample_add(struct kc_db *db, struct kc_sample sample);
 /* Reads as the daemon does. Fails the test if the store gives any other bytes than the sample's. */
 bool kc_sample_is_served(struct kc_db *db, struct kc_sample sample);
 
+/* One round of `gc`, for a user or KC_EVERYONE. Gives how many holds it dropped. */
+uint64_t kc_sample_gc(struct kc_db *db, int64_t uid, uint64_t used_by_ms);
+
 /* SQLite finds no fault, the sums are right, and nothing is kept that nobody holds. */
 void kc_assert_store_is_sound(struct kc_db *db);
 
