@@ -166,6 +166,21 @@ def test_in_the_daemon_with_a_callers_build(check_daemon, library, work):
     check_daemon(request)
 
 
+@pytest.mark.parametrize("command", ["gc", "unpin"])
+def test_in_the_daemon_with_a_selection(check_daemon, library, command):
+    def request(daemon, n):
+        if n == 0:
+            library.build("recipe", "code")
+            daemons.append(daemon)
+        done = daemon.run(command, "--key", "0" * 8, status=None)
+        if done.returncode != 0:
+            raise Failure(done.stderr)
+
+    daemons = []
+    check_daemon(request)
+    assert daemons[0].start().stats()["entries"] == 1
+
+
 @pytest.mark.parametrize("command", ["stats", "ls", "verify", "export", "import"])
 def test_in_the_daemon_with_a_command(check_daemon, library, work, command):
     def request(daemon, n):

@@ -104,6 +104,8 @@ def test_messages_in_any_order_leave_the_daemon_sound(daemon):
         frame(MSG.FILES, field(TAG.FILE, b"\1" + bytes(55))),
         frame(MSG.CHUNK, b"bytes"),
         frame(MSG.GC, field(TAG.IDLE_MS, 0)),
+        frame(MSG.REMOVE, field(TAG.IDLE_MS, 0) + field(TAG.FORCE, 1)),
+        *map(frame, (MSG.UNPIN, MSG.CANCEL)),
         *map(frame, (MSG.HEARTBEAT, MSG.STATS, MSG.LIST, MSG.VERIFY, MSG.PS)),
     ]
     chance = random.Random(1)

@@ -235,6 +235,19 @@ def test_ctrl_c_ends_a_wait_and_a_build(newest):
     wait_until(lambda: not group_is_alive(builder.pid), "the compiler to end")
 
 
+@pytest.mark.parametrize("suffix", [".so", ".o"])
+def test_a_canceled_build_is_not_left_to_pytorch(newest, module_daemon, suffix):
+    newest.use_compiler(before='case "$*" in *" -c "*) sleep 600;; esac')
+    hook = f"import {PLAIN}, kerncache._torch.pytorch as hook; hook.install({PLAIN})\n"
+    builder = newest.run(hook + newest.code(PLAIN))
+    wait_until(newest.compiled, "the compiler")
+    (request,) = (row for row in module_daemon.requests() if row["name"].endswith(suffix))
+    module_daemon.run("cancel", request["id"])
+    assert "the build was canceled" in builder.wait()
+    wait_until(lambda: not group_is_alive(builder.pid), "the compiler to end")
+    assert newest.compiled() == []
+
+
 def group_is_alive(group):
     listing = subprocess.check_output(["ps", "-eo", "pgid=,stat="], text=True)
     return re.search(rf"^ *{group} +[^Z ]", listing, re.MULTILINE)

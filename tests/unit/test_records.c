@@ -45,6 +45,45 @@ KC_TEST(a_new_artifact_for_the_same_trace_takes_the_place_of_the_old)
     assert_span_equal(kc_buffer_span(&db.dropped), KC_SPAN_OF(dropped));
 }
 
+static int64_t publish(struct kc_db *db, int64_t publisher)
+{
+    struct kc_new_record added = {.record = {.owner = KC_EVERYONE, .publisher = publisher},
+                                  .name = "",
+                                  .arch = "",
+                                  .packed_trace = KC_SPAN("", 0),
+                                  .packed_artifact = KC_SPAN("", 0)};
+    struct kc_record stored;
+    assert_true(kc_db_read_record(db, kc_db_add(db, &added), &stored));
+    return stored.publisher;
+}
+
+KC_TEST(the_same_bytes_get_the_latest_known_publisher_until_a_daemon_builds_them)
+{
+    OPEN_DB(db);
+    assert_int_equal(publish(&db, KC_PUBLISHER_UNKNOWN), KC_PUBLISHER_UNKNOWN);
+    assert_int_equal(publish(&db, 0), 0);
+    assert_int_equal(publish(&db, 7), 7);
+    assert_int_equal(publish(&db, KC_PUBLISHER_UNKNOWN), 7);
+    assert_int_equal(publish(&db, KC_PUBLISHER_DAEMON), KC_PUBLISHER_DAEMON);
+    assert_int_equal(publish(&db, 7), KC_PUBLISHER_DAEMON);
+}
+
+KC_TEST(a_publisher_is_kept_by_an_old_store_that_could_not_be_written_at_first)
+{
+    OPEN_DB(old);
+    kc_db_run(&old, "DROP TRIGGER publisher_removed", "");
+    kc_db_run(&old, "DROP TABLE publishers", "");
+    kc_db_begin(&old);
+    OPEN_DB(db);
+    assert_true(db.has_stand_ins);
+    kc_db_commit(&old);
+    assert_int_equal(publish(&db, 7), 7);
+    kc_db_reset(&db);
+
+    OPEN_DB(restarted);
+    assert_int_equal(publish(&restarted, KC_PUBLISHER_UNKNOWN), 7);
+}
+
 KC_TEST(a_users_many_versions_push_out_only_their_own)
 {
     OPEN_DB(db);
@@ -81,6 +120,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         KC_IN_FOLDER(damage_to_any_part_drops_the_entry_and_a_rebuild_mends_it),
         KC_IN_FOLDER(a_new_artifact_for_the_same_trace_takes_the_place_of_the_old),
+        KC_IN_FOLDER(the_same_bytes_get_the_latest_known_publisher_until_a_daemon_builds_them),
+        KC_IN_FOLDER(a_publisher_is_kept_by_an_old_store_that_could_not_be_written_at_first),
         KC_IN_FOLDER(a_users_many_versions_push_out_only_their_own),
         KC_IN_FOLDER(memos_last_until_a_reboot),
     };
