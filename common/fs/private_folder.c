@@ -20,15 +20,15 @@ bool kc_xdg_path(struct kc_buffer *out, const char *variable, const char *in_hom
 }
 
 /* Not a link, and closed to others: in /var/tmp anyone could have made it first. */
-static bool is_own_local_folder(const char *path)
+static bool is_own_local_folder(const char *path, bool makes)
 {
     struct stat status;
-    return kc_path_make_folders(path, 0700) == 0 && lstat(path, &status) == 0 &&
+    return (!makes || kc_path_make_folders(path, 0700) == 0) && lstat(path, &status) == 0 &&
            S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 0022) &&
            access(path, W_OK) == 0 && !kc_path_is_networked(path);
 }
 
-int kc_private_folder(struct kc_buffer *out)
+static int choose(struct kc_buffer *out, bool makes)
 {
     const char *named = secure_getenv("KERNCACHE_DIR");
     if (named && *named)
@@ -38,14 +38,24 @@ int kc_private_folder(struct kc_buffer *out)
     static const char *const local_places[] = {"/var/tmp", "/tmp", "/dev/shm"};
     KC_BUFFER(path);
     bool found =
-        kc_xdg_path(&path, "XDG_CACHE_HOME", ".cache", "") && is_own_local_folder(path.data);
+        kc_xdg_path(&path, "XDG_CACHE_HOME", ".cache", "") && is_own_local_folder(path.data, makes);
     for (size_t i = 0; !found && i < KC_COUNT(local_places); i++) {
         kc_buffer_truncate(&path, 0);
         kc_buffer_printf(&path, "%s/kerncache-%u", local_places[i], geteuid());
-        found = !path.failed && is_own_local_folder(path.data);
+        found = !path.failed && is_own_local_folder(path.data, makes);
     }
     if (!found)
         return kc_fail(KC_EUNREACHABLE, "there is no local folder for a store; set KERNCACHE_DIR");
     kc_buffer_append(out, kc_buffer_span(&path));
     return kc_buffer_check(out);
+}
+
+int kc_private_folder(struct kc_buffer *out)
+{
+    return choose(out, true);
+}
+
+bool kc_private_folder_find(struct kc_buffer *out)
+{
+    return choose(out, false) == 0;
 }

@@ -9,6 +9,9 @@
  */
 int kc_private_folder(struct kc_buffer *out);
 
+/* The same, but it creates nothing. */
+bool kc_private_folder_find(struct kc_buffer *out);
+
 /* Appends the path of `name` in kerncache's XDG folder of one kind. False without a home. */
 bool kc_xdg_path(struct kc_buffer *out, const char *variable, const char *in_home,
                  const char *name);

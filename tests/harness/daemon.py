@@ -19,6 +19,7 @@ class Daemon:
         self.arguments, self.options = arguments, options
         self.socket, self.dir, self.log_path = folder / "socket", folder / "store", folder / "log"
         self.env = {"KERNCACHE_SOCKET": str(self.socket)}
+        self.env["KERNCACHE_DIR"] = str(folder / "private")  # so gc spares the developer's headers
         self.process = None
         if options.get("user") is not None:
             os.chown(folder, options["user"], options["user"])

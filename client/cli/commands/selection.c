@@ -2,6 +2,7 @@
 #include <pwd.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/lib/command/precompiled_folder.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 
@@ -96,10 +97,21 @@ static int ask_gc(struct kc_buffer *fields, json_t **report)
     return kc_cli_ask(is_plain ? KC_MSG_GC : KC_MSG_REMOVE, fields, report);
 }
 
+/* They are the caller's own files, which the daemon never opens. */
+static void remove_precompiled(const struct kc_buffer *fields, json_t *report)
+{
+    uint64_t idle_ms = kc_get_number(kc_buffer_span(fields), KC_TAG_IDLE_MS);
+    uint64_t bytes = is_narrowed(fields) ? 0 : kc_precompiled_remove(idle_ms);
+    json_object_set_new(report, "precompiled_bytes", json_integer((json_int_t)bytes));
+}
+
 static void print_gc(const json_t *report)
 {
     printf("entries removed: %llu, with %s\n", (unsigned long long)kc_cli_number(report, "removed"),
            kc_format_bytes(kc_cli_number(report, "freed_bytes")).text);
+    if (kc_cli_number(report, "precompiled_bytes") > 0)
+        printf("precompiled headers removed: %s\n",
+               kc_format_bytes(kc_cli_number(report, "precompiled_bytes")).text);
     if (kc_cli_number(report, "pinned") > 0)
         printf("entries held back by pins: %llu, with %s; --force removes them too\n",
                (unsigned long long)kc_cli_number(report, "pinned"),
@@ -116,6 +128,7 @@ int kc_cli_gc(int argc, char **argv)
         (rc = ask_gc(&fields, &report)) < 0)
         return kc_cli_exit(rc);
 
+    remove_precompiled(&fields, report);
     if (json)
         kc_cli_print_json(report);
     else

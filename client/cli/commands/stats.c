@@ -1,5 +1,6 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/prometheus.h"
+#include "client/lib/command/precompiled_folder.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 
@@ -76,6 +77,9 @@ static void print_stats(json_t *stats)
     print_count("entries", stats, "entries");
     printf("%-14s %s of %s, in %s\n", "space", kc_format_bytes(kc_cli_number(stats, "bytes")).text,
            kc_format_bytes(kc_cli_number(stats, "max_size")).text, kc_cli_text(stats, "dir").text);
+    if (kc_cli_number(stats, "precompiled_bytes") > 0)
+        printf("%-14s %s of headers, beside that space\n", "precompiled",
+               kc_format_bytes(kc_cli_number(stats, "precompiled_bytes")).text);
     if (json_object_get(stats, "trouble"))
         printf("%-14s %s\n", "store trouble", kc_cli_text(stats, "trouble").text);
     print_each("warning", json_object_get(stats, "warnings"));
@@ -103,6 +107,8 @@ int kc_cli_stats(int argc, char **argv)
     if (rc < 0 || (rc = kc_cli_ask(KC_MSG_STATS, NULL, &stats)) < 0)
         return kc_cli_exit(rc);
 
+    json_object_set_new(stats, "precompiled_bytes",
+                        json_integer((json_int_t)kc_precompiled_bytes()));
     if (format == 'j')
         kc_cli_print_json(stats);
     else if (format == 'p')

@@ -73,11 +73,6 @@ static int build(struct kc_command_result *out, const struct kc_command *command
 
     if (options->on_run)
         options->on_run(options->run_context, command);
-    KC_CLEANUP(kc_precompiled_deinit) struct kc_precompiled precompiled = {0};
-    KC_WORDS(first);
-    if (lease)
-        kc_precompiled_offer(&precompiled, &first, options->header, options->local_folder, command,
-                             lease, &scratch);
     struct kc_deadline deadline;
     kc_deadline_init(&deadline, &options->wait);
     struct kc_execution execution = {.command = command,
@@ -85,13 +80,16 @@ static int build(struct kc_command_result *out, const struct kc_command *command
                                      .lease = lease,
                                      .deadline = &deadline,
                                      .output = output,
-                                     .first = kc_words_list(&first),
                                      .inherits = options->inherits};
+    KC_CLEANUP(kc_precompiled_deinit) struct kc_precompiled precompiled = {0};
+    if (lease && options->precompiler)
+        kc_precompiled_find(&precompiled, options->precompiler, &execution);
+    execution.first = kc_words_list(&precompiled.options);
     if ((rc = kc_execute(out, &execution)) < 0 || !lease || out->declined[0])
         return rc;
     hand_in(lease, &out->run, output);
-    if (out->run.wait_status == 0 && !lease->trace.uncacheable[0])
-        kc_precompiled_build_later(&precompiled);
+    if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])
+        kc_precompiler_after(options->precompiler, &precompiled.header_command);
     return 0;
 }
 

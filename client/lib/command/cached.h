@@ -6,10 +6,12 @@
 struct kc_cache_options {
     struct kc_wait_options wait;
     struct kc_lease *parent;  /* the build that this one is a step of, or NULL */
-    const char *local_folder; /* for scratch folders and precompiled headers, or NULL */
-    const char *header;       /* one that is worth precompiling, or NULL; needs `local_folder` */
+    const char *local_folder; /* for scratch folders, or NULL */
+    const char *header;       /* for a target: one that is worth precompiling, or NULL */
     bool inherits;            /* as in struct kc_program */
     bool uncached;            /* just run it as given */
+
+    struct kc_precompiler *precompiler; /* of the target that this is a step of, or NULL */
 
     /* Is told of each command that is about to run, on any thread. Or NULL. */
     void (*on_run)(void *context, const struct kc_command *command);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "client/lib/base/process.h"
+#include "client/lib/command/precompiler.h"
 #include "client/lib/core/lease.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
@@ -23,6 +24,7 @@ struct builder {
     struct kc_scratch scratch; /* the linker's, which gets the objects */
     struct kc_words objects;
     struct step *steps;
+    struct kc_precompiler precompiler;
     struct kc_deadline deadline;
 
     /* The caller's callback runs on its own thread, which shares these with the others. */
@@ -45,6 +47,7 @@ static void builder_deinit(struct builder *builder)
     for (size_t i = 0; builder->steps && i < builder->count; i++)
         kc_buffer_deinit(&builder->steps[i].log);
     free(builder->steps);
+    kc_precompiler_deinit(&builder->precompiler);
     kc_words_deinit(&builder->objects);
     kc_scratch_deinit(&builder->scratch);
 }
@@ -64,6 +67,7 @@ static void *run_steps(void *argument)
     struct builder *builder = argument;
     struct kc_cache_options options = *builder->options;
     options.wait = (struct kc_wait_options){.on_wait = step_wait_cb, .context = builder};
+    options.precompiler = &builder->precompiler;
     for (size_t i; !builder->stopping && (i = builder->next++) < builder->count;) {
         struct step *step = &builder->steps[i];
         KC_CLEANUP(kc_command_result_deinit) struct kc_command_result result = {0};
@@ -108,7 +112,7 @@ static int compile_all(struct builder *builder, size_t jobs)
         return kc_fail_memory();
 
     size_t started = 0;
-    while (started < KC_MIN(KC_MAX(jobs, (size_t)1), builder->count) &&
+    while (started < KC_MIN(jobs, builder->count) &&
            kc_process_start_thread(&threads[started], run_steps, builder) == 0)
         started++;
     int rc = started > 0 ? 0 : KC_ENOMEM;
@@ -193,6 +197,8 @@ int kc_target_build(struct kc_target *out, const struct kc_command *commands, si
                               .options = options,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .status = "building"};
+    jobs = KC_MAX(jobs, (size_t)1);
+    kc_precompiler_init(&builder.precompiler, options->header, commands, builder.count, jobs);
     kc_deadline_init(&builder.deadline, &options->wait);
     int rc = kc_scratch_init(&builder.scratch, options->local_folder);
     if (rc == 0 && options->parent)

@@ -194,11 +194,12 @@ def test_the_jobs_nvrtc_builds_whatever_the_login_nodes_is(daemon, work, chooser
 
 def test_a_programs_own_recipe_is_checked_but_not_built(daemon, work):
     job = python(
-        "lease = kerncache._native.recipe_request(b'table', 'make table').claim()\n"
+        "target = kerncache._native.new_target([([b'gcc'], b'', False)] * 2, [], b'')\n"
+        "lease = target.request(b'table', '').claim()\n"
         "lease.add_part('code', b'bytes'); lease.publish('')"
     )
     manifest = record(daemon, work / "job.json", job)
-    assert manifest["recipes"] == [{"name": "table", "recipe": "make table"}]
+    assert [entry["name"] for entry in manifest["recipes"]] == ["table"]
     daemon.run("warm", "--check", work / "job.json")
     daemon.run("gc", "--all")
     assert "only its own program" in daemon.run("warm", work / "job.json", status=1).stderr
