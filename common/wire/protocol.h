@@ -72,7 +72,7 @@ enum kc_message_type {
     /* Within an exchange. */
     KC_MSG_MORE = 19,      /* send the next CHUNK of a bundle */
     KC_MSG_STAT = 32,      /* [CHECKSUM], PATH...: say what is there */
-    KC_MSG_READ = 33,      /* PATH: send its bytes, then say what is there */
+    KC_MSG_READ = 33,      /* PATH: send its bytes, then say what is there; or a search */
     KC_MSG_CHUNK = 34,     /* bare bytes */
     KC_MSG_FILES = 35,     /* FILE... in the order of the question, or their CHECKSUM */
     KC_MSG_WAIT = 36,      /* TEXT: the daemon is alive, and this is what takes time */
@@ -87,12 +87,14 @@ enum kc_message_type {
 
     /* Between a worker and whoever started it. A worker also sends ERROR and READ, the
      * latter with PCH if the file is in the trace of its precompiled header. */
-    KC_MSG_READY = 96,   /* VERSION, ARCH..., FILE FILE of the NVRTC that it loaded, [PCH] */
-    KC_MSG_FORK = 97,    /* JOB, MEMORY_BYTES, [PCH_ROOM], a socket and [a PCH's memfd] */
-    KC_MSG_DIED = 98,    /* JOB, CODE: a wait status */
-    KC_MSG_COMPILE = 99, /* SPEC, FOLDER_COUNT, [PCH] */
-    KC_MSG_HEADER = 100, /* STATE, NUMBER, TEXT: the answer to READ */
-    KC_MSG_BUILT = 101,  /* the artifact's fields, or the description of the PCH made */
+    KC_MSG_PREFETCH = 39, /* SEARCH...: see prefetch.h. HEADER answers, with REACHED before each */
+    KC_MSG_USED = 40,     /* bare bytes */
+    KC_MSG_READY = 96,    /* VERSION, ARCH..., FILE FILE of the NVRTC that it loaded, [PCH] */
+    KC_MSG_FORK = 97,     /* JOB, MEMORY_BYTES, [PCH_ROOM], a socket and [a PCH's memfd] */
+    KC_MSG_DIED = 98,     /* JOB, CODE: a wait status */
+    KC_MSG_COMPILE = 99,  /* SPEC, FOLDER_COUNT, [PCH], [PREFETCH] */
+    KC_MSG_HEADER = 100,  /* STATE, NUMBER, TEXT: the answer to READ */
+    KC_MSG_BUILT = 101,   /* the artifact's fields, or the description of the PCH made */
 };
 
 enum kc_tag {
@@ -160,6 +162,11 @@ enum kc_tag {
     KC_TAG_SLIP_MAY_FAIL = 207,
     KC_TAG_SLIP_MADE = 260,      /* a folder that the job made */
     KC_TAG_SLIP_TEMPORARY = 261, /* one of those, whose name is random */
+
+    /* Asking ahead for headers. */
+    KC_TAG_PREFETCH = 300, /* in COMPILE it allows that, and in READ it marks a search */
+    KC_TAG_SEARCH = 301,   /* PREFETCH, PATH... */
+    KC_TAG_REACHED = 302,  /* so many paths are answered: all as absent, but for the last */
 
     KC_TAG_PIN_MS = 160,
     KC_TAG_EVERYTHING = 161,

@@ -13,6 +13,7 @@ void kc_client_files_deinit(struct kc_client_files *files)
     kc_blob_unref(files->question);
     kc_buffer_deinit(&files->bytes);
     kc_charge_deinit(&files->bytes_charge);
+    kc_prefetched_deinit(&files->prefetched);
 }
 
 /* Copies the info, with its path and its file. */
@@ -170,6 +171,29 @@ int kc_client_files_read(struct kc_client_files *files, struct kc_span path, boo
     return question(files, KC_MSG_READ, &paths);
 }
 
+int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches)
+{
+    struct kc_prefetched *prefetched = &files->prefetched;
+    files->question = kc_blob_ref(searches);
+    KC_FIELDS_EACH (paths, kc_blob_span(searches), KC_TAG_SEARCH) {
+        int rc = kc_prefetched_add(prefetched, files->peer->user, paths);
+        if (rc < 0)
+            return rc;
+        kc_channel_send(files->peer->channel, KC_MSG_READ, NULL,
+                        kc_prefetched_at(prefetched, prefetched->count - 1)->read);
+    }
+    return 0;
+}
+
+int kc_client_files_add_prefetched(struct kc_client_files *files, struct kc_span path,
+                                   const struct kc_prefetched_search *search)
+{
+    static const struct kc_stamp absent = {.state = KC_FILE_ABSENT};
+    return search->passed < search->reached
+               ? keep_from_client(files, path, KC_SPAN_OF(absent), NULL)
+               : keep_from_client(files, path, kc_buffer_span(&search->file), &search->digest);
+}
+
 static uint64_t toolkit_serial(const struct kc_client_files *files)
 {
     return files->toolkit ? files->toolkit->serial : 0;
@@ -257,13 +281,16 @@ static int receive_files(struct kc_client_files *files, struct kc_span answer)
 int kc_client_files_receive(struct kc_client_files *files, enum kc_message_type type,
                             struct kc_span body)
 {
-    if (!files->question || (type == KC_MSG_CHUNK && !files->reading))
+    struct kc_prefetched *prefetched = &files->prefetched;
+    bool is_search = prefetched->answered < prefetched->count;
+    if (!files->question || (type == KC_MSG_CHUNK && !files->reading && !is_search))
         return kc_fail(KC_EPROTOCOL, "an answer came that was not asked for");
-    if (type == KC_MSG_CHUNK)
+    if (type == KC_MSG_CHUNK && !is_search)
         return receive_chunk(files, body);
 
-    int rc = receive_files(files, body);
-    if (rc < 0)
+    int rc = is_search ? kc_prefetched_receive(prefetched, files->peer->user, type, body)
+                       : receive_files(files, body);
+    if (rc < 0 || prefetched->answered < prefetched->count)
         return rc;
     kc_blob_unref(KC_TAKE(files->question));
     if (!kc_client_files_is_busy(files))

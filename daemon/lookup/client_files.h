@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/cache/receipt.h"
+#include "daemon/lookup/prefetched.h"
 #include "daemon/nvrtc/toolkit.h"
 #include "daemon/users/peer.h"
 
@@ -41,6 +42,8 @@ struct kc_client_files {
     struct kc_hasher hasher;
     struct kc_buffer bytes; /* of the file that was read last, if they were wanted */
     struct kc_charge bytes_charge;
+
+    struct kc_prefetched prefetched;
 };
 
 void kc_client_files_deinit(struct kc_client_files *files);
@@ -64,6 +67,13 @@ int kc_client_files_stat(struct kc_client_files *files, struct kc_span paths, bo
 
 /* Reads a file anew, which makes its info complete. */
 int kc_client_files_read(struct kc_client_files *files, struct kc_span path, bool wants_bytes);
+
+/* Asks for the SEARCH fields of a worker's PREFETCH. The answers go to `prefetched`. */
+int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches);
+
+/* Takes in what a search found at the path that was used last. */
+int kc_client_files_add_prefetched(struct kc_client_files *files, struct kc_span path,
+                                   const struct kc_prefetched_search *search);
 
 /* Unless the receipt is outdated: asks its question, or sets `confirmed` if it has none. */
 void kc_client_files_check_receipt(struct kc_client_files *files, const struct kc_receipt *receipt);

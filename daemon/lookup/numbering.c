@@ -16,6 +16,18 @@ void kc_numbering_deinit(struct kc_numbering *numbering)
     kc_map_free_values(&numbering->files);
 }
 
+static struct identity identity_of(const struct kc_file_info *info)
+{
+    return (struct identity){info->stamp.device, info->stamp.inode, info->digest};
+}
+
+bool kc_numbering_has(const struct kc_numbering *numbering, const struct kc_file_info *info)
+{
+    struct identity identity = identity_of(info);
+    return info->stamp.state == KC_FILE_REGULAR &&
+           kc_map_get(&numbering->files, KC_SPAN_OF(identity));
+}
+
 int kc_numbering_find(struct kc_numbering *numbering, const struct kc_file_info *info,
                       struct kc_finding *out)
 {
@@ -24,7 +36,7 @@ int kc_numbering_find(struct kc_numbering *numbering, const struct kc_file_info 
         return 0;
     }
 
-    struct identity identity = {info->stamp.device, info->stamp.inode, info->digest};
+    struct identity identity = identity_of(info);
     struct file *file = kc_map_get(&numbering->files, KC_SPAN_OF(identity));
     if (!file) {
         file = malloc(sizeof(*file));

@@ -14,3 +14,5 @@ void kc_numbering_deinit(struct kc_numbering *numbering);
 /* The file info must be complete. */
 int kc_numbering_find(struct kc_numbering *numbering, const struct kc_file_info *info,
                       struct kc_finding *out);
+
+bool kc_numbering_has(const struct kc_numbering *numbering, const struct kc_file_info *info);

@@ -5,6 +5,9 @@
 
 #define STALL_MS KC_SECOND_MS
 
+/* Above the numbers of a trace, and those that a worker gives to texts from memory. */
+#define FIRST_PREFETCHED_NUMBER (3 * KC_MAX_PROBES)
+
 struct build {
     struct kc_builder builder;
     struct kc_scheduler *scheduler;
@@ -16,6 +19,8 @@ struct build {
     bool fetching;       /* the file that the worker wants is on its way */
     uint64_t asked_ms;   /* since when */
     uint64_t stalled_ms; /* for how long the client has kept the worker waiting, in all */
+
+    struct kc_numbering prefetched; /* the files that the worker got before the trace did */
 };
 
 #define OF_BUILDER(pointer) KC_CONTAINER(pointer, struct build, builder)
@@ -23,6 +28,7 @@ struct build {
 static int start_worker(struct build *build, struct kc_query *query, const struct kc_pch_job *pch)
 {
     kc_compile_deinit(&build->compile);
+    kc_prefetched_deinit(&query->files.prefetched);
     build->started = true;
     build->fetching = false;
     build->stalled_ms = 0;
@@ -33,6 +39,7 @@ static int start_worker(struct build *build, struct kc_query *query, const struc
 static void free_slot(struct build *build)
 {
     kc_compile_deinit(&build->compile);
+    kc_numbering_deinit(&build->prefetched);
     kc_pch_use_deinit(&build->pch);
     kc_scheduler_leave(build->scheduler, &build->slot);
 }
@@ -44,11 +51,44 @@ static int start_over(struct kc_query *query)
     return KC_STEP_MISS;
 }
 
-/* The trace gets the digest of the very bytes that the worker gets. */
+/* WAIT if the build goes on. The trace gets the digest of the very bytes that the worker gets. */
+static int record(struct build *build, struct kc_query *query, struct kc_span read,
+                  const struct kc_file_info *info, struct kc_finding *out)
+{
+    struct kc_pending_entry *pending = &build->builder.pending;
+    if (kc_pch_use_covers(&build->pch, read))
+        return kc_pch_use_confirm(&build->pch, pending, info, out) ? KC_STEP_WAIT
+                                                                   : start_over(query);
+    int rc = kc_pending_entry_add(pending, info, out);
+    return rc < 0 ? kc_pending_entry_fail(pending, query, rc) : KC_STEP_WAIT;
+}
+
+static void tell_followers(struct build *build, const struct kc_probe *probe, struct kc_span text)
+{
+    struct kc_pending_entry *pending = &build->builder.pending;
+    kc_precompile_feed(build->pch.precompile, probe, text);
+
+    /* Waking the waiters at powers of two lets those whose first headers differ leave early. */
+    if ((pending->probes & (pending->probes - 1)) == 0)
+        kc_waiters_wake(&pending->family->waiters);
+}
+
+/* The worker knows a file by one number: the trace's, unless it got the file first. */
+static int number_for_worker(struct build *build, const struct kc_file_info *info,
+                             struct kc_finding *out)
+{
+    struct kc_numbering *traced = &build->builder.pending.numbering;
+    if (kc_numbering_has(traced, info) && !kc_numbering_has(&build->prefetched, info))
+        return kc_numbering_find(traced, info, out);
+    int rc = kc_numbering_find(&build->prefetched, info, out);
+    if (rc == 0)
+        out->number += FIRST_PREFETCHED_NUMBER;
+    return rc;
+}
+
 static int serve_header(struct build *build, struct kc_query *query)
 {
     struct kc_client_files *files = &query->files;
-    struct kc_pending_entry *pending = &build->builder.pending;
     struct kc_span read = kc_blob_span(build->compile.wanted), path = kc_get(read, KC_TAG_PATH);
     const struct kc_file_info *info = kc_client_files_get(files, path);
     struct kc_span text = {0};
@@ -63,24 +103,68 @@ static int serve_header(struct build *build, struct kc_query *query)
         build->stalled_ms += kc_query_now_ms(query) - build->asked_ms;
     build->fetching = false;
 
+    struct kc_probe probe = {.path = info->path};
     struct kc_finding finding;
-    if (kc_pch_use_covers(&build->pch, read)) {
-        if (!kc_pch_use_confirm(&build->pch, pending, info, &finding))
-            return start_over(query);
-    } else {
-        int rc = kc_pending_entry_add(pending, info, &finding);
-        if (rc < 0)
-            return kc_pending_entry_fail(pending, query, rc);
-    }
+    int rc = record(build, query, read, info, &probe.finding);
+    if (rc != KC_STEP_WAIT || (rc = number_for_worker(build, info, &finding)) < 0)
+        return rc;
     if (!text.data)
         text = finding.state == KC_FILE_REGULAR ? kc_buffer_span(&files->bytes) : KC_SPAN("", 0);
     kc_compile_serve(&build->compile, &finding, text);
-    kc_precompile_feed(build->pch.precompile, &(struct kc_probe){finding, info->path}, text);
-
-    /* Waking the waiters at powers of two lets those whose first headers differ leave early. */
-    if ((pending->probes & (pending->probes - 1)) == 0)
-        kc_waiters_wake(&pending->family->waiters);
+    tell_followers(build, &probe, text);
     return KC_STEP_WAIT;
+}
+
+static int serve_searches(struct build *build, struct kc_query *query)
+{
+    if (!build->fetching) {
+        build->fetching = true;
+        build->asked_ms = kc_query_now_ms(query);
+        return kc_client_files_prefetch(&query->files, build->compile.wanted);
+    }
+    build->stalled_ms += kc_query_now_ms(query) - build->asked_ms;
+    build->fetching = false;
+
+    const struct kc_prefetched *prefetched = &query->files.prefetched;
+    size_t count = kc_fields_count(kc_blob_span(build->compile.wanted), KC_TAG_SEARCH);
+    KC_BUFFER(headers);
+    for (size_t i = prefetched->count - count; i < prefetched->count; i++) {
+        const struct kc_prefetched_search *search = kc_prefetched_at(prefetched, i);
+        struct kc_finding finding;
+        int rc = number_for_worker(
+            build, &(struct kc_file_info){.stamp = search->stamp, .digest = search->digest},
+            &finding);
+        if (rc < 0)
+            return rc;
+        kc_put_number(&headers, KC_TAG_REACHED, search->reached);
+        kc_compile_put_header(&headers, &finding, kc_buffer_span(&search->text));
+    }
+    kc_compile_answer(&build->compile, &headers);
+    return 0;
+}
+
+/* WAIT if the build goes on. */
+static int record_used(struct build *build, struct kc_query *query)
+{
+    struct kc_client_files *files = &query->files;
+    KC_CLEANUP(kc_buffer_deinit) struct kc_buffer used = kc_buffer_move(&build->compile.used);
+    struct kc_span uses = kc_buffer_span(&used);
+    for (struct kc_prefetch_use use; kc_prefetch_next_use(&uses, &use);) {
+        struct kc_probe probe;
+        const struct kc_prefetched_search *search =
+            kc_prefetched_use(&files->prefetched, use, &probe.path);
+        if (!search)
+            return kc_fail(KC_ECRASH, "the compiler's worker sent a malformed message");
+        int rc = kc_client_files_add_prefetched(files, probe.path, search);
+        if (rc < 0 ||
+            (rc = record(build, query, KC_SPAN("", 0), kc_client_files_get(files, probe.path),
+                         &probe.finding)) != KC_STEP_WAIT)
+            return rc;
+        tell_followers(build, &probe,
+                       probe.finding.state == KC_FILE_REGULAR ? kc_buffer_span(&search->text)
+                                                              : KC_SPAN("", 0));
+    }
+    return kc_buffer_check(&used);
 }
 
 static int take_failure(struct build *build, struct kc_query *query)
@@ -94,7 +178,11 @@ static int take_failure(struct build *build, struct kc_query *query)
     }
     int rc = kc_fail(compile->failure, "%s", compile->failure_text ? compile->failure_text : "");
     query->transient = compile->lost;
-    return compile->lost ? rc : kc_pending_entry_fail(&build->builder.pending, query, rc);
+
+    /* A worker that was cut short may have used files that are not in the trace. */
+    bool is_traced = query->files.prefetched.count == 0 || rc == KC_EBUILD || rc == KC_EINVAL;
+    return compile->lost || !is_traced ? rc
+                                       : kc_pending_entry_fail(&build->builder.pending, query, rc);
 }
 
 static int take_artifact(struct build *build, struct kc_query *query)
@@ -134,11 +222,19 @@ static int step(struct kc_builder *builder, struct kc_query *query)
         return KC_STEP_WAIT;
     if (!build->started)
         return prepare(build, query);
-    if (build->compile.failure)
+
+    /* The client searches while the paths that were used so far are recorded. */
+    struct kc_compile *compile = &build->compile;
+    bool prefetches =
+        !compile->failure && kc_get(kc_blob_span(compile->wanted), KC_TAG_SEARCH).data;
+    int rc = prefetches ? serve_searches(build, query) : 0;
+    if (rc < 0 || (rc = record_used(build, query)) != KC_STEP_WAIT || prefetches)
+        return rc;
+    if (compile->failure)
         return take_failure(build, query);
-    if (build->compile.artifact)
+    if (compile->artifact)
         return take_artifact(build, query);
-    return build->compile.wanted ? serve_header(build, query) : KC_STEP_WAIT;
+    return compile->wanted ? serve_header(build, query) : KC_STEP_WAIT;
 }
 
 /* A worker that waits long for its client loses its slot, and other users stop following it. */

@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "common/wire/prefetch.h"
 #include "common/wire/worker_exit.h"
 
 static void stop_worker(struct kc_compile *compile)
@@ -18,6 +19,7 @@ void kc_compile_deinit(struct kc_compile *compile)
     stop_worker(compile);
     kc_toolchain_unref(compile->toolchain);
     kc_blob_unref(compile->wanted);
+    kc_buffer_deinit(&compile->used);
     kc_blob_unref(compile->artifact);
     free(compile->failure_text);
     *compile = (struct kc_compile){0};
@@ -38,13 +40,34 @@ static void worker_died(struct kc_worker *worker, int status)
     kc_waiter_wake(compile->waiter);
 }
 
+static bool names_paths(struct kc_span fields)
+{
+    KC_FIELDS_EACH (path, fields, KC_TAG_PATH)
+        if (!kc_value_is_text(path) || path.size >= PATH_MAX)
+            return false;
+    return kc_get(fields, KC_TAG_PATH).data && !kc_get(fields, KC_TAG_SEARCH).data;
+}
+
+static bool is_question(enum kc_message_type type, struct kc_span fields)
+{
+    if (type != KC_MSG_PREFETCH)
+        return type == KC_MSG_READ && names_paths(fields);
+    KC_FIELDS_EACH (search, fields, KC_TAG_SEARCH)
+        if (!names_paths(search))
+            return false;
+    return kc_get(fields, KC_TAG_SEARCH).data;
+}
+
 /* A worker runs the user's source, so it is trusted no more than a client. */
 static int worker_message(void *context, enum kc_message_type type, struct kc_blob *body)
 {
     struct kc_compile *compile = context;
-    struct kc_span path = kc_get(kc_blob_span(body), KC_TAG_PATH);
-    if (type == KC_MSG_READ && !compile->wanted && path.data && kc_value_is_text(path) &&
-        path.size < PATH_MAX) {
+    if (type == KC_MSG_USED && compile->used.size + body->size <=
+                                   KC_MAX_PREFETCHED_PATHS * sizeof(struct kc_prefetch_use)) {
+        kc_buffer_append(&compile->used, kc_blob_span(body));
+        return 0; /* another message follows */
+    }
+    if (!compile->wanted && is_question(type, kc_blob_span(body))) {
         compile->wanted = kc_blob_ref(body);
     } else if (type == KC_MSG_BUILT && !compile->wanted) {
         compile->artifact = kc_blob_ref(body);
@@ -98,22 +121,35 @@ int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
     kc_put_number(&message, KC_TAG_FOLDER_COUNT, toolkit_folders);
     if (pch)
         kc_put(&message, KC_TAG_PCH, pch->description);
+    /* The maker of a precompiled header is answered from a trace, path by path. */
+    kc_put_number(&message, KC_TAG_PREFETCH, !pch || pch->room_bytes == 0);
     kc_channel_send(compile->channel, KC_MSG_COMPILE, &message, NULL);
     return kc_buffer_check(&message);
+}
+
+void kc_compile_put_header(struct kc_buffer *fields, const struct kc_finding *finding,
+                           struct kc_span text)
+{
+    kc_put_number(fields, KC_TAG_STATE, finding->state);
+    kc_put_number(fields, KC_TAG_NUMBER, finding->number);
+    kc_put(fields, KC_TAG_TEXT, text);
+}
+
+void kc_compile_answer(struct kc_compile *compile, const struct kc_buffer *fields)
+{
+    kc_blob_unref(KC_TAKE(compile->wanted));
+    if (fields->failed) /* its waiter sees this at the next tick */
+        fail(compile, kc_fail_memory());
+    else if (compile->channel)
+        kc_channel_send(compile->channel, KC_MSG_HEADER, fields, NULL);
 }
 
 void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *finding,
                       struct kc_span text)
 {
-    kc_blob_unref(KC_TAKE(compile->wanted));
     KC_BUFFER(header);
-    kc_put_number(&header, KC_TAG_STATE, finding->state);
-    kc_put_number(&header, KC_TAG_NUMBER, finding->number);
-    kc_put(&header, KC_TAG_TEXT, text);
-    if (header.failed) /* its waiter sees this at the next tick */
-        fail(compile, kc_fail_memory());
-    else if (compile->channel)
-        kc_channel_send(compile->channel, KC_MSG_HEADER, &header, NULL);
+    kc_compile_put_header(&header, finding, text);
+    kc_compile_answer(compile, &header);
 }
 
 void kc_compile_tick(struct kc_compile *compile)

@@ -14,7 +14,8 @@ struct kc_compile {
     uint64_t timeout_ms, memory_bytes, output_bytes; /* as they were at the start */
     uint64_t started_ms;
 
-    struct kc_blob *wanted; /* a PATH field */
+    struct kc_blob *wanted; /* a READ's PATH field, or the SEARCH fields of a PREFETCH */
+    struct kc_buffer used;  /* what USED messages have said, for the waiter to take */
     struct kc_blob *artifact;
     int failure;
     char *failure_text;
@@ -29,7 +30,12 @@ int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
 /* Kills the worker, and zeroes the compile. */
 void kc_compile_deinit(struct kc_compile *compile);
 
-/* Answers `wanted`. */
+/* Appends what is at one path, for kc_compile_answer(). */
+void kc_compile_put_header(struct kc_buffer *fields, const struct kc_finding *finding,
+                           struct kc_span text);
+
+/* These answer `wanted`. */
+void kc_compile_answer(struct kc_compile *compile, const struct kc_buffer *fields);
 void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *finding,
                       struct kc_span text);
 

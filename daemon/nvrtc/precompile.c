@@ -25,6 +25,7 @@ struct kc_precompile {
     /* The compile's answers, a TEXT field for each probe, and how much of them is passed on. */
     struct kc_buffer trace, texts;
     size_t trace_cursor, texts_cursor;
+    size_t text_bytes; /* of the files alone, however many paths were absent */
 
     struct kc_waiter waiter;
     struct kc_slot slot;
@@ -166,10 +167,11 @@ void kc_precompile_feed(struct kc_precompile *precompile, const struct kc_probe 
     if (fits) {
         kc_trace_append(&precompile->trace, probe);
         kc_put(&precompile->texts, KC_TAG_TEXT, text);
+        precompile->text_bytes += text.size;
     }
     struct kc_precompiler *precompiler = precompile->precompiler;
     bool is_due =
-        precompile->spec.size + precompile->texts.size >= precompiler->config->build_pch_min_text;
+        precompile->spec.size + precompile->text_bytes >= precompiler->config->build_pch_min_text;
     bool is_refused =
         is_due && precompiler->current != precompile &&
         (precompiler->current ||

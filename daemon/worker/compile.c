@@ -10,7 +10,7 @@
 #include "common/fs/paths.h"
 #include "common/wire/link.h"
 #include "common/wire/worker_exit.h"
-#include "daemon/worker/files.h"
+#include "daemon/worker/prefetch.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/toolkit.h"
 
@@ -28,6 +28,7 @@ struct words {
 struct job {
     const struct kc_nvrtc *nvrtc;
     struct kc_link link;
+    struct kc_prefetch prefetch;
     struct kc_spec spec;
     uint64_t toolkit_folders;
     const struct kc_worker_pch *pch; /* or NULL */
@@ -53,7 +54,8 @@ static const char *const *words_of(const struct words *words)
 static _Noreturn void finish(struct job *job, enum kc_message_type type,
                              const struct kc_buffer *fields)
 {
-    _exit(kc_link_send_fields(&job->link, type, fields) < 0);
+    _exit(kc_prefetch_flush(&job->prefetch) < 0 ||
+          kc_link_send_fields(&job->link, type, fields) < 0);
 }
 
 static _Noreturn void fail(struct job *job, int rc)
@@ -119,6 +121,20 @@ static bool serve_spilled(const struct job *job, const char *path, struct kc_ser
     return true;
 }
 
+static void read_header(struct job *job, const char *path, struct kc_served_file *out)
+{
+    KC_BUFFER(question);
+    kc_put_text(&question, KC_TAG_PATH, path);
+    if (kc_files_know(path))
+        kc_put_number(&question, KC_TAG_PCH, true);
+    struct kc_message answer;
+    check(job, kc_prefetch_flush(&job->prefetch));
+    check(job, kc_link_send_fields(&job->link, KC_MSG_READ, &question));
+    check(job, kc_link_receive(&job->link, &answer));
+    *out = kc_served_file_get(answer.body);
+    kc_prefetch_scan(&job->prefetch, path, out->text);
+}
+
 static void serve_header(void *context, const char *path, struct kc_served_file *out)
 {
     struct job *job = context;
@@ -128,17 +144,11 @@ static void serve_header(void *context, const char *path, struct kc_served_file 
         *out = (struct kc_served_file){.state = KC_FILE_ABSENT};
         return;
     }
-    KC_BUFFER(question);
-    kc_put_text(&question, KC_TAG_PATH, path);
-    if (kc_files_know(path))
-        kc_put_number(&question, KC_TAG_PCH, true);
-    struct kc_message answer;
-    check(job, kc_link_send_fields(&job->link, KC_MSG_READ, &question));
-    check(job, kc_link_receive(&job->link, &answer));
+    int taken = kc_files_know(path) ? 0 : kc_prefetch_take(&job->prefetch, path, out);
+    check(job, taken);
+    if (!taken)
+        read_header(job, path, out);
 
-    *out = (struct kc_served_file){kc_get_number(answer.body, KC_TAG_STATE),
-                                   kc_get_number(answer.body, KC_TAG_NUMBER),
-                                   kc_get(answer.body, KC_TAG_TEXT)};
     if (out->state == KC_FILE_REGULAR && is_verbatim(job))
         check_verbatim_file(job, out->text, path);
     else if (out->state == KC_FILE_REGULAR)
@@ -344,6 +354,8 @@ static void receive_job(struct job *job)
     job->pch_description = kc_get(kc_buffer_span(&copy), KC_TAG_PCH);
     job->toolkit_folders = kc_get_number(message.body, KC_TAG_FOLDER_COUNT);
     check(job, kc_spec_parse(&job->spec, kc_get(kc_buffer_span(&copy), KC_TAG_SPEC)));
+    if (kc_get_number(message.body, KC_TAG_PREFETCH))
+        kc_prefetch_init(&job->prefetch, &job->link, job->spec.fields);
 }
 
 void kc_worker_run(const struct kc_nvrtc *nvrtc, int fd, struct kc_span filter,
@@ -364,6 +376,7 @@ void kc_worker_run(const struct kc_nvrtc *nvrtc, int fd, struct kc_span filter,
         prepare_verbatim(&job);
     if (pch && !makes_pch(&job))
         resume_after_prelude(&job);
+    kc_prefetch_scan(&job.prefetch, job.spec.name, job.spec.source);
     int result = nvrtc->compile(job.program, options.count, words_of(&options));
     if (result == KC_NVRTC_OUT_OF_MEMORY)
         _exit(KC_WORKER_OUT_OF_MEMORY);

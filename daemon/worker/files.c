@@ -36,6 +36,13 @@ static struct {
     size_t preopened_count;
 } session = {.working_folder = FIXED_WORKING_FOLDER};
 
+struct kc_served_file kc_served_file_get(struct kc_span fields)
+{
+    return (struct kc_served_file){kc_get_number(fields, KC_TAG_STATE),
+                                   kc_get_number(fields, KC_TAG_NUMBER),
+                                   kc_get(fields, KC_TAG_TEXT)};
+}
+
 void kc_files_serve(const char *source_path, kc_serve_fn *serve, void *context)
 {
     session.source_path = source_path;

@@ -15,6 +15,9 @@ struct kc_served_file {
     struct kc_span text;
 };
 
+/* From the first STATE, NUMBER and TEXT among the fields. */
+struct kc_served_file kc_served_file_get(struct kc_span fields);
+
 /* Asked once for each path. The text is copied. It does not return if it cannot answer. */
 typedef void kc_serve_fn(void *context, const char *path, struct kc_served_file *out);
 

@@ -7,6 +7,7 @@ import pytest
 import release_job
 from harness import BOB, CAROL, Daemon, needs_root, write
 from harness.forked import Forked
+from harness.include_folders import write_project
 from harness.kernels import kernel, mark_of
 from harness.library import Library
 from harness.nvrtc import TOOLKIT
@@ -181,3 +182,16 @@ def test_an_old_manifest_warms_and_then_the_job_hits(old, programs, start, work)
     env = {"LD_LIBRARY_PATH": None, "TMPDIR": work}
     assert daemon.json("warm", work / "job.json", env=env)["built"] == 2
     assert builds_during(daemon, lambda: run_job(programs, work)) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_include_folders_give_one_key_whoever_asks_and_builds(old, programs, start, work, seed):
+    source, options = write_project(work / "project", seed)
+    leasing = {"toolchains.search": "no"}
+    pairs = [(old, old, {}), (old, programs, {}), (programs, old, {}), (programs, programs, {})]
+    results = set()
+    for number, (client, daemon, settings) in enumerate([*pairs, (programs, old, leasing)]):
+        start(daemon, str(number), settings)
+        result = Library(client).compile(source, None, options, nvrtc=TOOLKIT)
+        results.add((result.outcome, result.key, result.digest))
+    assert len(results) == 1

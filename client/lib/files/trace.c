@@ -20,29 +20,45 @@ static int sum_chunk(void *checksum, struct kc_span chunk)
     return 0;
 }
 
+static int keep_note(struct kc_trace *trace, struct kc_span path, const struct kc_stamp *stamp,
+                     uint64_t checksum)
+{
+    if (trace->notes.count == KC_MAX_PROBES)
+        return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
+                       KC_MAX_PROBES);
+    struct kc_note *note = KC_MAP_ADD(&trace->notes, path, struct kc_note, fixed_path);
+    if (!note)
+        return kc_fail_memory();
+    note->stamp = *stamp;
+    note->checksum = checksum;
+    kc_put(&trace->paths, KC_TAG_PATH, path);
+    return kc_buffer_check(&trace->paths);
+}
+
 static int add_note(struct kc_trace *trace, const char *fixed_path, const char *real_path)
 {
     struct kc_span path = kc_span_text(fixed_path);
     if (kc_map_get(&trace->notes, path))
         return 0;
-    if (trace->notes.count == KC_MAX_PROBES)
-        return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
-                       KC_MAX_PROBES);
-
     struct kc_stamp stamp;
     uint64_t checksum = 0;
     int rc = kc_file_stamp(&stamp, real_path);
     if (rc == 0 && stamp.state == KC_FILE_REGULAR && !stamp.settled)
         rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &checksum);
-    if (rc < 0)
-        return rc;
-    struct kc_note *note = KC_MAP_ADD(&trace->notes, path, struct kc_note, fixed_path);
-    if (!note)
-        return kc_fail_memory();
-    note->stamp = stamp;
-    note->checksum = checksum;
-    kc_put(&trace->paths, KC_TAG_PATH, path);
-    return kc_buffer_check(&trace->paths);
+    return rc < 0 ? rc : keep_note(trace, path, &stamp, checksum);
+}
+
+int kc_trace_note_as_read(struct kc_trace *trace, struct kc_span fixed_path,
+                          const struct kc_stamp *stamp, struct kc_span text)
+{
+    uint64_t checksum = 0;
+    if (text.size > 0 && !stamp->settled)
+        kc_checksum_add(&checksum, text);
+    pthread_mutex_lock(&trace->lock);
+    int rc =
+        kc_map_get(&trace->notes, fixed_path) ? 0 : keep_note(trace, fixed_path, stamp, checksum);
+    pthread_mutex_unlock(&trace->lock);
+    return kc_trace_mark_uncacheable(trace, rc);
 }
 
 int kc_trace_note_fixed(struct kc_trace *trace, const char *fixed_path, const char *real_path)

@@ -39,6 +39,10 @@ int kc_trace_note(struct kc_trace *trace, const char *path);
 int kc_trace_note_fixed(struct kc_trace *trace, const char *fixed_path, const char *real_path);
 void kc_trace_note_in_parent(const struct kc_trace_parent *parent, const char *real_path);
 
+/* Notes what was read earlier, in one chunk. It is for a trace without a parent. */
+int kc_trace_note_as_read(struct kc_trace *trace, struct kc_span fixed_path,
+                          const struct kc_stamp *stamp, struct kc_span text);
+
 /* If `rc` is an error, its message is why this trace and its parents are uncacheable. Gives `rc`.
  */
 int kc_trace_mark_uncacheable(struct kc_trace *trace, int rc);

@@ -1,5 +1,6 @@
 #include "client/lib/ipc/answers.h"
 
+#include "client/lib/files/include_search.h"
 #include "client/lib/files/parallel_stat.h"
 #include "client/lib/files/virtual_files.h"
 #include "common/base/checksum.h"
@@ -133,10 +134,27 @@ static int answer_read(const struct kc_answers *answers, struct kc_span path, st
     return kc_link_send_fields(link, KC_MSG_FILES, &files);
 }
 
+static int answer_search(const struct kc_answers *answers, struct kc_span paths,
+                         struct kc_link *link)
+{
+    KC_CLEANUP(kc_include_search_deinit) struct kc_include_search search;
+    kc_include_search_run(&search, answers->folders, paths);
+    const char *real = kc_buffer_text(&search.real_path);
+    if (answers->on_file && search.stamp.state != KC_FILE_ABSENT)
+        answers->on_file(search.fixed_path, real, &search.stamp);
+    KC_BUFFER(files);
+    kc_put_number(&files, KC_TAG_REACHED, search.reached);
+    kc_stamp_put(&files, &search.stamp, real);
+    int rc = search.text.size > 0 ? kc_link_send_fields(link, KC_MSG_CHUNK, &search.text) : 0;
+    return rc < 0 ? rc : kc_link_send_fields(link, KC_MSG_FILES, &files);
+}
+
 int kc_answers_send(const struct kc_answers *answers, const struct kc_message *question,
                     struct kc_link *link, struct kc_deadline *deadline)
 {
-    return question->type == KC_MSG_STAT
-               ? answer_stat(answers, question->body, link, deadline)
+    if (question->type == KC_MSG_STAT)
+        return answer_stat(answers, question->body, link, deadline);
+    return answers->folders && kc_get_number(question->body, KC_TAG_PREFETCH)
+               ? answer_search(answers, question->body, link)
                : answer_read(answers, kc_get(question->body, KC_TAG_PATH), link);
 }

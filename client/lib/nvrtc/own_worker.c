@@ -7,11 +7,13 @@
 
 #include "client/lib/base/process.h"
 #include "client/lib/core/lease.h"
+#include "client/lib/files/include_search.h"
 #include "client/lib/files/virtual_files.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/cuda/nvrtc_archs.h"
+#include "common/wire/prefetch.h"
 #include "common/wire/worker_exit.h"
 
 /* SIGKILL comes from the OOM killer or an operator, not from the source, so it is retried. */
@@ -25,7 +27,26 @@ struct worker {
     bool killed;
     uint64_t memory_bytes, timeout_ms;
     struct kc_buffer served; /* the stamps of the headers sent; a file's number is its index */
+    struct kc_buffer searches;
 };
+
+struct search {
+    struct kc_buffer paths;
+    struct kc_span rest; /* the fields after the path that was used last */
+    uint32_t passed;
+    struct kc_include_search found;
+};
+
+static void forget_files(struct worker *worker)
+{
+    struct search *searches = (struct search *)worker->searches.data;
+    for (size_t i = 0; i < worker->searches.size / sizeof(*searches); i++) {
+        kc_buffer_deinit(&searches[i].paths);
+        kc_include_search_deinit(&searches[i].found);
+    }
+    kc_buffer_deinit(&worker->searches);
+    kc_buffer_deinit(&worker->served);
+}
 
 static void worker_deinit(struct worker *worker)
 {
@@ -34,7 +55,7 @@ static void worker_deinit(struct worker *worker)
         kc_process_reap(worker->pid);
     }
     kc_link_deinit(&worker->link);
-    kc_buffer_deinit(&worker->served);
+    forget_files(worker);
     kc_lease_free(worker->lease);
 }
 
@@ -115,6 +136,7 @@ static int start(struct worker *worker)
     kc_put(&fields, KC_TAG_SPEC, call->spec.fields);
     kc_put_number(&fields, KC_TAG_FOLDER_COUNT,
                   kc_fields_count(kc_buffer_span(&install->folders), KC_TAG_FOLDER));
+    kc_put_number(&fields, KC_TAG_PREFETCH, true);
     return send_message(worker, KC_MSG_COMPILE, &fields);
 }
 
@@ -127,6 +149,16 @@ static uint64_t number_of(struct worker *worker, const struct kc_stamp *stamp)
             return i;
     kc_buffer_append(&worker->served, KC_SPAN_OF(*stamp));
     return count;
+}
+
+static void put_header(struct worker *worker, struct kc_buffer *out, const struct kc_stamp *stamp,
+                       const struct kc_buffer *text)
+{
+    kc_put_number(out, KC_TAG_STATE, stamp->state);
+    kc_put_number(out, KC_TAG_NUMBER,
+                  stamp->state == KC_FILE_REGULAR ? number_of(worker, stamp) : 0);
+    kc_put(out, KC_TAG_TEXT, kc_buffer_span(text));
+    out->failed |= worker->served.failed;
 }
 
 static int serve_header(struct worker *worker, const char *path)
@@ -143,11 +175,46 @@ static int serve_header(struct worker *worker, const char *path)
         return rc;
 
     KC_BUFFER(header);
-    kc_put_number(&header, KC_TAG_STATE, stamp.state);
-    if (stamp.state == KC_FILE_REGULAR)
-        kc_put_number(&header, KC_TAG_NUMBER, number_of(worker, &stamp));
-    kc_put(&header, KC_TAG_TEXT, kc_buffer_span(&text));
-    return worker->served.failed ? kc_fail_memory() : send_message(worker, KC_MSG_HEADER, &header);
+    put_header(worker, &header, &stamp, &text);
+    return send_message(worker, KC_MSG_HEADER, &header);
+}
+
+static int serve_searches(struct worker *worker, struct kc_span question)
+{
+    KC_BUFFER(headers);
+    KC_FIELDS_EACH (paths, question, KC_TAG_SEARCH) {
+        struct search *search = kc_buffer_extend(&worker->searches, sizeof(*search));
+        if (!search)
+            return kc_fail_memory();
+        *search = (struct search){0};
+        kc_buffer_append(&search->paths, paths);
+        search->rest = kc_buffer_span(&search->paths);
+        kc_include_search_run(&search->found, &worker->lease->call->folders, search->rest);
+        kc_put_number(&headers, KC_TAG_REACHED, search->found.reached);
+        put_header(worker, &headers, &search->found.stamp, &search->found.text);
+    }
+    return send_message(worker, KC_MSG_HEADER, &headers);
+}
+
+static int note_used(struct worker *worker, struct kc_span uses)
+{
+    static const struct kc_include_search absent = {.stamp.state = KC_FILE_ABSENT};
+    struct search *searches = (struct search *)worker->searches.data;
+    int rc = 0;
+    for (struct kc_prefetch_use use; rc == 0 && kc_prefetch_next_use(&uses, &use);) {
+        struct search *search =
+            use.search < worker->searches.size / sizeof(*searches) ? &searches[use.search] : NULL;
+        if (!search || use.path < search->passed || use.path >= search->found.reached)
+            return kc_fail(KC_ECRASH, "the compiler's worker sent a malformed message");
+        struct kc_span path = {0};
+        for (; search->passed <= use.path; search->passed++)
+            path = kc_field_seek(&search->rest, KC_TAG_PATH);
+        const struct kc_include_search *found =
+            search->passed == search->found.reached ? &search->found : &absent;
+        rc = kc_trace_note_as_read(&worker->lease->trace, path, &found->stamp,
+                                   kc_buffer_span(&found->text));
+    }
+    return rc;
 }
 
 static int compile(struct worker *worker)
@@ -155,11 +222,16 @@ static int compile(struct worker *worker)
     struct kc_message message;
     int rc = start(worker);
     while (rc == 0 && (rc = receive(worker, &message)) == 0) {
-        if (message.type != KC_MSG_READ) {
+        if (message.type == KC_MSG_READ) {
+            rc = serve_header(worker, kc_get_text(message.body, KC_TAG_PATH));
+        } else if (message.type == KC_MSG_PREFETCH) {
+            rc = serve_searches(worker, message.body);
+        } else if (message.type == KC_MSG_USED) {
+            rc = note_used(worker, message.body);
+        } else {
             kc_buffer_append(&worker->lease->artifact, message.body);
             return 0;
         }
-        rc = serve_header(worker, kc_get_text(message.body, KC_TAG_PATH));
         if (rc == 0)
             rc = on_idle(worker);
     }
@@ -174,7 +246,7 @@ static int compile_despite_kills(struct worker *worker)
             return rc;
         worker->killed = false;
         kc_link_deinit(&worker->link);
-        kc_buffer_deinit(&worker->served);
+        forget_files(worker);
         kc_trace_clear(&worker->lease->trace);
     }
 }
