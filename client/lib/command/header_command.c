@@ -98,7 +98,7 @@ static bool divide_options(struct kc_words *shared, struct kc_words *own_folders
                            const struct kc_command *command)
 {
     char *const *words = command->argv.items;
-    for (size_t i = 1; i < command->argv.count; i++) {
+    for (size_t i = 1; words[i]; i++) {
         const char *word = words[i], *next = words[i + 1], *folder;
         if (kc_word_matches(word, "-c -o " KC_OUTPUT_WORD " -DTORCH_EXTENSION_NAME=*") ||
             strcmp(word, command->source.data) == 0)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 from harness import write
@@ -32,6 +33,24 @@ static PyObject *value(PyObject *, PyObject *) { return PyLong_FromLong(VALUE); 
 static PyMethodDef methods[] = {{"value", value, METH_NOARGS}, {}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "example", nullptr, -1, methods};
 PyMODINIT_FUNC PyInit_example() { return PyModule_Create(&definition); }
+"""
+
+JOB_WITH_OWN_FOLDERS = """
+import ctypes, os, pathlib, tempfile
+from torch.utils.cpp_extension import load, load_inline
+
+options = {"extra_cflags": ["-g"], "is_python_module": False}
+ctypes.CDLL(os.path.abspath("lib/libdep.so"))  # as a wheel does with those that it ships
+for _ in range(2):
+    with tempfile.TemporaryDirectory(prefix="build_") as folder:
+        flags = ["-L" + os.path.abspath("lib"), "-ldep"]
+        load("again", ["a.cpp"], build_directory=folder, extra_ldflags=flags, **options)
+
+options["no_implicit_headers"] = True
+load_inline("inline", "int g() { return 1; }", **options)
+with tempfile.TemporaryDirectory() as folder:
+    pathlib.Path(folder, "value.h").write_text("int h() { return 1; }")
+    load_inline("beside", '#include "value.h"', build_directory=folder, **options)
 """
 
 
@@ -74,6 +93,28 @@ def test_an_extension_is_warmed_for_another_gpu_and_checkout(daemon, work, torch
     entry["compilers"][0]["sha256"] = "0" * 64
     write(path, json.dumps(manifest))
     assert "is not the one that the job used" in daemon.run("warm", path, env=env, status=1).stderr
+
+
+def test_whatever_ran_is_recorded_once_and_can_be_warmed(daemon, work, torch_python):
+    def of_job(name):
+        (work / name).mkdir()
+        return {"TMPDIR": work / name, "TORCH_EXTENSIONS_DIR": work / name / "extensions"}
+
+    write(work / "a.cpp", "int dep(); int f() { return dep(); }")
+    source = write(work / "lib/dep.cpp", "int dep() { return 5; }")
+    command = ["c++", "-shared", "-fPIC", source, "-Wl,-soname,libdep.so", "-o", "libdep.so"]
+    subprocess.run(command, cwd=source.parent, check=True)
+    job = [torch_python, "-c", JOB_WITH_OWN_FOLDERS]
+    manifest = record(daemon, work / "job.json", job, env=of_job("first"))
+    found = [(entry["name"], entry.get("versions")) for entry in manifest["extensions"]]
+    assert found == [("again", [0, 1]), ("beside", None), ("inline", None)]
+    assert str(work) not in json.dumps(manifest)
+
+    daemon.run("gc", "--all")
+    assert counts(daemon.json("warm", work / "job.json", env=of_job("login"))) == {"built": 4}
+    builds = daemon.stats()["builds"]
+    assert record(daemon, work / "anew.json", job, env=of_job("second")) == manifest
+    assert daemon.stats()["builds"] == builds
 
 
 @pytest.mark.parametrize("plan", [{}, {"format": 1, "generated": 3}, {"format": 9}])
