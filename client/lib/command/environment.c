@@ -1,6 +1,7 @@
 #include "client/lib/command/environment.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <sys/stat.h>
 
 #define INCLUDE_PATHS "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH"
@@ -38,7 +39,7 @@ bool kc_folder_has_inputs(const char *path)
 {
     DIR *folder = opendir(path);
     if (!folder)
-        return access(path, F_OK) == 0;
+        return errno != ENOTDIR && access(path, F_OK) == 0;
     bool found = false;
     for (const struct dirent *entry; !found && (entry = readdir(folder));) {
         struct stat status;

@@ -18,6 +18,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Union
 
+TEMPORARY_PREFIX = ".kerncache-"
 _MAX_BYTES = 2 << 30
 _IN_USE_SECONDS = 3600  # a build may still be reading it
 _ABANDONED_SECONDS = 7 * 24 * 3600
@@ -66,7 +67,7 @@ def holds(path: str, content: Content) -> bool:
 @contextlib.contextmanager
 def temporary_name(path: str) -> Iterator[str]:
     """A free name beside `path`. Whatever is left under it is removed."""
-    name = os.path.join(os.path.dirname(path), f".kerncache-{os.urandom(8).hex()}")
+    name = os.path.join(os.path.dirname(path), TEMPORARY_PREFIX + os.urandom(8).hex())
     try:
         yield name
     finally:

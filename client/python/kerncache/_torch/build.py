@@ -23,10 +23,14 @@ _NOTICE_INTERVAL_SECONDS = 30.0
 class Artifact(NamedTuple):
     code: files.Content
     digest: str
-    namespaces: list[str]  # those in which it defines operators
+    namespaces: list[str]  # those in which it defines operators, as registrations.py has them
     log: str
     outcome: str = "compiled"
     key: str = ""  # empty if it is not in the cache
+
+    def is_like(self, other: Artifact) -> bool:
+        """Two builds of one entry may differ: nvcc names temporary files in its output."""
+        return self.digest == other.digest or (self.key != "" and self.key == other.key)
 
 
 def _job_count() -> int:
@@ -130,7 +134,8 @@ class Extension:
             raise Error(f"{self.plan.name} is built for `native`, which meant another CPU")
         plan = self.portable()[0]
         if plan.folder:
-            os.makedirs(plan.folder, exist_ok=True)
+            with contextlib.suppress(OSError):
+                os.makedirs(plan.folder, exist_ok=True)
         on_run = (lambda command: say(shlex.join(command))) if self._verbose else None
         code, objects, log, declined = self._target.build(
             lease, os.fsencode(files.root()), _HEADER, _job_count(), self._on_wait, on_run
@@ -160,7 +165,7 @@ class Extension:
             return artifact
 
         folder = self.plan.folder if os.path.isdir(self.plan.folder or "") else None
-        placed = self.plan._replace(compiles=self._compiles, folder=folder)
+        placed = self.plan._replace(compiles=self.portable()[0].compiles, folder=folder)
         if missing := architectures.find_missing(placed, bytes(artifact.code)):
             trouble = f"it holds no code for {', '.join(missing)}"
         else:

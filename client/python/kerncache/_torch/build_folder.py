@@ -29,6 +29,8 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 class Output:
     def __init__(self, folder: str, file_name: str) -> None:
+        if not os.path.isabs(folder):
+            folder = os.path.join(os.getcwd(), folder)  # not normalized, as Python's import has it
         self.path = os.path.join(folder, file_name)
         self._folder = folder
         self._prefix = f".{file_name}."
@@ -51,11 +53,13 @@ class Output:
     def place(self, content: files.Content, digest: str) -> str:
         """Makes this the current content, and returns its own path. Raises OSError."""
         own = os.path.join(self._folder, self._prefix + digest[:_DIGEST_LENGTH])
-        if self._hashed != (digest, _identity(own)) and not files.holds(own, content):
+        is_new = self._hashed != (digest, _identity(own)) and not files.holds(own, content)
+        if is_new:
             os.makedirs(self._folder, exist_ok=True)
             self._write(own, content)
-            self._trim()
         self.link(own)
+        if is_new:
+            self._trim()
         if not files.allows_execution(self._folder):
             raise OSError(errno.EACCES, "its file system forbids execution", own)
         return own
@@ -77,18 +81,22 @@ class Output:
         with files.temporary_name(own) as temporary:
             try:
                 os.link(own, temporary)
-            except PermissionError:  # another user's file, or a file system without hard links
-                os.symlink(os.path.basename(own), temporary)
+            except FileNotFoundError:
+                raise
+            except OSError:  # another user's file, or a file system without hard links
+                os.symlink(os.path.relpath(own, self._folder), temporary)
             os.replace(temporary, self.path)
 
     def _trim(self) -> None:
-        """A file's ctime moves when it gains or loses its second name."""
+        """With what killed writers left. A ctime moves when a file gains or loses a name."""
         ages = []
         with contextlib.suppress(OSError):
             for entry in os.scandir(self._folder):
                 is_ours = len(entry.name) == len(self._prefix) + _DIGEST_LENGTH
-                if is_ours and entry.name.startswith(self._prefix):
-                    ages.append((time.time() - entry.stat().st_ctime, entry.path))
+                is_ours = is_ours and entry.name.startswith(self._prefix)
+                if is_ours or entry.name.startswith(files.TEMPORARY_PREFIX):
+                    status = entry.stat(follow_symlinks=False)
+                    ages.append((time.time() - status.st_ctime, entry.path))
             for rank, (age, path) in enumerate(sorted(ages)):
                 is_old = age > _KEPT_SECONDS or rank >= _KEPT_COUNT
                 if is_old and _identity(path) != _identity(self.path):

@@ -78,6 +78,7 @@ class Jit:
         """
         self.is_patched = is_patched
         self.check_compiler: Callable[[], object] = lambda: None  # only warns, and takes a while
+        self.has_called_build = False  # which it has not if it waited at PyTorch's lock
         self._pytorch = pytorch
         self._arguments = arguments
         self._written = written
@@ -87,6 +88,7 @@ class Jit:
         self._folder = os.fspath(arguments["build_directory"])
         self._versioner = pytorch.JIT_EXTENSION_VERSIONER
         self._must_rename = False
+        self._is_renamed = False
         self._variant: variants.Variant | None = None
 
     @property
@@ -99,6 +101,7 @@ class Jit:
                 get_version=lambda _: _LoadedVersion(lambda: self.has_result),
                 bump_version_if_changed=self._next_version,
             ),
+            "_write_ninja_file_and_build_library": self._build,
             "_import_module_from_library": self._import,
             "_get_exec_path": self._exec_path,
         }
@@ -126,8 +129,8 @@ class Jit:
         """As PyTorch's versioner, which sees only the sources and the arguments."""
         # Another process may be rewriting the files that `load_inline` made.
         paths = [os.path.abspath(source) for source in sources]
-        texts = [self._written[path] for path in paths if path in self._written]
-        options["build_arguments"] = [*options["build_arguments"], texts]
+        texts = [os.fsencode(self._written[path]) for path in paths if path in self._written]
+        options["build_arguments"] = [texts, *options["build_arguments"]]  # PyTorch's own hash
         on_disk = [source for source, path in zip(sources, paths) if path not in self._written]
         version: int = self._versioner.bump_version_if_changed(name, on_disk, **options)
 
@@ -135,7 +138,7 @@ class Jit:
         if self._name in variants.loaded and not self._must_rename:
             self._check_loaded(variants.loaded[self._name])
         if self._must_rename:
-            version, self._must_rename = version + 1, False
+            version, self._must_rename, self._is_renamed = version + 1, False, True
             entries = self._versioner.entries
             entries[name] = entries[name]._replace(version=version)
             self._name = f"{name}_v{version}"
@@ -143,6 +146,9 @@ class Jit:
 
     def _check_loaded(self, variant: variants.Variant) -> None:
         """Where a lookup settles it, this spares a build under a name that is taken."""
+        if not variant.artifact.key and variant.artifact.namespaces and variant.library:
+            self._variant = variant  # nothing shows a change, and a second could not be loaded
+            return
         folder = os.path.realpath(self._folder)
         if variant.plan.environment != os.environ or variant.plan.folder != folder:
             return
@@ -153,6 +159,10 @@ class Jit:
                 self._must_rename = found.startswith("/") and not variant.artifact.namespaces
             elif found.facts()["key"] == variant.artifact.key and variant.library:
                 self._variant = variant if os.path.exists(variant.path) else None
+
+    def _build(self, *positional: Any, **named: Any) -> None:
+        self.has_called_build = True
+        self._pytorch._write_ninja_file_and_build_library(*positional, **named)
 
     def _plan(self) -> Plan:
         folder = os.path.abspath(self._folder)
@@ -199,13 +209,15 @@ class Jit:
     def _install(self, plan: Plan, artifact: Artifact, output: Output) -> variants.Variant:
         self._check_sources(plan)
         before = variants.loaded.get(self._name)
-        if before and before.artifact.digest != artifact.digest:
+        if before and not before.artifact.is_like(artifact):
             raise Outdated
         if before and before.library:
             with contextlib.suppress(OSError):
-                output.link(before.path)
+                if before.is_in_folder:
+                    output.link(before.path)
             return before._replace(plan=plan, artifact=artifact._replace(code=b""))
-        return variants.install(self._given_name, plan, artifact, output, self._load_flags())
+        flags = self._load_flags()
+        return variants.install(self._given_name, plan, artifact, output, flags, self._is_renamed)
 
     def _get(self, plan: Plan, output: Output, verbose: bool) -> variants.Variant:
         installed: list[variants.Variant] = []

@@ -18,6 +18,7 @@ from typing import Any
 
 from kerncache._cache import files
 from kerncache._cache.log import say_once
+from kerncache._torch import importable
 from kerncache._torch.jit import Jit
 from kerncache._torch.plan import Unsupported
 
@@ -71,8 +72,20 @@ def _leave_to_pytorch(name: str, reason: object) -> None:
 
 
 def _jit_compile(call: _Call, original: Any, *positional: Any, **named: Any) -> object:
+    try:
+        arguments = inspect.signature(original).bind(*positional, **named).arguments
+    except TypeError:
+        arguments = {}
+    if not arguments:
+        return original(*positional, **named)  # gsplat tells releases apart by this error's text
+    result = _run(call, original, arguments)
+    if isinstance(result, ModuleType):
+        importable.add(arguments["name"], result)
+    return result
+
+
+def _run(call: _Call, original: Any, arguments: dict[str, Any]) -> object:
     pytorch = call.pytorch
-    arguments = inspect.signature(original).bind(*positional, **named).arguments
     name = arguments["name"]
     try:
         if sys.modules["torch"].version.hip:
@@ -91,7 +104,7 @@ def _jit_compile(call: _Call, original: Any, *positional: Any, **named: Any) -> 
                 os.makedirs(arguments["build_directory"], exist_ok=True)
             jit = call.jit = Jit(pytorch, arguments, call.written, call.fails_open, is_patched)
             result = jit.run(original)
-            if not jit.has_result:
+            if jit.has_called_build and not jit.has_result:
                 _leave_to_pytorch(name, "the program has a build function of its own")
             return result
     except Unsupported as reason:
@@ -99,7 +112,7 @@ def _jit_compile(call: _Call, original: Any, *positional: Any, **named: Any) -> 
     finally:
         call.jit = None
     call.is_plain = True
-    return original(*positional, **named)
+    return original(**arguments)
 
 
 def _get_build_directory(_call: _Call, original: Any, name: str, *rest: Any, **named: Any) -> Any:
@@ -107,7 +120,7 @@ def _get_build_directory(_call: _Call, original: Any, name: str, *rest: Any, **n
         return original(name, *rest, **named)
     with contextlib.suppress(OSError):
         return files.kept_folder(f"build-{name}")
-    return "/proc"  # which exists and takes no file, so that the library is loaded from memory
+    return os.devnull  # which exists and takes no file, so that the library is loaded from memory
 
 
 def _maybe_write(call: _Call, original: Any, path: str, text: str) -> None:
@@ -117,7 +130,7 @@ def _maybe_write(call: _Call, original: Any, path: str, text: str) -> None:
         return
     call.written[os.path.abspath(path)] = text
     folder = os.path.dirname(path)
-    if call.jit and os.path.exists(os.path.join(folder, ".ninja_log")):
+    if call.jit and any(os.path.exists(f"{folder}/{name}") for name in ("lock", ".ninja_log")):
         return  # plain PyTorch may be about to run the build.ninja that is there
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
@@ -130,7 +143,8 @@ def _verify_ninja_availability(call: _Call, original: Any) -> None:
 
 
 def _check_compiler(call: _Call, original: Any, *positional: Any, **named: Any) -> Any:
-    if not call.jit or call.jit.is_patched:
+    is_wrapped = not _is_original(call.pytorch, getattr(call.pytorch, original.__name__))
+    if not call.jit or call.jit.is_patched or is_wrapped:
         return original(*positional, **named)
     call.jit.check_compiler = functools.partial(original, *positional, **named)
     return None
@@ -140,7 +154,7 @@ def _get_cuda_arch_flags(_call: _Call, original: Any, *positional: Any, **named:
     try:
         return original(*positional, **named)
     except IndexError:  # its list of GPUs is empty
-        number = os.environ.get("KERNCACHE_ARCH", "").strip().lower().removeprefix("sm_")
+        number = os.environ.get("KERNCACHE_ARCH", "").strip().lower().rpartition("_")[2]
         if not number:
             raise
     number = number.replace(".", "")

@@ -8,10 +8,11 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from kerncache._cache import files
 from kerncache._errors import Error
 from kerncache._torch.build import Artifact
 from kerncache._torch.build_folder import Output
@@ -37,79 +38,75 @@ class Conflict(Error):
     """The extension defines operators that an earlier variant has, on which PyTorch aborts."""
 
 
-def _paths_of(output: Output) -> set[str]:
-    """PyTorch opens a module by the first, and any other library by the second."""
-    folder, name = os.path.split(output.path)
-    return {os.path.join(os.getcwd(), output.path), os.path.join(os.path.realpath(folder), name)}
-
-
 def _tie(library: Library, output: Output) -> bool:
+    """Makes each path by which PyTorch may open the output mean this library."""
+    folder, name = os.path.split(output.path)
+    paths = {output.path, os.path.abspath(output.path), f"{os.path.realpath(folder)}/{name}"}
     for _ in range(_LINK_ATTEMPTS):
-        if all(map(library.answers_to, {*_paths_of(output), os.path.abspath(output.path)})):
+        if all(map(library.answers_to, paths)):
             return True
         with contextlib.suppress(OSError):
             output.link(library.path)
     return False
 
 
-def install(
-    given_name: str, plan: Plan, artifact: Artifact, output: Output, flags: int | None
-) -> Variant:
-    """Puts the file in its build folder, and opens it with these flags unless they are None."""
-    code, digest = artifact.code, artifact.digest
-    artifact = artifact._replace(code=b"")
-    earlier = [v for v in loaded.values() if v.given_name == given_name and v.library]
-    for other in earlier if flags is not None else []:
-        taken = set(other.artifact.namespaces).intersection(artifact.namespaces)
-        if other.artifact.digest == digest and (taken or other.plan.name == plan.name):
-            return other._replace(plan=plan, artifact=artifact, is_in_folder=False)
-        if taken:
+def _check_operators(earlier: Variant, artifact: Artifact, has_same_sources: bool) -> None:
+    from kerncache._torch import registrations  # which a first load does without
+
+    before, now = earlier.artifact.namespaces, artifact.namespaces
+    for name in registrations.shared(before, now):
+        if has_same_sources or registrations.clashes(name, before, now, bytes(artifact.code)):
             raise Conflict(
-                f"extension {given_name} has changed, but the operators in torch.ops.{min(taken)} "
-                "cannot be registered twice: restart the process"
+                f"extension {earlier.given_name} has changed, but the operators in "
+                f"torch.ops.{name} cannot be registered twice: restart the process"
             )
-    if earlier and flags is not None:
+
+
+def _open(
+    code: files.Content, digest: str, output: Output, flags: int | None
+) -> tuple[str, Library | None, bool]:
+    with contextlib.suppress(OSError):
+        path = output.place(code, digest)
+        library = None if flags is None else Library.open(path, flags)
+        if library:
+            return path, library, _tie(library, output)
+        if os.path.exists(path):  # else another rank's loader has just deleted the folder
+            return path, None, True
+    from kerncache._cache import executables
+
+    path = executables.keep(os.path.basename(output.path), code, digest)
+    return path, None if flags is None else Library.open(path, flags), False
+
+
+def install(
+    given_name: str,
+    plan: Plan,
+    artifact: Artifact,
+    output: Output,
+    flags: int | None,
+    has_same_sources: bool,
+) -> Variant:
+    """Puts the file in its build folder, and opens it with these flags unless they are None.
+
+    `has_same_sources` says that PyTorch by itself would not have made a new variant.
+    """
+    code, digest = artifact.code, artifact.digest
+    kept = artifact._replace(code=b"")
+    opened = [] if flags is None else [v for v in list(loaded.values()) if v.library]
+    earlier = [variant for variant in opened if variant.given_name == given_name]
+    for other in earlier:
+        has_same_name = other.plan.name == plan.name
+        if other.artifact.digest == digest and (artifact.namespaces or has_same_name):
+            is_tied = other.is_in_folder and other.library and _tie(other.library, output)
+            return other._replace(plan=plan, artifact=kept, is_in_folder=bool(is_tied))
+    for other in earlier:
+        _check_operators(other, artifact, has_same_sources)
+    if earlier:
         from kerncache._torch import unique  # which a first load does without
 
         code = unique.apart_from([v.library for v in earlier if v.library], bytes(code))
         digest = hashlib.sha256(code).hexdigest()
-
-    try:
-        path, is_in_folder = output.place(code, digest), True
-    except OSError:
-        from kerncache._cache import executables
-
-        path, is_in_folder = executables.keep(plan.file_name, code, digest), False
-    library = None if flags is None else Library.open(os.path.abspath(path), flags)
-    if library and is_in_folder:
-        is_in_folder = _tie(library, output)
-    return Variant(given_name, plan, artifact, path, library, is_in_folder)
-
-
-class _Finder:
-    """Lets `import NAME` and pickle find a module that was loaded, if nothing else has its name."""
-
-    def __init__(self) -> None:
-        self.modules: dict[str, ModuleType] = {}
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in self.modules:
-            return None
-        loader: Any = self
-        own_spec = self.modules[name].__spec__
-        origin = own_spec.origin if own_spec else None
-        return importlib.machinery.ModuleSpec(name, loader, origin=origin, loader_state=own_spec)
-
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
-        return self.modules[spec.name]
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__spec__ = module.__spec__ and module.__spec__.loader_state
-
-
-_finder = _Finder()
+    return Variant(given_name, plan, kept, *_open(code, digest, output, flags))
 
 
 def _import_file(name: str, path: str) -> ModuleType:
@@ -131,17 +128,11 @@ def import_variant(
         # Its source spells the name out. Python looks for PyInit_ and the last part alone.
         module = _import_file(f"{name}.{variant.given_name}", variant.path)
         sys.modules[module.__name__] = module
-    elif variant.is_in_folder:
-        module = pytorch_import(name, folder, is_module)
-    elif os.path.basename(variant.path) == variant.plan.file_name:
-        module = pytorch_import(name, os.path.dirname(variant.path), is_module)
-    elif is_module:
-        module = _import_file(name, variant.path)
-    else:
-        return library.path if library else sys.modules["ctypes"].CDLL(variant.path)._name
-
-    if isinstance(module, ModuleType):
-        _finder.modules[name] = module
-        if _finder not in sys.meta_path:
-            sys.meta_path.append(_finder)
-    return module
+        return module
+    if variant.is_in_folder:
+        return pytorch_import(name, folder, is_module)
+    if os.path.basename(variant.path) == variant.plan.file_name:
+        return pytorch_import(name, os.path.dirname(variant.path), is_module)
+    if is_module:
+        return _import_file(name, variant.path)
+    return library.path if library else sys.modules["ctypes"].CDLL(variant.path)._name
