@@ -12,8 +12,8 @@
 static const struct kc_subcommand subcommands[] = {
     {"compile", kc_cli_compile, "compile a kernel source, or get it from the cache",
      "FILE [-o OUT] " COMPILE_ARGUMENTS},
-    {"explain", kc_cli_explain, "say whether compile would hit, or why not",
-     "FILE " COMPILE_ARGUMENTS},
+    {"explain", kc_cli_explain, "say whether a source, an entry or a job would hit, or why not",
+     "FILE|NAME|KEY|MANIFEST " COMPILE_ARGUMENTS},
     {"warm", kc_cli_warm, "build all that a job will ask for, without a GPU",
      "MANIFEST|FILE... [--arch sm_90]... [--check] [--pin 48h] [--jobs N]\n"
      "        [--nvrtc LIB] [--name EXPR]... [--json] [-- OPTIONS]"},
@@ -22,7 +22,7 @@ static const struct kc_subcommand subcommands[] = {
     {"import", kc_cli_import, "add the entries of a bundle, all or none", "BUNDLE [--json]"},
 
     {"run", kc_cli_run, "run an unmodified program, with its builds going through the cache",
-     "[--record MANIFEST] -- COMMAND [ARGUMENT]..."},
+     "[--record MANIFEST] [--summary] -- COMMAND [ARGUMENT]..."},
     {"enable", kc_cli_enable_or_disable, "hook every start of this Python environment", ""},
     {"disable", kc_cli_enable_or_disable, "undo enable", ""},
 

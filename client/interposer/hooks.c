@@ -114,7 +114,7 @@ static int SetFlowCallback(const struct kc_real_nvrtc *real, void *handle,
     struct program *program = find(handle);
     compile_for_real(real, program);
     if (program)
-        kc_intercept_drop_request(&program->call);
+        kc_intercept_decline(&program->call, "the program set a flow callback");
     return real->SetFlowCallback(handle, callback, payload);
 }
 

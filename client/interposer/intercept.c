@@ -1,15 +1,13 @@
 #include "client/interposer/intercept.h"
 
 #include "client/interposer/outage.h"
-#include "client/lib/core/request.h"
-#include "client/lib/ipc/exchange.h"
+#include "client/lib/core/events.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/cuda/allowed_options.h"
 #include "common/cuda/arch.h"
+#include "common/fs/paths.h"
 #include "common/wire/wire.h"
-
-#define COUNT_TIMEOUT_MS (5 * KC_SECOND_MS)
 
 /* What NVRTC reads that can change its output. A worker has none of them. */
 static const char *const variables[] = {
@@ -20,45 +18,50 @@ void kc_intercept_init(struct kc_intercept *call, const char *source, const char
                        const char *const *headers, const char *const *names)
 {
     *call = (struct kc_intercept){0};
-    int rc = kc_request_new_verbatim(&call->request, name && name[0] ? name : "default_program",
-                                     source, strlen(source));
+    name = name && name[0] ? name : "default_program";
+    memccpy(call->name, kc_path_base(name), 0, sizeof(call->name) - 1);
+    int rc = kc_request_new_verbatim(&call->request, name, source, strlen(source));
     for (int i = 0; rc == 0 && i < count; i++)
         rc = names[i] && headers[i]
                  ? kc_request_add_header(call->request, names[i], headers[i], strlen(headers[i]))
-                 : KC_EINVAL;
+                 : kc_fail(KC_EINVAL, "a header or its name is NULL");
     if (rc < 0)
-        kc_intercept_drop_request(call);
+        kc_intercept_decline(call, kc_error_message());
 }
 
 void kc_intercept_add_name(struct kc_intercept *call, const char *expression)
 {
     if (call->request && kc_request_add_name(call->request, expression) < 0)
-        kc_intercept_drop_request(call);
+        kc_intercept_decline(call, kc_error_message());
 }
 
-void kc_intercept_drop_request(struct kc_intercept *call)
+void kc_intercept_decline(struct kc_intercept *call, const char *reason)
 {
+    kc_buffer_truncate(&call->reason, 0);
+    kc_buffer_append(&call->reason, kc_span_text(reason));
     kc_request_free(KC_TAKE(call->request));
 }
 
 void kc_intercept_deinit(struct kc_intercept *call)
 {
-    kc_intercept_drop_request(call);
+    kc_request_free(call->request);
+    kc_buffer_deinit(&call->reason);
     kc_buffer_deinit(&call->options);
     kc_result_free(call->result);
     free(call->failure);
 }
 
 /* A worker loads the library's file, which must still be the one that this program loaded. */
-static bool worker_would_match(const struct kc_real_nvrtc *real)
+static int check_worker_would_match(const struct kc_real_nvrtc *real)
 {
     for (size_t i = 0; i < KC_COUNT(variables); i++)
         if (getenv(variables[i]))
-            return false;
+            return kc_fail(KC_EINVAL, "%s is set", variables[i]);
     struct stat now;
-    return stat(real->path, &now) == 0 && now.st_dev == real->status.st_dev &&
-           now.st_ino == real->status.st_ino && now.st_size == real->status.st_size &&
-           memcmp(&now.st_mtim, &real->status.st_mtim, sizeof(now.st_mtim)) == 0;
+    bool is_same = stat(real->path, &now) == 0 && now.st_dev == real->status.st_dev &&
+                   now.st_ino == real->status.st_ino && now.st_size == real->status.st_size &&
+                   memcmp(&now.st_mtim, &real->status.st_mtim, sizeof(now.st_mtim)) == 0;
+    return is_same ? 0 : kc_fail(KC_ETOOLCHAIN, "%s was replaced after it was loaded", real->path);
 }
 
 static const char *target_of(const char *option)
@@ -112,7 +115,7 @@ static bool take_options(struct kc_intercept *call, const struct kc_real_nvrtc *
 
 /* If the daemon fails in another way, counting the compile as uncached tells whether it is there.
  */
-static void compile(struct kc_intercept *call)
+static int compile(struct kc_intercept *call)
 {
     uint64_t started_ms = kc_now_ms();
     int rc = kc_compile(call->request, &call->result);
@@ -122,16 +125,28 @@ static void compile(struct kc_intercept *call)
         kc_outage_begin(started_ms);
     else if (rc == KC_ETIMEOUT)
         call->unanswered_ms = started_ms;
+    return rc == KC_EBUILD && call->failure ? 0 : rc;
+}
+
+static int serve(struct kc_intercept *call, const struct kc_real_nvrtc *real, int count,
+                 const char *const *options)
+{
+    if (kc_outage_is_on())
+        return kc_fail(KC_EUNREACHABLE, "the daemon is out of reach");
+    int rc = check_worker_would_match(real);
+    if (rc == 0 && !take_options(call, real, count, options))
+        rc = kc_fail(KC_EINVAL,
+                     "its options do not name exactly one architecture, as sm_90 or compute_90");
+    return rc < 0 || (rc = kc_request_set_nvrtc(call->request, real->path)) < 0 ? rc
+                                                                                : compile(call);
 }
 
 bool kc_intercept_serve(struct kc_intercept *call, const struct kc_real_nvrtc *real, int count,
                         const char *const *options)
 {
-    if (call->request && !kc_outage_is_on() && worker_would_match(real) &&
-        take_options(call, real, count, options) &&
-        kc_request_set_nvrtc(call->request, real->path) == 0)
-        compile(call);
-    kc_intercept_drop_request(call); /* to free its copy of the source */
+    if (call->request && serve(call, real, count, options) < 0)
+        kc_intercept_decline(call, kc_error_message());
+    kc_request_free(KC_TAKE(call->request)); /* to free its copy of the source */
     return call->result || call->failure;
 }
 
@@ -149,16 +164,10 @@ void kc_intercept_replay(const struct kc_intercept *call, const struct kc_real_n
 
 void kc_intercept_count_uncached(const struct kc_intercept *call)
 {
-    if (kc_outage_is_on())
-        return;
-    static const struct kc_wait_options wait = {.timeout_ms = COUNT_TIMEOUT_MS};
-    KC_CLEANUP(kc_exchange_deinit) struct kc_exchange exchange;
-    kc_exchange_init(&exchange, &wait);
-    struct kc_message answer;
-    struct kc_span none = {0};
-    int rc = kc_exchange_run(&exchange, KC_MSG_UNCACHED, none, none, &answer);
-    if (rc == 0 && answer.type == KC_MSG_ERROR)
-        rc = kc_get_error(answer.body);
-    if (rc < 0)
-        kc_outage_begin(call->unanswered_ms ? call->unanswered_ms : exchange.deadline.started_ms);
+    const char *reason = call->reason.size > 0
+                             ? call->reason.data
+                             : "the program went on to ask what only NVRTC itself can answer";
+    uint64_t started_ms = call->unanswered_ms ? call->unanswered_ms : kc_now_ms();
+    if (kc_count_uncached(KC_KIND_NVRTC, call->name, reason, !kc_outage_is_on()) < 0)
+        kc_outage_begin(started_ms);
 }

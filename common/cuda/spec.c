@@ -122,6 +122,12 @@ int kc_spec_check_artifact(const struct kc_spec *spec, struct kc_span artifact)
     return 0;
 }
 
+bool kc_artifact_is_refusal(struct kc_span artifact)
+{
+    struct kc_span sha256 = kc_get_paired(artifact, KC_TAG_PART_NAME, "sha256");
+    return sha256.data && sha256.size == 0;
+}
+
 const char *kc_output_name(enum kc_output output)
 {
     static const char *const names[] = {

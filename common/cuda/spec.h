@@ -34,6 +34,10 @@ int kc_spec_parse(struct kc_spec *out, struct kc_span fields);
 /* 0 if the artifact is well formed and, where it is a cubin, for the spec's architecture. */
 int kc_spec_check_artifact(const struct kc_spec *spec, struct kc_span artifact);
 
+/* Whether an artifact only says why its build cannot be cached. It counts as no build and no hit.
+ */
+bool kc_artifact_is_refusal(struct kc_span artifact);
+
 /* "cubin", "ptx" or "ltoir": the name of the part that holds this output. */
 const char *kc_output_name(enum kc_output output);
 

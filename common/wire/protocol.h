@@ -41,6 +41,9 @@
 #define KC_FIXED_LIBRARY KC_FIXED_ROOT "nvrtc-library"
 #define KC_FIXED_BUILTINS KC_FIXED_ROOT "nvrtc-builtins"
 
+/* How the recipe of a compiler's command starts. */
+#define KC_RECIPE_PREFIX "kerncache-recipe-"
+
 /* The reasons for a miss that a client tells apart. */
 #define KC_REASON_NEW "it was not built before"
 #define KC_REASON_FAILED "its last build failed"
@@ -60,10 +63,11 @@ enum kc_message_type {
     KC_MSG_STOP = 7,
     KC_MSG_PS = 8, /* with LEVEL, the greeting */
     KC_MSG_HISTORY = 9,
-    KC_MSG_UNCACHED = 15, /* count a program's compile that went to its own NVRTC */
+    KC_MSG_UNCACHED = 15, /* BUILD_KIND, NAME, REASON: a build went past the cache */
     KC_MSG_KEEP = 16,     /* KEY..., [PIN_MS], [EXPLAIN]: pin, and see that the tier has them */
     KC_MSG_EXPORT = 17,   /* KEY... or EVERYTHING */
     KC_MSG_IMPORT = 18,
+    KC_MSG_FIND = 20,   /* NAME: the entries and the last build of a name or a key's start */
     KC_MSG_REMOVE = 28, /* a selection, [FORCE]. A daemon that skipped these in GC would take all */
     KC_MSG_UNPIN = 29,  /* a selection */
     KC_MSG_CANCEL = 30, /* [JOB]..., [HOLDER], [PID] */
@@ -80,7 +84,7 @@ enum kc_message_type {
     KC_MSG_HEARTBEAT = 38, /* the client is alive, and at work on its lease or its answer */
 
     /* The daemon ends an exchange. After ERROR and RETRY it closes the connection. */
-    KC_MSG_RESULT = 64, /* OUTCOME, KEY, DIGEST, TOOLCHAIN, FOLDER..., the artifact's fields */
+    KC_MSG_RESULT = 64, /* OUTCOME, KEY, DIGEST, TOOLCHAIN, COST_MS, FOLDER..., the artifact */
     KC_MSG_REPORT = 65, /* JSON, or to the greeting LEVEL */
     KC_MSG_ERROR = 66,  /* CODE, TEXT, FOLDER... */
     KC_MSG_RETRY = 67,  /* CODE, TEXT: a transient error, so ask again */
@@ -196,4 +200,12 @@ enum kc_tag {
 
     /* Saying what happened. */
     KC_TAG_BUILD_KIND = 240, /* a kind's name, in a LOOKUP, a PUBLISH, an UNCACHED or a label */
+    KC_TAG_REASON = 241, /* for a build. Empty in a LOOKUP or PUBLISH whose RESULT is to have it */
+    KC_TAG_EVENT = 242,
+    KC_TAG_REAL_FOLDERS = 243, /* of a recipe: NAME and FOLDER pairs, for a later `explain` */
+    KC_TAG_OUTLINE = 244,      /* on a label in a bundle. The rest are within one */
+    KC_TAG_SOURCE_DIGEST = 245,
+    KC_TAG_SOURCE_CHECKSUM = 246,
+    KC_TAG_VARIABLE = 247,
+    KC_TAG_CUT = 248,
 };

@@ -45,6 +45,8 @@ void kc_bundle_add(struct kc_hasher *written, struct kc_buffer *out,
     label.record.publisher = KC_PUBLISHER_UNKNOWN;
     KC_BUFFER(fields);
     kc_label_put(&fields, &label);
+    if (packed->outline)
+        kc_put(&fields, KC_TAG_OUTLINE, kc_blob_span(packed->outline));
     put_fields(written, out, &fields);
     put_frame(written, out, packed->trace);
     put_frame(written, out, packed->artifact);
@@ -147,7 +149,7 @@ int kc_bundle_next(struct kc_bundle_reader *reader, struct kc_bundle_entry *out)
         return reader->rest.size > 0 ? damaged(reader, "other bytes follow its end") : 0;
     }
 
-    struct kc_bundle_entry entry;
+    struct kc_bundle_entry entry = {.packed_label = frame};
     if (kc_label_get(&entry.label, kc_blob_span(fields)) < 0)
         return damaged(reader, "a label is malformed");
     rc = take_checked(reader, &entry.label.record.trace, is_trace, &entry.packed_trace);

@@ -25,6 +25,7 @@ struct kc_bundle_reader {
 /* It borrows from the bundle. */
 struct kc_bundle_entry {
     struct kc_label label;
+    struct kc_span packed_label; /* which also has its OUTLINE, if any */
     struct kc_span packed_trace;
     struct kc_span packed_artifact;
 };

@@ -1,6 +1,7 @@
 #include "daemon/lookup/deliver.h"
 
 #include "daemon/cache/transfer.h"
+#include "daemon/lookup/explanation.h"
 #include "daemon/remote/fetch.h"
 
 /* A builder's answer waits for the store, so that it outlives a crash, but not for a slow disk. */
@@ -18,6 +19,17 @@ static void count_use(struct kc_query *query, struct kc_entry *entry, enum kc_ou
     user->counters.fetched += outcome == KC_OUTCOME_FETCHED;
     user->counters.saved_ms += reused ? entry->record.cost_ms : 0;
     kc_family_use(query->family, entry, user->uid, reused);
+}
+
+/* An imported entry is held from the start, so for a recipe the lack of a receipt has to tell. */
+static bool may_be_first_use(const struct kc_query *query, const struct kc_entry *entry,
+                             enum kc_outcome outcome)
+{
+    uid_t uid = query->peer->user->uid;
+    return outcome == KC_OUTCOME_FETCHED || !kc_entry_hold(entry, uid) ||
+           (outcome == KC_OUTCOME_HIT && query->spec.kind == KC_SPEC_RECIPE &&
+            entry->trace.size > 0 && query->only_key.size == 0 &&
+            !kc_receipts_find(entry->receipts, uid));
 }
 
 static bool client_has_copy(const struct kc_query *query, struct kc_span artifact)
@@ -44,7 +56,8 @@ static void put_all_but_code(struct kc_buffer *out, struct kc_span artifact)
         kc_put(out, field.tag, field.value.data == code ? KC_SPAN("", 0) : field.value);
 }
 
-static int send_result(struct kc_query *query, struct kc_entry *entry, enum kc_outcome outcome)
+static int send_result(struct kc_query *query, struct kc_entry *entry, enum kc_outcome outcome,
+                       const char *reason)
 {
     struct kc_blob *artifact = query->publishing || query->explaining ? NULL : entry->artifact;
     struct kc_span fields = kc_blob_span(artifact);
@@ -61,6 +74,9 @@ static int send_result(struct kc_query *query, struct kc_entry *entry, enum kc_o
     kc_put(&head, KC_TAG_KEY, KC_SPAN_OF(entry->key));
     kc_put(&head, KC_TAG_DIGEST, KC_SPAN_OF(entry->record.artifact));
     kc_put_text(&head, KC_TAG_TOOLCHAIN, entry->record.toolchain);
+    kc_put_number(&head, KC_TAG_COST_MS, entry->record.cost_ms);
+    if (reason)
+        kc_put_text(&head, KC_TAG_REASON, reason);
     if (!query->has_own_nvrtc && query->toolchain)
         kc_buffer_append(&head, kc_buffer_span(&query->toolchain->found.install.folders));
     if (omitting)
@@ -71,7 +87,8 @@ static int send_result(struct kc_query *query, struct kc_entry *entry, enum kc_o
     return 0;
 }
 
-int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome outcome)
+int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome outcome,
+               const char *reason)
 {
     if (entry->loading && !entry->artifact && !entry->remote_header && kc_query_is_overdue(query))
         kc_family_remove(entry, KC_ENTRY_GONE);
@@ -89,10 +106,12 @@ int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome o
         return rc < 0 ? rc : kc_query_wait(query, &query->family->waiters);
     }
 
-    int rc = send_result(query, entry, outcome);
+    int rc = send_result(query, entry, outcome, reason);
     if (rc < 0)
         return rc;
-    if (query->explaining)
+    if (may_be_first_use(query, entry, outcome))
+        kc_explanation_record_reuse(query);
+    if (query->explaining || kc_artifact_is_refusal(kc_blob_span(entry->artifact)))
         kc_family_use(query->family, entry, query->peer->user->uid, false);
     else
         count_use(query, entry, outcome);

@@ -1,11 +1,15 @@
 #include "daemon/lookup/explanation.h"
 
 #include "common/fs/paths.h"
+#include "daemon/lookup/outline.h"
 #include "daemon/lookup/reasons.h"
+
+#define MAX_FOLDERS_BYTES (16 << 10)
 
 struct kc_explanation {
     struct kc_store_job job;
     bool answered;
+    bool is_reuse;
     struct kc_waiter *waiter; /* NULL if nobody owns it */
     struct kc_user *builder;  /* NULL if nothing was built */
     struct kc_blob *message;
@@ -30,18 +34,30 @@ static void explain(struct kc_store_job *job, struct kc_db *db)
 {
     struct kc_explanation *explanation = OF_JOB(job);
     struct kc_past_build build = explanation->build, earlier;
+    struct kc_span folders = kc_get(kc_blob_span(explanation->message), KC_TAG_REAL_FOLDERS);
+    bool has_folders = folders.size > 0 && folders.size < MAX_FOLDERS_BYTES;
+    if (explanation->is_reuse && kc_db_find_history(db, &build, &earlier) &&
+        kc_digest_equal(&earlier.request, &build.request) && !earlier.failed &&
+        !earlier.removed_ms && (!has_folders || kc_get(earlier.outline, KC_TAG_REAL_FOLDERS).data))
+        return;
+    kc_db_reset(db);
+
     KC_BUFFER(outline);
     kc_outline_spec(&outline, &explanation->spec, explanation->toolchain);
+    if (has_folders)
+        kc_put(&outline, KC_TAG_REAL_FOLDERS, folders);
     build.outline = kc_buffer_span(&outline);
-    build.source = kc_digest_of(explanation->spec.source);
-    if (explanation->reason.size == 0)
+    build.source = kc_outline_source(build.outline);
+    if (explanation->reason.size == 0) {
+        bool has_namesake = kc_db_holds_namesake(db, &build);
         explanation->cause =
             kc_reason_for(&explanation->reason, &build,
-                          kc_db_find_history(db, &build, &earlier) ? &earlier : NULL);
+                          kc_db_find_history(db, &build, &earlier) ? &earlier : NULL, has_namesake);
+    }
     kc_db_reset(db);
-    build.cause = kc_cause_name(explanation->cause);
+    build.cause = explanation->is_reuse ? KC_HISTORY_REUSED : kc_cause_name(explanation->cause);
     build.reason = without_fixed_folder(kc_buffer_text(&explanation->reason));
-    if (explanation->builder)
+    if (explanation->builder || explanation->is_reuse)
         kc_db_add_history(db, &build);
 }
 
@@ -97,22 +113,40 @@ struct kc_explanation *kc_explanation_ask(struct kc_query *query)
 
 const char *kc_explanation_reason(const struct kc_explanation *explanation)
 {
-    return explanation->answered ? kc_buffer_text(&explanation->reason) : NULL;
+    const char *reason = kc_buffer_text(&explanation->reason);
+    if (!explanation->answered)
+        return NULL;
+    return explanation->builder ? without_fixed_folder(reason) : reason;
 }
 
-void kc_explanation_record(const struct kc_query *query, struct kc_span mismatch,
-                           const struct kc_entry *entry)
+void kc_explanation_record_reuse(const struct kc_query *query)
 {
+    struct kc_explanation *explanation = explanation_new(query);
+    if (!explanation)
+        return;
+    explanation->is_reuse = true;
+    kc_buffer_append(&explanation->reason, kc_span_text("it was built elsewhere"));
+    kc_store_write(query->services->catalog.store, &explanation->job);
+}
+
+struct kc_explanation *kc_explanation_record(struct kc_query *query, struct kc_span mismatch,
+                                             const struct kc_entry *entry)
+{
+    struct kc_span fields = kc_query_fields(query);
+    if (kc_artifact_is_refusal(kc_get(fields, KC_TAG_ARTIFACT)))
+        return NULL;
     struct kc_user *user = query->peer->user;
     bool failed = entry->state == KC_ENTRY_FAILED;
     user->counters.kinds[query->kind].builds++;
     user->counters.failures += failed;
     struct kc_explanation *explanation = explanation_new(query);
     if (!explanation)
-        return;
+        return NULL;
     kc_buffer_append(&explanation->reason, mismatch);
     explanation->builder = user;
     explanation->build.cost_ms = entry->record.cost_ms;
     explanation->build.failed = failed;
+    explanation->waiter = kc_get(fields, KC_TAG_REASON).data ? &query->waiter : NULL;
     kc_store_write(query->services->catalog.store, &explanation->job);
+    return explanation->waiter ? explanation : NULL;
 }

@@ -8,6 +8,7 @@
 #include "daemon/lookup/search.h"
 
 #define HEARTBEAT_MS KC_SECOND_MS
+#define REASON_WAIT_MS KC_SECOND_MS /* for the store, before a result goes without */
 
 enum state {
     IDENTIFYING, /* which compiler is meant? */
@@ -105,15 +106,23 @@ static int build(struct kc_lookup *lookup)
         return KC_STEP_MISS;
 
     int rc = lookup->builder->type->step(lookup->builder, &lookup->query);
-    if (rc == KC_STEP_DONE || entry->state == KC_ENTRY_FAILED)
-        kc_explanation_record(&lookup->query, kc_buffer_span(&lookup->search.mismatch), entry);
+    if (rc == KC_STEP_DONE || entry->state == KC_ENTRY_FAILED) {
+        kc_explanation_free(lookup->miss.explanation);
+        lookup->miss.explanation =
+            kc_explanation_record(&lookup->query, kc_buffer_span(&lookup->search.mismatch), entry);
+    }
     return rc;
 }
 
 static int deliver(struct kc_lookup *lookup)
 {
+    const struct kc_explanation *explanation = lookup->builder ? lookup->miss.explanation : NULL;
+    const char *reason = explanation ? kc_explanation_reason(explanation) : NULL;
+    if (explanation && !reason &&
+        kc_query_now_ms(&lookup->query) - lookup->query.step_ms < REASON_WAIT_MS)
+        return KC_STEP_WAIT;
     return kc_deliver(&lookup->query, entry_of(lookup),
-                      lookup->builder ? KC_OUTCOME_COMPILED : lookup->search.outcome);
+                      lookup->builder ? KC_OUTCOME_COMPILED : lookup->search.outcome, reason);
 }
 
 static const struct {

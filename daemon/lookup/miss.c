@@ -51,6 +51,8 @@ static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t ow
 
 static int explain(struct kc_miss *miss, struct kc_query *query, const char *mismatch)
 {
+    if (query->only_key.size > 0)
+        return kc_fail(KC_ENOENT, "%s", *mismatch ? mismatch : "you hold no entry with that key");
     if (awaits_tier(miss, query, KC_EVERYONE))
         return kc_query_wait(query, &query->family->waiters);
     if (!*mismatch && !miss->explanation && !(miss->explanation = kc_explanation_ask(query)))

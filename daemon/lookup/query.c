@@ -32,6 +32,14 @@ int kc_query_init(struct kc_query *query, struct kc_services *services, const st
     query->background = kc_get_number(fields, KC_TAG_BACKGROUND);
     query->explaining = kc_get_number(fields, KC_TAG_EXPLAIN);
     query->no_build = kc_get_number(fields, KC_TAG_NO_BUILD);
+    struct kc_span request = kc_get(fields, KC_TAG_REQUEST_DIGEST),
+                   key = kc_get(fields, KC_TAG_KEY);
+    if (query->explaining && !query->publishing && request.size == sizeof(query->request) &&
+        key.size > 0) {
+        memcpy(&query->request, request.data, request.size);
+        query->hashed = true;
+        query->only_key = key;
+    }
     return kc_user_charge(peer->user, &query->charge, sizeof(*query) + fields.size);
 }
 

@@ -2,58 +2,29 @@
 
 #include <time.h>
 
-#define MAX_WORD_BYTES 200
-#define MAX_OUTLINE_BYTES 6000
-
-static void put_word(struct kc_buffer *out, enum kc_tag tag, struct kc_span word)
+static bool is_cut(struct kc_span outline, enum kc_tag tag)
 {
-    word.size = KC_MIN(word.size, (size_t)MAX_WORD_BYTES);
-    if (word.size > 0 && out->size < MAX_OUTLINE_BYTES)
-        kc_put(out, tag, word);
+    KC_FIELDS_EACH (cut, outline, KC_TAG_CUT)
+        if (kc_value_number(cut) == tag)
+            return true;
+    return false;
 }
 
-/* A recipe is opaque, but in practice a command line or JSON, whose words are worth showing. */
-static void put_recipe_words(struct kc_buffer *out, struct kc_span recipe)
+static bool has_word(struct kc_span outline, enum kc_tag tag, struct kc_span word)
 {
-    static const char separators[] = " \t\n\",[]{}";
-    for (size_t at = 0; at < recipe.size && out->size < MAX_OUTLINE_BYTES; at++) {
-        struct kc_span word = KC_SPAN(recipe.data + at, strcspn(recipe.data + at, separators));
-        put_word(out, KC_TAG_SOURCE, word);
-        at += word.size;
-    }
+    KC_FIELDS_EACH (other, outline, tag)
+        if (kc_span_equal(other, word))
+            return true;
+    return false;
 }
 
-void kc_outline_spec(struct kc_buffer *out, const struct kc_spec *spec, const char *toolchain)
-{
-    kc_put_number(out, KC_TAG_KIND, spec->kind);
-    kc_put_text(out, KC_TAG_ARCH, spec->arch.name);
-    kc_put_text(out, KC_TAG_TOOLCHAIN, toolchain);
-    kc_put_text(out, KC_TAG_OUTPUT, kc_output_name(spec->output));
-    struct kc_hasher headers;
-    kc_hasher_init(&headers);
-    struct kc_span rest = spec->fields;
-    for (struct kc_field field; kc_field_next(&rest, &field);) {
-        if (field.tag == KC_TAG_OPTION || field.tag == KC_TAG_EXPRESSION)
-            put_word(out, field.tag, field.value);
-        else if (field.tag == KC_TAG_HEADER_NAME || field.tag == KC_TAG_HEADER_TEXT)
-            kc_hasher_add(&headers, KC_SPAN(field.value.data, field.value.size + 1));
-    }
-    struct kc_digest digest = kc_hasher_finish(&headers);
-    kc_put_text(out, KC_TAG_DIGEST, kc_digest_hex(&digest).text);
-    if (spec->kind == KC_SPEC_RECIPE)
-        put_recipe_words(out, spec->source);
-}
-
-/* The first field of `these` that `those` lack, or NULL. */
+/* The first word of `these` that `those` are known to lack, or NULL. */
 static const char *find_extra(struct kc_span these, struct kc_span those, enum kc_tag tag)
 {
-    KC_FIELDS_EACH (word, these, tag) {
-        struct kc_span rest = those, other;
-        while ((other = kc_field_seek(&rest, tag)).data && !kc_span_equal(other, word))
-            ;
-        if (!other.data)
-            return word.data;
-    }
+    if (!is_cut(those, tag))
+        KC_FIELDS_EACH (word, these, tag)
+            if (!has_word(those, tag, word))
+                return word.data;
     return NULL;
 }
 
@@ -66,6 +37,36 @@ static bool tell_words(struct kc_buffer *out, struct kc_span now, struct kc_span
     else if (added || gone)
         kc_buffer_printf(out, "%s %s is %s", what, added ? added : gone, added ? "new" : "gone");
     return added || gone;
+}
+
+static int name_size(const char *pair)
+{
+    const char *equals = strrchr(pair, '=');
+    return equals ? (int)(equals - pair) : 0;
+}
+
+static const char *find_changed(struct kc_span now, struct kc_span earlier, enum kc_tag tag)
+{
+    KC_FIELDS_EACH (pair, now, tag)
+        if (!has_word(earlier, tag, pair))
+            KC_FIELDS_EACH (other, earlier, tag)
+                if (strncmp(pair.data, other.data, (size_t)name_size(pair.data) + 1) == 0)
+                    return pair.data;
+    return NULL;
+}
+
+/* As tell_words(), for words that are NAME=CHECKSUM. */
+static bool tell_pairs(struct kc_buffer *out, struct kc_span now, struct kc_span earlier,
+                       enum kc_tag tag, const char *what)
+{
+    const char *pair, *verb = "changed";
+    if (!(pair = find_changed(now, earlier, tag))) {
+        pair = find_extra(now, earlier, tag);
+        verb = pair ? "is new" : "is gone";
+    }
+    if (pair || (pair = find_extra(earlier, now, tag)))
+        kc_buffer_printf(out, "%s %.*s %s", what, name_size(pair), pair, verb);
+    return pair != NULL;
 }
 
 static enum kc_cause tell(struct kc_buffer *out, enum kc_cause cause, const char *text)
@@ -89,33 +90,50 @@ static enum kc_cause tell_loss(struct kc_buffer *out, const struct kc_past_build
 }
 
 enum kc_cause kc_reason_for(struct kc_buffer *out, const struct kc_past_build *now,
-                            const struct kc_past_build *earlier)
+                            const struct kc_past_build *earlier, bool has_namesake)
 {
+    /* Paths come last, since an option such as -g changes them too. */
     static const struct {
         enum kc_tag tag;
         enum kc_cause cause;
         const char *what;
+        bool (*tell)(struct kc_buffer *, struct kc_span, struct kc_span, enum kc_tag, const char *);
     } aspects[] = {
-        {KC_TAG_ARCH, KC_CAUSE_ARCH, "the architecture"},
-        {KC_TAG_TOOLCHAIN, KC_CAUSE_TOOLCHAIN, "the toolchain"},
-        {KC_TAG_OUTPUT, KC_CAUSE_OPTION, "the output"},
-        {KC_TAG_OPTION, KC_CAUSE_OPTION, "the option"},
-        {KC_TAG_EXPRESSION, KC_CAUSE_OPTION, "the name"},
-        {KC_TAG_SOURCE, KC_CAUSE_OPTION, "in the recipe,"},
+        {KC_TAG_SOURCE_CHECKSUM, KC_CAUSE_SOURCE, "the source", tell_pairs},
+        {KC_TAG_ARCH, KC_CAUSE_ARCH, "the architecture", tell_words},
+        {KC_TAG_TOOLCHAIN, KC_CAUSE_TOOLCHAIN, "the toolchain", tell_words},
+        {KC_TAG_OUTPUT, KC_CAUSE_OPTION, "the output", tell_words},
+        {KC_TAG_OPTION, KC_CAUSE_OPTION, "the option", tell_words},
+        {KC_TAG_EXPRESSION, KC_CAUSE_OPTION, "the name", tell_words},
+        {KC_TAG_VARIABLE, KC_CAUSE_OPTION, "the variable", tell_pairs},
+        {KC_TAG_PATH, KC_CAUSE_OPTION, "the path", tell_words},
+        {KC_TAG_FOLDER, KC_CAUSE_OPTION, "the path", tell_words},
+        {KC_TAG_SOURCE, KC_CAUSE_OPTION, "in the recipe,", tell_words},
     };
-    if (!earlier)
-        return tell(out, KC_CAUSE_NEW, KC_REASON_NEW);
+    if (!earlier || earlier->uncached) {
+        if (has_namesake)
+            return tell(out, KC_CAUSE_OPTION,
+                        "the entry of this name has another source, or other options or paths");
+        return tell(out, KC_CAUSE_NEW, earlier ? "its last build was not cached" : KC_REASON_NEW);
+    }
     if (kc_digest_equal(&now->request, &earlier->request))
         return tell_loss(out, earlier);
 
+    const char *format = kc_get_text(now->outline, KC_TAG_VERSION);
+    if (strcmp(format, kc_get_text(earlier->outline, KC_TAG_VERSION)) != 0)
+        return tell(out, KC_CAUSE_TOOLCHAIN, "it was built by another release of kerncache");
     bool is_recipe = kc_get_number(now->outline, KC_TAG_KIND) == KC_SPEC_RECIPE;
-    if (!is_recipe && !kc_digest_equal(&now->source, &earlier->source))
+    bool has_other_source = !kc_digest_equal(&now->source, &earlier->source);
+    if (!is_recipe && has_other_source)
         return tell(out, KC_CAUSE_SOURCE, "the source changed");
     for (size_t i = 0; i < KC_COUNT(aspects); i++)
-        if (tell_words(out, now->outline, earlier->outline, aspects[i].tag, aspects[i].what))
+        if (aspects[i].tell(out, now->outline, earlier->outline, aspects[i].tag, aspects[i].what))
             return aspects[i].cause;
+    if (*format && has_other_source)
+        return tell(out, KC_CAUSE_SOURCE, "the sources or their order changed");
     if (find_extra(now->outline, earlier->outline, KC_TAG_DIGEST))
         return tell(out, KC_CAUSE_HEADER, "a header from memory changed");
     return tell(out, KC_CAUSE_OPTION,
-                is_recipe ? "the recipe changed" : "the options, their order or the paths changed");
+                is_recipe && !*format ? "the recipe changed"
+                                      : "the options, their order or the paths changed");
 }

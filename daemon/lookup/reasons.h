@@ -5,9 +5,7 @@
 #include "daemon/store/history.h"
 #include "daemon/users/causes.h"
 
-/* Appends an outline of a few kilobytes at most. */
-void kc_outline_spec(struct kc_buffer *out, const struct kc_spec *spec, const char *toolchain);
-
-/* Appends why `earlier`, which may be NULL, does not serve for `now`. */
+/* Appends why `earlier`, which may be NULL, does not serve for `now`. `has_namesake` says that the
+ * user holds another entry of the name, as the history may lack its build. */
 enum kc_cause kc_reason_for(struct kc_buffer *out, const struct kc_past_build *now,
-                            const struct kc_past_build *earlier);
+                            const struct kc_past_build *earlier, bool has_namesake);

@@ -56,6 +56,11 @@ static enum rank rank_of(const struct kc_search *search, const struct kc_query *
     uid_t uid = query->peer->user->uid;
     if (!kc_query_may_use(query, entry) || is_rejected(search, entry))
         return USELESS;
+    if (query->only_key.size > 0) /* the client has proved no request, so it must be a holder */
+        return kc_span_equal(query->only_key, KC_SPAN_OF(entry->key)) &&
+                       kc_entry_hold(entry, uid) && !entry->remote_header
+                   ? HELD
+                   : USELESS;
     if (entry->state == KC_ENTRY_BUILDING)
         return is_worth_waiting_for(search, query, entry) ? BUILDING : USELESS;
     return kc_entry_hold(entry, uid) ? HELD : STORED;
@@ -114,6 +119,18 @@ static bool may_see_whole_trace(const struct kc_search *search, const struct kc_
 
 static void describe_mismatch(struct kc_buffer *out, const struct kc_matcher *matcher)
 {
+    /* These stand for what a name resolves to in a search path. */
+    static const char *const variables[] = {"PATH", "LD_LIBRARY_PATH"};
+    const char *folder = kc_text_after(matcher->probe.path.data, KC_FIXED_ROOT);
+    for (size_t i = 0; folder && i < KC_COUNT(variables); i++) {
+        const char *rest = kc_text_after(folder, variables[i]);
+        if (rest && *rest == '/') {
+            kc_buffer_printf(out, "`%s` resolves to %s folder of %s", rest + 1,
+                             matcher->found_state == KC_FILE_ABSENT ? "no" : "another",
+                             variables[i]);
+            return;
+        }
+    }
     kc_buffer_printf(out, "%s %s", matcher->probe.path.data,
                      matcher->found_state == KC_FILE_ABSENT           ? "is gone"
                      : matcher->probe.finding.state == KC_FILE_ABSENT ? "appeared"

@@ -8,7 +8,9 @@
 #include "daemon/server/refresh.h"
 #include "daemon/server/status.h"
 #include "daemon/server/tier_usage.h"
+#include "daemon/server/uncached.h"
 #include "daemon/server/unpin.h"
+#include "daemon/store/name_report.h"
 #include "daemon/store/reports.h"
 
 /* An RPC that the store answers, in as many jobs as it needs. */
@@ -84,6 +86,8 @@ static int ask_store(struct kc_caller *caller, kc_report_fn *add, struct kc_span
                   .cursor = (int64_t)kc_get_number(fields, KC_TAG_CURSOR)},
         .answer = answer,
     };
+    snprintf(report->query.name, sizeof(report->query.name), "%s",
+             kc_get_text(fields, KC_TAG_NAME));
     kc_rpc_init(&report->rpc, &type, caller);
     int rc = add == kc_report_gc ? take_selection(report, fields) : 0;
     if (rc == 0)
@@ -139,10 +143,9 @@ int kc_commands_dispatch(struct kc_caller *caller, enum kc_message_type type, st
     case KC_MSG_IMPORT:
         return kc_import_start(caller);
     case KC_MSG_UNCACHED:
-        caller->peer.user->counters
-            .kinds[kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND), true, "")]
-            .uncached++;
-        return kc_caller_report(caller, json_object());
+        return kc_uncached_count(caller, fields);
+    case KC_MSG_FIND:
+        return ask_store(caller, kc_report_name, fields, json_object());
     default:
         return kc_fail(KC_EPROTOCOL,
                        "kerncache %s does not know message %u here; upgrade the daemon", KC_VERSION,

@@ -3,6 +3,7 @@
 #include "common/base/error.h"
 #include "daemon/base/work.h"
 #include "daemon/bundle/bundle.h"
+#include "daemon/store/history.h"
 
 #define CHUNK_BYTES ((size_t)4 << 20)
 #define CHUNK_ENTRIES 256
@@ -100,6 +101,9 @@ static void read_entries(struct kc_store_job *job, struct kc_db *db)
         else if (!export->everything)
             export->trouble = "the store did not keep one of the entries (store.max_size)";
     }
+    for (size_t i = 0; i < export->count; i++)
+        export->packed[i].outline =
+            kc_db_read_outline(db, uid, &export->packed[i].label.record.request);
     if (db->failure == SQLITE_NOMEM || export->keys.failed)
         export->trouble = kc_strerror(KC_ENOMEM);
     else if (db->failure)

@@ -7,6 +7,8 @@
 #include "daemon/bundle/bundle.h"
 #include "daemon/cache/transfer.h"
 #include "daemon/store/eviction.h"
+#include "daemon/store/history.h"
+#include "daemon/store/packing.h"
 #include "daemon/store/pins.h"
 
 /* What one work item checks, so that a large bundle does not keep a thread from others. */
@@ -63,6 +65,29 @@ static bool add_entry(struct import *import, struct kc_db *db, const struct kc_b
     return !is_held;
 }
 
+/* So that a miss can say how it differs from what was imported. */
+static void add_outlines(const struct import *import, struct kc_db *db)
+{
+    size_t count = import->reader.count;
+    for (size_t i = count - KC_MIN(count, (size_t)KC_HISTORY_PER_USER); i < count; i++) {
+        const struct kc_bundle_entry *entry = entry_at(import, i);
+        struct kc_past_build build = {.uid = import->rpc.user->uid,
+                                      .name = entry->label.name,
+                                      .request = entry->label.record.request,
+                                      .cause = KC_HISTORY_REUSED,
+                                      .reason = "it was imported"};
+        KC_CLEANUP(kc_blob_unrefp)
+        struct kc_blob *known = kc_db_read_outline(db, build.uid, &build.request);
+        KC_CLEANUP(kc_blob_unrefp) struct kc_blob *label = NULL;
+        if (known || kc_unpack(&label, entry->packed_label) < 0)
+            continue;
+        build.outline = kc_get(kc_blob_span(label), KC_TAG_OUTLINE);
+        build.source = kc_outline_source(build.outline);
+        if (build.outline.data && !kc_get(build.outline, KC_TAG_REAL_FOLDERS).data)
+            kc_db_add_history(db, &build);
+    }
+}
+
 static void add_entries(struct kc_store_job *job, struct kc_db *db)
 {
     struct import *import = OF(job, job);
@@ -77,11 +102,13 @@ static void add_entries(struct kc_store_job *job, struct kc_db *db)
     import->room = kc_db_room(db, import->rpc.user->uid);
     if (import->bytes <= import->room)
         kc_db_commit(db);
-    if (db->failure)
+    if (db->failure) {
         snprintf(import->trouble, sizeof(import->trouble), "%s",
                  *db->trouble ? db->trouble : "it cannot be opened");
-    else if (import->bytes <= import->room)
+    } else if (import->bytes <= import->room) {
+        add_outlines(import, db);
         kc_db_trim(db, 0);
+    }
 }
 
 static void add_entries_cb(struct kc_store_job *job)

@@ -9,13 +9,14 @@
 struct kc_packed_entry kc_packed_entry_ref(const struct kc_packed_entry *packed)
 {
     return (struct kc_packed_entry){packed->label, kc_blob_ref(packed->trace),
-                                    kc_blob_ref(packed->artifact)};
+                                    kc_blob_ref(packed->artifact), NULL};
 }
 
 void kc_packed_entry_deinit(struct kc_packed_entry *packed)
 {
     kc_blob_unref(KC_TAKE(packed->trace));
     kc_blob_unref(KC_TAKE(packed->artifact));
+    kc_blob_unref(KC_TAKE(packed->outline));
 }
 
 static int check_digest(const struct kc_blob *packed, const struct kc_digest *digest)
@@ -120,7 +121,7 @@ bool kc_db_read_packed_entry(struct kc_db *db, const struct kc_label *label,
                              struct kc_packed_entry *out)
 {
     *out = (struct kc_packed_entry){*label, kc_db_read_blob(db, &label->record.trace),
-                                    kc_db_read_blob(db, &label->record.artifact)};
+                                    kc_db_read_blob(db, &label->record.artifact), NULL};
     if (!out->trace || !out->artifact)
         kc_packed_entry_deinit(out);
     return out->trace != NULL;

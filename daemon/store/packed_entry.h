@@ -16,6 +16,7 @@ struct kc_packed_entry {
     struct kc_label label;
     struct kc_blob *trace;
     struct kc_blob *artifact;
+    struct kc_blob *outline; /* for a bundle, and not compressed; or NULL */
 };
 
 struct kc_packed_entry kc_packed_entry_ref(const struct kc_packed_entry *packed);

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "daemon/store/eviction.h"
+#include "daemon/store/history.h"
 #include "daemon/store/records.h"
 
 #define PAGE_ENTRIES 1000
@@ -123,7 +124,8 @@ bool kc_report_history(struct kc_db *db, struct kc_report_query *query, json_t *
     sqlite3_stmt *row = kc_db_query(
         db,
         "SELECT name, cause, iif(uid = ? OR ?, reason, cause), failed, built_ms, cost_ms, uid, id"
-        "  FROM history WHERE ? IN (uid, -1) AND id > ? ORDER BY id LIMIT ?",
+        "  FROM history WHERE ? IN (uid, -1) AND id > ? AND cause != '" KC_HISTORY_REUSED
+        "' ORDER BY id LIMIT ?",
         "iiiii", query->asker, (int64_t)query->reads_store, query->uid, query->cursor,
         (int64_t)PAGE_ENTRIES);
     while (kc_db_row(db, row)) {

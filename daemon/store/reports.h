@@ -1,6 +1,8 @@
 /* The store's part of the commands. Each call is short, so that lookups get their turn between. */
 #pragma once
 
+#include <limits.h>
+
 #include "daemon/base/json.h"
 #include "daemon/store/selection.h"
 
@@ -11,6 +13,7 @@ struct kc_report_query {
     bool shared;      /* the daemon serves every user */
     const struct kc_uids *trusted_publishers;
     int64_t cursor;
+    char name[NAME_MAX + 1]; /* to find */
 
     /* For gc. */
     bool drops_selected;

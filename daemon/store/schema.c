@@ -86,6 +86,7 @@ const char kc_schema_additions[] =
     "  DELETE FROM publishers WHERE entry = old.id;"
     "END;"
     "CREATE INDEX IF NOT EXISTS entries_by_name ON entries (name);"
+    "CREATE INDEX IF NOT EXISTS history_by_cause ON history (uid, " KC_SQL_IS_NO_BUILD ");"
     "COMMIT";
 
 const char kc_schema_temporary_additions[] =

@@ -15,6 +15,11 @@ extern const char kc_schema_temporary_additions[];
 /* Moves the stand-ins' rows to the additions, once those could be made, and drops the stand-ins. */
 extern const char kc_schema_end_temporary_additions[];
 
+/* Causes in `history`, of the rows that are not of a build by or for the cache. */
+#define KC_HISTORY_UNCACHED "uncached"
+#define KC_HISTORY_REUSED "reused" /* imported, fetched, or built by another user */
+#define KC_SQL_IS_NO_BUILD "(cause = '" KC_HISTORY_UNCACHED "' OR cause = '" KC_HISTORY_REUSED "')"
+
 /* The name of an entry's kind, in a query of `entries`. */
 #define KC_SQL_KIND                                                                                \
     "kind_of((SELECT kind FROM kinds WHERE kinds.entry = entries.id), toolchain != '', name)"

@@ -24,7 +24,7 @@ static int read_bundle(struct kc_span bundle)
     int rc = is_small(bundle) ? kc_bundle_open(&reader, bundle) : -1;
     while (rc >= 0 && (rc = kc_bundle_next(&reader, &entry)) > 0) {
         struct kc_packed_entry packed = {entry.label, kc_blob_copy(entry.packed_trace),
-                                         kc_blob_copy(entry.packed_artifact)};
+                                         kc_blob_copy(entry.packed_artifact), NULL};
         assert(kc_packed_entry_check(&packed) == 0);
         kc_packed_entry_deinit(&packed);
     }
@@ -35,8 +35,10 @@ static int read_bundle(struct kc_span bundle)
 static void write_bundle(struct kc_buffer *out, struct kc_span contents)
 {
     struct kc_digest digest = kc_digest_of(contents);
-    struct kc_packed_entry packed = {
-        {.record = {.trace = digest, .artifact = digest}}, kc_pack(contents), kc_pack(contents)};
+    struct kc_packed_entry packed = {{.record = {.trace = digest, .artifact = digest}},
+                                     kc_pack(contents),
+                                     kc_pack(contents),
+                                     NULL};
     struct kc_hasher written;
     kc_bundle_begin(&written, out);
     kc_bundle_add(&written, out, &packed);

@@ -1,9 +1,13 @@
 """explain, log and ps: why something builds again, and who builds it."""
 
+import contextlib
+import json
 import re
+import sqlite3
 
 from harness import ALICE, ARCH, BOB, needs_root, write
 from harness.programs import finish
+from harness.wire import MSG, TAG, Client, error_of, field, recipe_spec, values
 
 KERNEL = """
 #include "size.h"
@@ -99,3 +103,33 @@ def test_ps_shows_who_builds_and_who_waits(daemon, work):
     finish(builder)
     finish(waiter)
     assert daemon.json("ps")["requests"] == []
+
+
+def test_an_entry_without_a_history_was_still_built_before(daemon, work):
+    """As after the import of a bundle of release 0.1.0."""
+    source = write(work / "k.cu", "__global__ void k() {}")
+    daemon.compile(source)
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.dir / "store.db")) as store:
+        store.executescript("DELETE FROM history")
+    daemon.start()
+    assert explain(daemon, source, "--", "-DA").startswith("miss: the entry of this name has")
+
+
+@needs_root
+def test_only_a_holder_may_ask_by_name_or_key(daemon, work):
+    source = write(work / "k.cu", "__global__ void k() {}")
+    key = daemon.compile(source, user=ALICE)["key"]
+    assert daemon.json("explain", key, user=ALICE)["key"] == key
+    with Client(daemon) as client:
+        assert json.loads(values(client.ask(MSG.FIND, field(TAG.NAME, key))[1], TAG.JSON)[0]) == {
+            "entries": []
+        }
+        with contextlib.closing(sqlite3.connect(daemon.dir / "store.db")) as store:
+            (request,) = store.execute("SELECT request FROM entries").fetchone()
+        named = field(TAG.REQUEST_DIGEST, request) + field(TAG.KEY, bytes.fromhex(key))
+        _, answer = client.ask(MSG.LOOKUP, recipe_spec("") + field(TAG.EXPLAIN, 1) + named)
+    assert error_of(answer).endswith("you hold no entry with that key")
+
+    daemon.compile(source, user=BOB)
+    assert explain(daemon, source, "--", "-DA", user=BOB).endswith("A is new")

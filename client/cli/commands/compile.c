@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/explain.h"
 #include "client/lib/base/output_file.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
@@ -14,6 +15,7 @@ static const char *const outcomes[] = {[KC_OUTCOME_COMPILED] = "compiled",
 
 struct invocation {
     struct kc_request *request;
+    const char *operand;
     const char *output_path;
     bool json;
 };
@@ -70,7 +72,8 @@ static int parse(struct invocation *invocation, int argc, char **argv)
     if (own - optind != 1)
         return kc_fail(KC_EINVAL, "%s takes one FILE, and the compiler's options after --",
                        argv[0]);
-    int rc = kc_request_new_file(&invocation->request, argv[optind]);
+    invocation->operand = argv[optind];
+    int rc = kc_request_new_file(&invocation->request, invocation->operand);
     optind = 0;
     for (int option; rc == 0 && (option = kc_cli_next_option(own, argv, "o:", options)) != -1;)
         rc = apply_option(invocation, option);
@@ -147,22 +150,7 @@ int kc_cli_compile(int argc, char **argv)
 int kc_cli_explain(int argc, char **argv)
 {
     KC_CLEANUP(invocation_deinit) struct invocation invocation = {0};
-    KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     int rc = parse(&invocation, argc, argv);
-    if (rc < 0)
-        return kc_cli_exit(rc);
-    invocation.request->explain = true;
-    rc = kc_compile(invocation.request, &result);
-    if (rc < 0 && rc != KC_ENOENT)
-        return kc_cli_exit(rc);
-
-    json_auto_t *verdict =
-        rc == 0 ? json_pack("{ss ss}", "outcome", "hit", "key", kc_result_key(result))
-                : json_pack("{ss so}", "outcome", "miss", "reason",
-                            kc_cli_json_text(kc_error_message()));
-    if (invocation.json)
-        kc_cli_print_json(verdict);
-    else
-        printf("%s%s\n", rc == 0 ? "hit" : "miss: ", kc_cli_text(verdict, "reason").text);
-    return rc == 0 ? KC_EXIT_DONE : KC_EXIT_FAILED;
+    return rc < 0 ? kc_cli_exit(rc)
+                  : kc_cli_explain_operand(invocation.request, invocation.operand, invocation.json);
 }

@@ -115,7 +115,9 @@ static void print_build(const json_t *row)
     struct tm local = {0};
     localtime_r(&seconds, &local);
     strftime(when, sizeof(when), "%F %T", &local);
-    printf("%s %8s  %s: %s%s\n", when, kc_format_ms(kc_cli_number(row, "cost_ms")).text,
+    bool is_uncached = strcmp(kc_cli_text(row, "cause").text, "uncached") == 0;
+    printf("%s %8s  %s: %s%s\n", when,
+           is_uncached ? "uncached" : kc_format_ms(kc_cli_number(row, "cost_ms")).text,
            kc_cli_text(row, "name").text, kc_cli_text(row, "reason").text,
            json_is_true(json_object_get(row, "failed")) ? " (failed)" : "");
 }

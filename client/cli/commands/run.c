@@ -4,7 +4,7 @@
 
 #include "client/cli/base/python.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/record.h"
+#include "client/cli/commands/supervisor.h"
 #include "client/interposer/nvrtc_api.h"
 #include "client/interposer/static_tls.h"
 #include "client/lib/base/disabled_hooks.h"
@@ -78,18 +78,23 @@ static void add_hooks(void)
 
 int kc_cli_run(int argc, char **argv)
 {
-    static const struct option options[] = {{"record", required_argument, NULL, 'r'}, {0}};
+    static const struct option options[] = {
+        {"record", required_argument, NULL, 'r'}, {"summary", no_argument, NULL, 's'}, {0}};
     const char *manifest = NULL;
-    while (kc_cli_next_option(argc, argv, "+", options) >= 0)
-        manifest = optarg;
+    bool wants_summary = false;
+    for (int option; (option = kc_cli_next_option(argc, argv, "+", options)) >= 0;) {
+        if (option == 'r')
+            manifest = optarg;
+        wants_summary |= option == 's';
+    }
     if (optind == argc)
         return kc_cli_exit(
             kc_fail(KC_EINVAL, "run needs a command, as in: run -- python train.py"));
     if (kc_disabled_hooks() != KC_HOOK_ALL)
         add_hooks();
     int rc = kc_job_begin();
-    if (rc == 0 && manifest)
-        rc = kc_cli_record(manifest);
+    if (rc == 0 && (manifest || wants_summary))
+        rc = kc_cli_supervise(manifest, wants_summary);
     if (rc < 0)
         return kc_cli_exit(rc);
 

@@ -1,10 +1,7 @@
 /* kerncache warm. */
 
-#include <fcntl.h>
-#include <strings.h>
-#include <sys/stat.h>
-
 #include "client/cli/commands/commands.h"
+#include "client/cli/manifest/manifest.h"
 #include "client/cli/warm/keep.h"
 #include "client/cli/warm/report.h"
 #include "client/cli/warm/runner.h"
@@ -76,21 +73,6 @@ static int apply_option(struct invocation *invocation, int option)
     }
 }
 
-/* No source begins with a brace, and none comes from a pipe. */
-static bool is_manifest(const char *path)
-{
-    const char *suffix = strrchr(kc_path_base(path), '.');
-    struct stat status;
-    if (suffix && strcasecmp(suffix, ".json") == 0)
-        return true;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) && !suffix;
-    char start[64] = "";
-    KC_CLEANUP(kc_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return read(fd, start, sizeof(start) - 1) > 0 &&
-           start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{';
-}
-
 static int add_operands(struct kc_tasks *tasks, struct invocation *invocation, char **paths,
                         int count)
 {
@@ -98,7 +80,7 @@ static int add_operands(struct kc_tasks *tasks, struct invocation *invocation, c
     bool has_source = false;
     int rc = count > 0 ? 0 : kc_fail(KC_EINVAL, "warm takes manifests or source files");
     for (int i = 0; i < count && rc == 0; i++) {
-        if (is_manifest(paths[i])) {
+        if (kc_path_is_manifest(paths[i])) {
             rc = kc_tasks_add_manifest(tasks, paths[i], invocation->archs);
             continue;
         }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -169,4 +170,19 @@ int kc_manifest_prepare(struct kc_buffer *real, const char *path)
     if (access(resolved, W_OK) < 0)
         return kc_fail(KC_EINVAL, "cannot write in %s: %m", resolved);
     return kc_buffer_check(real);
+}
+
+/* No source begins with a brace, and none comes from a pipe. */
+bool kc_path_is_manifest(const char *path)
+{
+    const char *suffix = strrchr(kc_path_base(path), '.');
+    struct stat status;
+    if (suffix && strcasecmp(suffix, ".json") == 0)
+        return true;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) && !suffix;
+    char start[64] = "";
+    KC_CLEANUP(kc_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read(fd, start, sizeof(start) - 1) > 0 &&
+           start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{';
 }

@@ -11,3 +11,6 @@ int kc_manifest_prepare(struct kc_buffer *real, const char *path);
 
 /* Moves the journal into the file. Any number of processes may do so at once, on any node. */
 int kc_manifest_checkpoint(const char *real_path);
+
+/* Whether a file that the user names is a manifest, and not a source. */
+bool kc_path_is_manifest(const char *path);

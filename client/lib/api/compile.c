@@ -30,8 +30,11 @@ static int look_for_nvcc_entry(const struct kc_source *source, const char *nvcc,
     if (rc == 0 || rc == KC_EBUILD || rc == KC_ECANCELED || rc == KC_EABORTED || rc == KC_ETIMEOUT)
         return rc;
 
-    /* If NVRTC failed at this request before, nvcc's reason for the miss is the useful one. */
-    if (rc == KC_ENOENT && strcmp(kc_buffer_text(&reason), KC_REASON_FAILED) == 0 &&
+    /* If NVRTC failed at this request or never saw it, nvcc's reason for the miss is the useful
+     * one. */
+    if (rc == KC_ENOENT &&
+        (strcmp(kc_buffer_text(&reason), KC_REASON_FAILED) == 0 ||
+         strcmp(kc_buffer_text(&reason), KC_REASON_NEW) == 0) &&
         strcmp(kc_error_message(), KC_REASON_NEW) != 0)
         return rc;
     return kc_fail(KC_ENOENT, "%s", kc_buffer_text(&reason));

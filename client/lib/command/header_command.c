@@ -168,6 +168,7 @@ int kc_header_command_request(struct kc_request **out,
         (rc = kc_request_add_folder(request, "own", own_folder ? own_folder : empty.data)) < 0)
         return rc;
     request->counts_as = KC_KIND_EXTENSION;
+    request->is_auxiliary = true;
     kc_request_on_wait(request, refuse_to_wait, NULL);
     *out = KC_TAKE(request);
     return 0;

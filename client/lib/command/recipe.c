@@ -15,7 +15,7 @@
 #include "common/wire/wire.h"
 
 /* Change it with anything in this folder that can change what a recipe builds. */
-#define RECIPE_FORMAT "kerncache-recipe-2"
+#define RECIPE_FORMAT KC_RECIPE_PREFIX "2"
 
 void kc_recipe_add(struct kc_request *recipe, const char *label, struct kc_span value)
 {

@@ -1,5 +1,6 @@
 #include "client/lib/core/call.h"
 
+#include "client/lib/core/events.h"
 #include "client/lib/core/record.h"
 #include "common/base/error.h"
 
@@ -29,6 +30,8 @@ int kc_call_finish_message(struct kc_call *call)
         kc_put_number(&call->message, KC_TAG_BACKGROUND, true);
     if (call->request->explain)
         kc_put_number(&call->message, KC_TAG_EXPLAIN, true);
+    if (kc_events_folder())
+        kc_put_text(&call->message, KC_TAG_REASON, "");
     kc_put_text(&call->message, KC_TAG_BUILD_KIND, kc_kind_name(call->request->counts_as));
     kc_put(&call->message, KC_TAG_SPEC, call->spec.fields);
     return kc_buffer_check(&call->message);
@@ -55,8 +58,12 @@ int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answ
     bool will_ask_again = rc == KC_ENOENT && no_build && !call->request->explain;
     if (call->uses_daemon_toolkit && !will_ask_again)
         kc_folders_add_toolkit(&call->folders, answer->body);
-    if (rc == 0)
+    if (rc == 0) {
+        kc_events_add_result(call->request, answer->body);
         return 0;
+    }
+    if (rc == KC_EBUILD)
+        kc_events_add_failure(call->request);
     kc_exchange_deinit(&call->exchange); /* the daemon hangs up after an error */
     return kc_call_fail(call, rc);
 }

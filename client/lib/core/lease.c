@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "client/lib/base/process.h"
+#include "client/lib/core/events.h"
 #include "client/lib/core/record.h"
 #include "client/lib/core/result.h"
 #include "common/base/clock.h"
@@ -95,6 +96,7 @@ static int start_recipe_call(struct kc_call *call, const struct kc_request *requ
     kc_put(&call->spec_fields, KC_TAG_SOURCE, kc_buffer_span(&request->source));
     kc_buffer_append(&call->folders.pairs, kc_buffer_span(&request->folders.pairs));
     kc_buffer_append(&call->message, kc_buffer_span(&request->copies));
+    kc_put(&call->message, KC_TAG_REAL_FOLDERS, kc_buffer_span(&request->folders.pairs));
     return rc < 0 ? rc : kc_call_finish_message(call);
 }
 
@@ -192,6 +194,16 @@ int kc_lease_add_part(struct kc_lease *lease, const char *name, const void *byte
     return kc_buffer_check(&lease->artifact);
 }
 
+/* The reason is this thread's error message, and stays so. */
+static void count_uncached(const struct kc_request *request, bool tells_daemon)
+{
+    KC_BUFFER(reason);
+    kc_buffer_append(&reason, kc_span_text(kc_error_message()));
+    kc_count_uncached(request->counts_as, request->path.data, kc_buffer_text(&reason),
+                      tells_daemon);
+    kc_error_set("%s", kc_buffer_text(&reason));
+}
+
 /* `outcome` holds ARTIFACT, or CODE and TEXT. Gives the fields of RESULT, or none. */
 static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *outcome)
 {
@@ -217,9 +229,21 @@ static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *ou
                   answer.type == KC_MSG_RESULT;
     if (answer.type == KC_MSG_ERROR)
         kc_get_error(answer.body);
+    bool is_first = !lease->handed_in;
     lease->handed_in = true;
     if (!cached)
         kc_exchange_deinit(exchange); /* so that a waiter takes over now */
+
+    const struct kc_request *request = lease->call->request;
+    struct kc_span artifact = kc_get(kc_buffer_span(outcome), KC_TAG_ARTIFACT);
+    if (is_first && !kc_artifact_is_refusal(artifact)) {
+        if (!artifact.data)
+            kc_events_add_failure(request);
+        else if (cached)
+            kc_events_add_result(request, answer.body);
+        else /* a daemon that gave no answer is not waited for again */
+            count_uncached(request, lease->trace.uncacheable[0] || answer.type == KC_MSG_ERROR);
+    }
     return cached ? answer.body : KC_SPAN("", 0);
 }
 

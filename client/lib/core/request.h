@@ -21,11 +21,12 @@ struct kc_request {
     struct kc_buffer nvrtc;
     enum kc_output output;
     struct kc_folders folders; /* of a recipe */
-    struct kc_buffer copies;   /* COPY fields */
+    struct kc_buffer copies;   /* COPY fields, or those that name an entry to explain */
     struct kc_trace_parent parent;
 
     struct kc_wait_options wait;
-    bool background; /* behind interactive builds */
+    bool background;   /* behind interactive builds */
+    bool is_auxiliary; /* it only speeds other builds up, so a summary leaves it out */
     bool explain; /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
 
     struct kc_buffer manifest_entry;  /* of an extension, in JSON */

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include "client/lib/core/events.h"
+
 PyObject *kc_py_text(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
@@ -99,7 +101,23 @@ static PyObject *memory_file(PyObject *Py_UNUSED(module), PyObject *arguments)
     return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
 }
 
+/* A daemon that cannot be told is no error, since the build goes on without it. */
+static PyObject *count_uncached(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *kind_name, *name, *reason;
+    enum kc_kind kind;
+    if (!PyArg_ParseTuple(arguments, "syy", &kind_name, &name, &reason))
+        return NULL;
+    if (!kc_kind_parse(&kind, kind_name))
+        return PyErr_Format(PyExc_ValueError, "%s is no kind of build", kind_name);
+    PyThreadState *thread = PyEval_SaveThread();
+    kc_count_uncached(kind, name, reason, true);
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},
     {0},

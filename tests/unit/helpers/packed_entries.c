@@ -24,5 +24,6 @@ struct kc_packed_entry kc_sample_packed_entry(unsigned number, unsigned version,
                                .toolchain = "nvrtc-13.0"};
     return (struct kc_packed_entry){{record, 1000, "secret.cu", "sm_90"},
                                     kc_pack(kc_buffer_span(&trace)),
-                                    kc_pack(kc_buffer_span(&artifact))};
+                                    kc_pack(kc_buffer_span(&artifact)),
+                                    NULL};
 }

@@ -42,6 +42,12 @@ def _encoded(words: list[str]) -> list[bytes]:
     return list(map(os.fsencode, words))
 
 
+def count_uncached(name: str, reason: object) -> None:
+    """For `stats`, `log` and the summary of `run`."""
+    texts = (text.replace("\0", "").encode(errors="replace") for text in (name, str(reason)))
+    _native.count_uncached("extension", *texts)
+
+
 class Extension:
     def __init__(self, plan: Plan, verbose: bool = False, given_name: str = "") -> None:
         self.plan = plan
@@ -162,12 +168,14 @@ class Extension:
             lease.publish(str(reason))
             raise
         if not accept(artifact):
+            count_uncached(self.plan.file_name, "it does not load")
             return artifact
 
         folder = self.plan.folder if os.path.isdir(self.plan.folder or "") else None
         placed = self.plan._replace(compiles=self.portable()[0].compiles, folder=folder)
         if missing := architectures.find_missing(placed, bytes(artifact.code)):
             trouble = f"it holds no code for {', '.join(missing)}"
+            count_uncached(self.plan.file_name, trouble)
         else:
             lease.add_part("code", bytes(artifact.code))
             lease.add_part("sha256", bytes.fromhex(artifact.digest))

@@ -18,7 +18,7 @@ from typing import Any
 from kerncache._cache.log import say, say_once
 from kerncache._errors import BuildError, Error
 from kerncache._torch import ninja, variants
-from kerncache._torch.build import Artifact, Extension
+from kerncache._torch.build import Artifact, Extension, count_uncached
 from kerncache._torch.build_folder import Output
 from kerncache._torch.plan import GENERATED, Plan, Unsupported
 
@@ -238,6 +238,7 @@ class Jit:
             if shutil.which("ninja"):
                 raise Unsupported(str(reason)) from None
             say_once(f"extension {self._given_name} is not cached, as {reason}")
+            count_uncached(plan.file_name, reason)
             artifact = Extension(plan, verbose).build()
 
         if verbose:

@@ -19,6 +19,7 @@ from typing import Any
 from kerncache._cache import files
 from kerncache._cache.log import say_once
 from kerncache._torch import importable
+from kerncache._torch.build import count_uncached
 from kerncache._torch.jit import Jit
 from kerncache._torch.plan import Unsupported
 
@@ -42,7 +43,8 @@ _BUILD_FUNCTIONS = (
     "_run_ninja_build",
 )
 
-_left_to_pytorch: set[str] = set()  # which then knows best what it has built and loaded
+# Names with their reasons. PyTorch then knows best what it has built and loaded.
+_left_to_pytorch: dict[str, str] = {}
 
 
 class _Call:
@@ -67,7 +69,7 @@ def _is_original(pytorch: ModuleType, function: object) -> bool:
 
 
 def _leave_to_pytorch(name: str, reason: object) -> None:
-    _left_to_pytorch.add(name)
+    _left_to_pytorch[name] = str(reason)
     say_once(f"extension {name} is left to PyTorch, as {reason}")
 
 
@@ -106,13 +108,19 @@ def _run(call: _Call, original: Any, arguments: dict[str, Any]) -> object:
             result = jit.run(original)
             if jit.has_called_build and not jit.has_result:
                 _leave_to_pytorch(name, "the program has a build function of its own")
+                count_uncached(f"{name}.so", _left_to_pytorch[name])
             return result
     except Unsupported as reason:
         _leave_to_pytorch(name, reason)
     finally:
         call.jit = None
     call.is_plain = True
-    return original(**arguments)
+    version = pytorch.JIT_EXTENSION_VERSIONER.get_version(name)
+    try:
+        return original(**arguments)
+    finally:
+        if pytorch.JIT_EXTENSION_VERSIONER.get_version(name) != version:  # else it built nothing
+            count_uncached(f"{name}.so", _left_to_pytorch[name])
 
 
 def _get_build_directory(_call: _Call, original: Any, name: str, *rest: Any, **named: Any) -> Any:
@@ -198,10 +206,9 @@ def _prepare(pytorch: ModuleType) -> bool:
         code = getattr(getattr(pytorch, name, None), "__code__", None)
         if not code or needed - set(code.co_names):
             version = getattr(sys.modules["torch"], "__version__", "")
-            say_once(
-                f"PyTorch {version} builds extensions in an unknown way (see its {name}), "
-                "so they are not cached"
-            )
+            reason = f"PyTorch {version} builds extensions in an unknown way (see its {name})"
+            say_once(f"{reason}, so they are not cached")
+            count_uncached("every extension", reason)
             return False
     for name, replacement in _REPLACEMENTS.items():
         original = getattr(pytorch, name, None)

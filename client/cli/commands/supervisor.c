@@ -1,4 +1,4 @@
-#include "client/cli/commands/record.h"
+#include "client/cli/commands/supervisor.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "client/cli/commands/summary.h"
 #include "client/cli/manifest/manifest.h"
 #include "client/lib/core/record.h"
 #include "client/lib/files/job_folders.h"
@@ -25,9 +26,11 @@ static int supervise(pid_t job, const sigset_t *signals, const char *manifest)
             return status;
         siginfo_t info;
         if (sigtimedwait(signals, &info, &(struct timespec){.tv_sec = interval_s}) < 0) {
-            kc_manifest_checkpoint(manifest); /* the final checkpoint reports any failure */
+            if (manifest)
+                kc_manifest_checkpoint(manifest); /* the final checkpoint reports any failure */
             interval_s = KC_MIN(2 * interval_s, LAST_INTERVAL_S);
-        } else if (info.si_signo != SIGCHLD && info.si_code <= 0 && info.si_pid != job) {
+        } else if (info.si_signo != SIGCHLD && info.si_code <= 0 && info.si_pid != job &&
+                   info.si_pid != getpid()) {
             kill(job, info.si_signo);
         }
     }
@@ -47,24 +50,35 @@ static _Noreturn void end_as(int status)
     exit(128 + WTERMSIG(status));
 }
 
-int kc_cli_record(const char *manifest)
+static int begin_recording(struct kc_buffer *real, const char *manifest)
 {
-    KC_BUFFER(real);
-    int rc = kc_manifest_prepare(&real, manifest);
+    int rc = kc_manifest_prepare(real, manifest);
     if (rc < 0)
         return rc;
-    kc_manifest_checkpoint(real.data);
+    kc_manifest_checkpoint(real->data);
     char since[24];
     snprintf(since, sizeof(since), "%" PRIu64, kc_job_start_now() + 1);
-    if (setenv(KC_RECORD_VARIABLE, real.data, 1) < 0 || setenv(KC_SINCE_VARIABLE, since, 1) < 0)
+    if (setenv(KC_RECORD_VARIABLE, real->data, 1) < 0 || setenv(KC_SINCE_VARIABLE, since, 1) < 0)
         return kc_fail_memory();
+    return 0;
+}
 
-    static const int awaited[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGURG};
+int kc_cli_supervise(const char *manifest, bool wants_summary)
+{
+    KC_BUFFER(real);
+    int rc = manifest ? begin_recording(&real, manifest) : 0;
+    if (rc < 0)
+        return rc;
+    KC_CLEANUP(kc_summary_deinit) struct kc_summary summary = {0};
+    if (wants_summary && kc_summary_begin(&summary, real.data) < 0)
+        fprintf(stderr, "kerncache: there will be no summary: %s\n", kc_error_message());
+
+    /* A shell must see this process stop along with the job. */
+    static const int stopping[] = {SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t signals, inherited;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < KC_COUNT(awaited); i++)
-        sigaddset(&signals, awaited[i]);
+    sigfillset(&signals);
+    for (size_t i = 0; i < KC_COUNT(stopping); i++)
+        sigdelset(&signals, stopping[i]);
     sigprocmask(SIG_BLOCK, &signals, &inherited);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL); /* if ignored, the status would be lost */
 
@@ -74,13 +88,14 @@ int kc_cli_record(const char *manifest)
         sigprocmask(SIG_SETMASK, &inherited, NULL);
         if (job < 0)
             return kc_fail(KC_ELIMIT, "cannot start a process: %m");
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* as without --record, killing `run` kills the job */
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* as with a plain `run`, killing it kills the job */
         return 0;
     }
 
     int status = supervise(job, &signals, real.data);
-    if (kc_manifest_checkpoint(real.data) < 0)
+    if (manifest && kc_manifest_checkpoint(real.data) < 0)
         fprintf(stderr, "kerncache: %s; keep %s" KC_JOURNAL_SUFFIX ", which is read with it\n",
                 kc_error_message(), manifest);
+    kc_summary_end(&summary);
     end_as(status);
 }
