@@ -5,6 +5,7 @@ struct request {
     PyObject ob_base;
     struct kc_request *handle;
     PyObject *on_wait; /* or NULL */
+    PyObject *parent;  /* a lease, or NULL */
 };
 
 struct result {
@@ -146,6 +147,62 @@ int kc_py_to_lease(PyObject *object, void *handle)
     return check_open((struct lease *)object);
 }
 
+static void free_words(const char ***words)
+{
+    PyMem_Free((void *)*words);
+}
+
+/* A NULL-terminated array that points into a tuple of bytes. */
+static const char **borrow_words(PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+    const char **words = PyMem_Malloc((count + 1) * sizeof(*words));
+    if (!words)
+        return (const char **)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &words[i])) {
+            free_words(&words);
+            return NULL;
+        }
+    }
+    words[count] = NULL;
+    return words;
+}
+
+static PyObject *lease_run(struct lease *self, PyObject *arguments)
+{
+    PyObject *command;
+    PyObject *environment;
+    const char *folder;
+    const char *scratch;
+    if (!check_open(self) || !PyArg_ParseTuple(arguments, "O!O!yy", &PyTuple_Type, &command,
+                                               &PyTuple_Type, &environment, &folder, &scratch))
+        return NULL;
+    __attribute__((cleanup(free_words))) const char **argv = borrow_words(command);
+    __attribute__((cleanup(free_words))) const char **envp =
+        argv ? borrow_words(environment) : NULL;
+    if (!envp)
+        return NULL;
+
+    char *log;
+    PyThreadState *thread = PyEval_SaveThread();
+    int rc = kc_lease_run(self->handle, argv, envp, folder, scratch, &log);
+    PyEval_RestoreThread(thread);
+    if (rc < 0)
+        return fail(rc);
+    PyObject *text = kc_py_text(log);
+    free(log);
+    return text;
+}
+
+static PyObject *lease_note(struct lease *self, PyObject *arguments)
+{
+    const char *path;
+    if (!check_open(self) || !PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    return none_or_fail(kc_lease_note(self->handle, path));
+}
+
 static PyObject *lease_add_part(struct lease *self, PyObject *arguments)
 {
     const char *name;
@@ -185,6 +242,8 @@ static PyObject *lease_fail(struct lease *self, PyObject *arguments)
 }
 
 static PyMethodDef lease_methods[] = {
+    {"run", (PyCFunction)lease_run, METH_VARARGS, NULL},
+    {"note", (PyCFunction)lease_note, METH_VARARGS, NULL},
     {"add_part", (PyCFunction)lease_add_part, METH_VARARGS, NULL},
     {"publish", (PyCFunction)lease_publish, METH_VARARGS, NULL},
     {"fail", (PyCFunction)lease_fail, METH_VARARGS, NULL},
@@ -212,6 +271,7 @@ static void request_dealloc(struct request *self)
 {
     kc_request_free(self->handle);
     Py_XDECREF(self->on_wait);
+    Py_XDECREF(self->parent);
     kc_py_free(&self->ob_base);
 }
 
@@ -224,6 +284,18 @@ static PyObject *source_request(PyObject *Py_UNUSED(module), PyObject *arguments
         return NULL;
     struct kc_request *handle = NULL;
     int rc = kc_request_new(&handle, path, source, size);
+    return kc_py_request_new(rc, handle);
+}
+
+static PyObject *recipe_request(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *name;
+    const char *recipe;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "ys#", &name, &recipe, &size))
+        return NULL;
+    struct kc_request *handle = NULL;
+    int rc = kc_request_new_recipe(&handle, name, recipe, size);
     return kc_py_request_new(rc, handle);
 }
 
@@ -250,6 +322,15 @@ static PyObject *request_add_header(struct request *self, PyObject *arguments)
     return none_or_fail(kc_request_add_header(self->handle, name, text, size));
 }
 
+static PyObject *request_add_folder(struct request *self, PyObject *arguments)
+{
+    const char *fixed_name;
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "sy", &fixed_name, &path))
+        return NULL;
+    return none_or_fail(kc_request_add_folder(self->handle, fixed_name, path));
+}
+
 static PyObject *request_add_copy(struct request *self, PyObject *arguments)
 {
     const unsigned char *sha256;
@@ -268,6 +349,20 @@ static PyObject *request_set_timeout_ms(struct request *self, PyObject *number)
         return NULL;
     kc_request_set_timeout_ms(self->handle, timeout_ms);
     Py_RETURN_NONE;
+}
+
+static PyObject *request_set_parent(struct request *self, PyObject *arguments)
+{
+    struct lease *parent;
+    PyObject *folder;
+    const char *except = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O", lease_type, &parent, &folder) || !check_open(parent) ||
+        (folder != Py_None && !PyArg_Parse(folder, "y", &except)))
+        return NULL;
+    Py_INCREF(parent);
+    Py_XDECREF(self->parent);
+    self->parent = &parent->ob_base;
+    return none_or_fail(kc_request_set_parent(self->handle, parent->handle, except));
 }
 
 static PyObject *request_set_manifest_entry(struct request *self, PyObject *arguments)
@@ -324,10 +419,12 @@ static PyMethodDef request_methods[] = {
     {"add_option", (PyCFunction)request_add_option, METH_VARARGS, NULL},
     {"add_name", (PyCFunction)request_add_name, METH_VARARGS, NULL},
     {"add_header", (PyCFunction)request_add_header, METH_VARARGS, NULL},
+    {"add_folder", (PyCFunction)request_add_folder, METH_VARARGS, NULL},
     {"add_copy", (PyCFunction)request_add_copy, METH_VARARGS, NULL},
     {"set_arch", (PyCFunction)request_set_arch, METH_VARARGS, NULL},
     {"set_nvrtc", (PyCFunction)request_set_nvrtc, METH_VARARGS, NULL},
     {"set_timeout_ms", (PyCFunction)request_set_timeout_ms, METH_O, NULL},
+    {"set_parent", (PyCFunction)request_set_parent, METH_VARARGS, NULL},
     {"set_manifest_entry", (PyCFunction)request_set_manifest_entry, METH_VARARGS, NULL},
     {"on_wait", (PyCFunction)request_on_wait, METH_O, NULL},
     {"compile", (PyCFunction)request_compile, METH_NOARGS, NULL},
@@ -338,6 +435,7 @@ static PyMethodDef request_methods[] = {
 
 static PyMethodDef functions[] = {
     {"source_request", source_request, METH_VARARGS, NULL},
+    {"recipe_request", recipe_request, METH_VARARGS, NULL},
     {0},
 };
 
