@@ -278,7 +278,7 @@ int kc_objects_unpin(struct kc_session *session, const struct kc_record *record)
     KC_CLEANUP(kc_blob_unrefp) struct kc_blob *fields = NULL;
     struct kc_entry_header header;
     int rc = read_header(session, location, &fields, &header);
-    if (rc < 0)
+    if (rc != 0)
         return rc == KC_ENOENT ? rc : drop_if_unusable(session, location, rc);
     rc = answered(session, session->backend->unpin(session, location));
     for (size_t offset = 0; rc == 0 && offset < header.packed_size; offset += PIECE_BYTES)

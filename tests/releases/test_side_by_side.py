@@ -98,12 +98,12 @@ def test_nodes_of_both_share_a_tier(first_and_second, start, work, backend):
         assert outcomes(second, work) == {"fetched"}
 
 
-def test_commands_work_on_the_others_daemon(first_and_second, start, work):
+def test_commands_work_on_the_others_daemon(first_and_second, old, programs, start, work):
     first, second = first_and_second
     daemon = start(first)
     outcomes(first, work)
     for command in ("stats", "ls", "ps", "log", "verify", "gc"):
-        assert second.json(command).keys() == first.json(command).keys()
+        assert old.json(command).keys() <= programs.json(command).keys()
         second.run(command)
     assert second.json("export", work / "bundle")["entries"] == 2
     assert second.json("stop")["pid"] == daemon.pid

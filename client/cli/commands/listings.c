@@ -27,7 +27,7 @@ static int fetch_rows(const struct listing *listing, json_t *rows, bool *all_use
         int rc = kc_cli_ask(listing->type, &fields, &page);
         if (rc < 0 || (rc = kc_cli_check_store(page, KC_EIO)) < 0)
             return rc;
-        *all_users = listing->print_users && json_is_true(json_object_get(page, "all_users"));
+        *all_users = json_is_true(json_object_get(page, "all_users"));
         json_array_extend(rows, json_object_get(page, listing->member));
         cursor = kc_cli_number(page, "cursor");
     } while (cursor);
@@ -47,7 +47,7 @@ static int list(const struct listing *listing, int argc, char **argv)
     } else if (rc == 0) {
         printf("%s%s\n", all_users ? listing->users_heading : "", listing->heading);
         for (size_t i = 0; i < json_array_size(rows); i++) {
-            if (all_users)
+            if (all_users && listing->print_users)
                 listing->print_users(json_array_get(rows, i));
             listing->print_row(json_array_get(rows, i));
         }

@@ -144,6 +144,7 @@ static int run(struct kc_observation *out, const struct kc_execution *execution,
         .scratch = scratch->files.data,
         .outputs = KC_STRINGS(execution->output),
         .inherits = execution->inherits,
+        .untraced_lease = as_given ? execution->lease : NULL,
         .note = note_path,
         .context = (void *)execution,
     };

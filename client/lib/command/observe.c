@@ -237,7 +237,7 @@ int kc_observe(struct kc_observation *out, const struct kc_program *program, str
         .program = program, .lease = lease, .fd = -1, .output.fd = -1, .errors.fd = -1};
     int rc = start(&observer);
     while (rc == 0 && !observer.ended && (rc = kc_deadline_check(deadline)) == 0 &&
-           (rc = kc_lease_check(lease)) == 0)
+           (rc = kc_lease_check(lease ? lease : program->untraced_lease)) == 0)
         rc = wait_one_tick(&observer);
     if (rc < 0 || (rc = finish(&observer)) < 0)
         return rc;

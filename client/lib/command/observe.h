@@ -32,6 +32,9 @@ struct kc_program {
      */
     bool inherits;
 
+    /* For a run that is not traced: the lease with which it is canceled, or NULL. */
+    const struct kc_lease *untraced_lease;
+
     /*
      * For kc_lease_run(): both streams go to `errors` in the order written, that log is cached even
      * if it is cut short, and `written` stays empty.

@@ -117,11 +117,17 @@ def test_ctrl_c_ends_a_wait_and_a_build(newest):
     wait_until(lambda: not group_is_alive(builder.pid), "the compiler to end")
 
 
-@pytest.mark.parametrize("suffix", [".so", ".o"])
-def test_a_canceled_build_is_not_left_to_pytorch(newest, torch_daemon, suffix):
-    newest.use_compiler(before='case "$*" in *" -c "*) sleep 600;; esac')
+@pytest.mark.parametrize(
+    ("suffix", "first"),
+    [(".so", ""), (".o", ""), (".o", "*prefix-map*) exit 1;;")],
+    ids=["the module", "an object", "an object that is run again as given"],
+)
+def test_a_canceled_build_is_not_left_to_pytorch(newest, torch_daemon, suffix, first):
+    stuck = newest.root / "stuck"
+    newest.use_compiler(before=f'case "$*" in {first} *" -c "*) mkdir "{stuck}"; sleep 600;; esac')
     builder = newest.hooked()
-    wait_until(newest.compiled, "the compiler")
+    wait_until(stuck.exists, "the compiler")
+    assert len(newest.compiled()) == (2 if first else 1)
     (request,) = (row for row in torch_daemon.requests() if row["name"].endswith(suffix))
     torch_daemon.run("cancel", request["id"])
     assert "the build was canceled" in builder.wait()
