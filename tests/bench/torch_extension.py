@@ -34,9 +34,12 @@ torch::Tensor swish(torch::Tensor x, double beta) { return x * torch::sigmoid(be
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("swish", &swish); }
 """
 SMALL = '#include <Python.h>\nextern "C" int answer() { return 42; }\n'
+LARGE = SMALL + "char device_code[30 << 20] = {1};\n"
 
+# In a folder that both used, each would replace the other's library, and PyTorch would link anew.
 LOAD = """
-import sys, time, torch.utils.cpp_extension
+import os, time, torch.utils.cpp_extension
+os.environ["TORCH_EXTENSIONS_DIR"] += "/{side}"
 start = time.perf_counter()
 from {side} import load
 imported = time.perf_counter()
@@ -52,7 +55,8 @@ subprocess.run(["c++", "-std=c++20", "-M", *(f"-I{f}" for f in folders), sys.arg
 
 def timed_load(side, name, source):
     """The seconds of the load, and of the import before it."""
-    code = LOAD.format(side=side, name=name, source=str(source), is_module=source.stem != "small")
+    is_module = source.stem not in ("small", "large")
+    code = LOAD.format(side=side, name=name, source=str(source), is_module=is_module)
     return [float(word) for word in subprocess.check_output([PYTHON, "-c", code]).split()]
 
 
@@ -87,6 +91,16 @@ def report_warm(daemon, source, peer):
     report("warm PyTorch extension", ours, f"`statx` of {len(headers):,} headers", floor, "ms")
 
 
+def report_large(source, peer):
+    def seconds():
+        return [timed_load(side, "large", source)[0] for side in SIDES]
+
+    seconds()
+    settle()
+    ours, theirs = map(statistics.median, zip(*(seconds() for _ in range(WARM_ROUNDS))))
+    report("warm PyTorch extension of 30 MiB", ours * 1e3, peer, theirs * 1e3, "ms", at_most=0.7)
+
+
 def report_extensions(stage, daemon, peer):
     checkout = stage.folder / "checkout"
     first, second = write(checkout / "first.cpp", FIRST), write(checkout / "second.cpp", SECOND)
@@ -104,6 +118,7 @@ def report_extensions(stage, daemon, peer):
     if not HAS_SPARE_CORES:
         await_header(daemon)
     report_warm(daemon, first, peer)
+    report_large(write(checkout / "large.cpp", LARGE), peer)
 
     copy = shutil.copytree(checkout, stage.folder / "copy") / first.name
     ours = timed_load(SIDES[0], "first0", copy)[0]

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "client/lib/core/events.h"
+#include "common/fs/stamp.h"
 
 PyObject *kc_py_text(const char *text)
 {
@@ -101,6 +102,17 @@ static PyObject *memory_file(PyObject *Py_UNUSED(module), PyObject *arguments)
     return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
 }
 
+static PyObject *settled_stamp(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    struct kc_stamp stamp;
+    if (kc_stamp_path(&stamp, path) < 0 || !stamp.settled)
+        Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((const char *)&stamp, sizeof(stamp));
+}
+
 /* A daemon that cannot be told is no error, since the build goes on without it. */
 static PyObject *count_uncached(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
@@ -120,6 +132,7 @@ static PyMethodDef functions[] = {
     {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},
+    {"settled_stamp", settled_stamp, METH_VARARGS, NULL},
     {0},
 };
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_until
+from kerncache._cache import files
 from kerncache._torch.build_folder import Output
 from projects import CACHED, LARGE, MODULE, PLAIN, Project, edit_keeping_mtime
 
@@ -38,6 +39,21 @@ def test_a_damaged_file_in_the_build_folder_is_replaced(newest, torch_daemon, da
     hits = torch_daemon.stats()["hits"]
     assert (newest.load(), torch_daemon.stats()["hits"]) == ("1", hits + 1)
     assert path.read_bytes() == whole
+
+
+def test_a_large_file_is_hashed_again_only_once_its_metadata_has_changed(tmp_path, monkeypatch):
+    def digest_and_hashed_bytes():
+        sizes.clear()
+        return Output(str(tmp_path), "a.so").read()[1], max(sizes)
+
+    sizes, sha256, size = [], hashlib.sha256, 1 << 20
+    monkeypatch.setattr(hashlib, "sha256", lambda data: sizes.append(len(data)) or sha256(data))
+    monkeypatch.setattr(files, "root", lambda: str(tmp_path))
+    (tmp_path / "a.so").write_text("x" * size)
+    wait_until(lambda: digest_and_hashed_bytes()[1] < size, "its stamp to be trusted")
+    assert digest_and_hashed_bytes()[0] == sha256(b"x" * size).hexdigest()
+    zero_keeping_mtime(tmp_path / "a.so")
+    assert digest_and_hashed_bytes() == (sha256(bytes(size)).hexdigest(), size)
 
 
 def test_a_build_folder_that_goes_during_the_lookup_is_made_again(newest):

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import hashlib
 import mmap
 import os
 import time
 
-from kerncache._cache import files
+from kerncache._cache import digests, files
 
 _DIGEST_LENGTH = 16
 _KEPT_SECONDS = 7 * 24 * 3600  # since a content was last the current one
@@ -43,9 +42,9 @@ class Output:
             try:
                 status = os.fstat(descriptor)
                 content = mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+                digest = digests.of_file(descriptor, content)
             finally:
                 os.close(descriptor)
-            digest = hashlib.sha256(content).hexdigest()
             self._hashed = digest, (status.st_dev, status.st_ino)
             return content, digest
         return None
