@@ -206,9 +206,7 @@ static void write_entry(struct kc_store_job *job, struct kc_db *db)
     if (!transfer->packed.trace || !transfer->packed.artifact)
         return;
     struct kc_new_record added = kc_packed_entry_as_record(&transfer->packed);
-    /* One that can never fit must not evict all others first. */
-    if (kc_db_can_keep(db, added.packed_trace.size + added.packed_artifact.size))
-        kc_db_trim(db, kc_db_add(db, &added));
+    kc_db_add_and_trim(db, &added);
 }
 
 static void write_entry_cb(struct kc_store_job *job)

@@ -30,7 +30,9 @@ static void run_report(struct kc_store_job *job, struct kc_db *db)
 {
     struct report *report = OF(job, job);
     report->finished = report->add(db, &report->query, report->answer);
-    if (db->failure)
+    if (kc_db_retry_in_place(db))
+        report->finished = false;
+    else if (db->failure)
         memcpy(report->trouble, db->trouble, sizeof(report->trouble));
 }
 

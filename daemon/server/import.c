@@ -124,7 +124,8 @@ static void add_entries_cb(struct kc_store_job *job)
     else if (import->bytes > import->room)
         kc_rpc_fail(rpc, kc_fail(KC_ELIMIT,
                                  "the bundle needs %s, and there is room for %s (80%% of "
-                                 "store.max_size or store.max_size_per_user, less what is pinned)",
+                                 "store.max_size, of store.max_size_per_user or of what "
+                                 "store.min_free leaves, less what is pinned)",
                                  kc_format_bytes(import->bytes).text,
                                  kc_format_bytes(import->room).text));
     else

@@ -171,8 +171,11 @@ static void find_and_pin(struct kc_store_job *job, struct kc_db *db)
         }
     }
     job->rc = ids.failed || keep->labels.failed || keep->lost.failed ? kc_fail_memory() : 0;
-    if (job->rc == 0 && keep->pin_ms > 0)
+    if (job->rc < 0 || keep->pin_ms == 0)
+        return;
+    do
         job->rc = kc_db_pin(db, uid, kc_buffer_span(&ids), kc_wall_ms() + keep->pin_ms);
+    while (kc_db_retry_in_place(db));
 }
 
 static void find_and_pin_cb(struct kc_store_job *job)

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
@@ -55,17 +56,28 @@ static bool is_shared(const struct kc_launch *launch)
     return service && service->pw_uid == geteuid();
 }
 
+static void find_activated_socket(struct kc_launch *launch)
+{
+    struct sockaddr_un address = {0};
+    getsockname(launch->listen_fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address) - 1});
+    kc_buffer_truncate(&launch->socket, 0);
+    kc_buffer_printf(&launch->socket, "%s",
+                     *address.sun_path ? address.sun_path : "an activated socket");
+    launch->socket_file_fd = open(address.sun_path, O_PATH | O_CLOEXEC);
+}
+
 int kc_launch_complete(struct kc_launch *launch)
 {
-    bool is_system = launch->folder.size == 0 && is_shared(launch);
+    launch->shared = is_shared(launch);
+    bool is_system = launch->folder.size == 0 && launch->shared;
     if (is_system)
         kc_buffer_printf(&launch->folder, KC_SYSTEM_FOLDER);
     int rc = launch->folder.size == 0 ? kc_private_folder(&launch->folder) : 0;
+    if (launch->activated)
+        find_activated_socket(launch);
     if (rc < 0 || launch->socket.size > 0)
         return rc;
-    if (launch->activated)
-        kc_buffer_printf(&launch->socket, "an activated socket");
-    else if (is_system)
+    if (is_system)
         kc_buffer_printf(&launch->socket, KC_SYSTEM_SOCKET);
     else
         kc_buffer_printf(&launch->socket, "%s/" KC_SOCKET_NAME, launch->folder.data);
@@ -75,10 +87,10 @@ int kc_launch_complete(struct kc_launch *launch)
 static void find_config(const struct kc_launch *launch, struct kc_buffer *path)
 {
     kc_buffer_printf(path, "%s/" KC_CONFIG_NAME, launch->folder.data);
-    if (!is_shared(launch) && access(kc_buffer_text(path), F_OK) == 0)
+    if (!launch->shared && access(kc_buffer_text(path), F_OK) == 0)
         return;
     kc_buffer_truncate(path, 0);
-    if (is_shared(launch))
+    if (launch->shared)
         kc_buffer_printf(path, SYSTEM_CONFIG);
     else
         kc_xdg_path(path, "XDG_CONFIG_HOME", ".config", "/" KC_CONFIG_NAME);
@@ -100,7 +112,7 @@ static void find_home_tier(struct kc_config *config)
 int kc_launch_read_config(const struct kc_launch *launch, struct kc_config *out)
 {
     kc_config_init(out);
-    out->shared = is_shared(launch);
+    out->shared = launch->shared;
     if (launch->detached)
         out->idle_timeout_ms = PRIVATE_IDLE_MS;
     if (!out->shared)
@@ -131,6 +143,45 @@ static bool is_removed(int fd)
     return fstat(fd, &status) == 0 && status.st_nlink == 0;
 }
 
+static bool is_at(int fd, const char *path)
+{
+    struct stat held, named;
+    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_dev == named.st_dev &&
+           held.st_ino == named.st_ino;
+}
+
+/* As kc_path_make_folders(), whatever the umask. */
+static int make_folders(struct kc_span path, mode_t mode)
+{
+    KC_BUFFER(prefix);
+    for (size_t end = 1; end <= path.size; end++) {
+        if (end < path.size && path.data[end] != '/')
+            continue;
+        kc_buffer_truncate(&prefix, 0);
+        kc_buffer_append(&prefix, KC_SPAN(path.data, end));
+        if (prefix.failed)
+            return kc_fail_memory();
+        if (mkdir(prefix.data, mode) == 0 ? chmod(prefix.data, mode) < 0 : errno != EEXIST)
+            return kc_fail(KC_EIO, "cannot create the folder %s: %m", prefix.data);
+    }
+    return 0;
+}
+
+static bool holds_socket(const struct kc_launch *launch)
+{
+    const char *rest = kc_text_after(launch->socket.data, launch->folder.data);
+    return rest && *rest == '/';
+}
+
+/* Others may pass through it to a shared socket. The files in it stay closed to them. */
+static int make_store_folder(const struct kc_launch *launch)
+{
+    struct kc_span folder = kc_buffer_span(&launch->folder);
+    int rc = make_folders(KC_SPAN(folder.data, kc_path_folder_size(folder.data)),
+                          launch->shared ? 0711 : 0700);
+    return rc < 0 ? rc : make_folders(folder, launch->shared && holds_socket(launch) ? 0711 : 0700);
+}
+
 /* Whether another daemon listens on the socket. */
 static bool is_served(const struct kc_launch *launch)
 {
@@ -141,7 +192,7 @@ static bool is_served(const struct kc_launch *launch)
 }
 
 /* Bound under another name and renamed, so that clients see a restart as a pause. */
-static int bind_socket(struct kc_launch *launch, bool for_all_users)
+static int bind_socket(struct kc_launch *launch, mode_t mode, gid_t group)
 {
     const char *path = launch->socket.data;
     KC_BUFFER(aside);
@@ -149,10 +200,14 @@ static int bind_socket(struct kc_launch *launch, bool for_all_users)
     unlink(kc_buffer_text(&aside));
     KC_CLEANUP(kc_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || aside.failed || kc_socket_bind(fd, aside.data) < 0 ||
-        chmod(aside.data, for_all_users ? 0666 : 0600) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        rename(aside.data, path) < 0)
+        chown(aside.data, (uid_t)-1, group) < 0 || chmod(aside.data, mode) < 0 ||
+        listen(fd, SOMAXCONN) < 0 || rename(aside.data, path) < 0)
         return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
-    launch->listen_fd = kc_take_fd(&fd);
+    if (launch->listen_fd < 0)
+        launch->listen_fd = kc_take_fd(&fd);
+    else if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || dup3(fd, launch->listen_fd, O_CLOEXEC) < 0)
+        return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
+    kc_closep(&launch->socket_file_fd);
     launch->socket_file_fd = open(path, O_PATH | O_CLOEXEC);
     return 0;
 }
@@ -190,7 +245,7 @@ static int replace_older_daemon(struct kc_launch *launch)
                          O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (lock_fd < 0 || flock(lock_fd, LOCK_EX) < 0 || is_removed(old_fd))
         return 0;
-    return bind_socket(launch, false);
+    return bind_socket(launch, 0600, (gid_t)-1);
 }
 
 /* The kernel drops these locks with the process, so none goes stale. */
@@ -277,7 +332,7 @@ int kc_launch_check(const struct kc_launch *launch)
 static int claim_folder(struct kc_launch *launch)
 {
     const char *folder = launch->folder.data;
-    if (kc_path_make_folders(folder, 0700) < 0) {
+    if (make_store_folder(launch) < 0) {
         kc_log(LOG_WARNING, "nothing will be stored: %s", kc_error_message());
         return 0;
     }
@@ -292,23 +347,26 @@ static int claim_folder(struct kc_launch *launch)
     return rc < 0 ? rc : lock(launch, launch->folder_lock_fd, folder);
 }
 
+/* Gives the file, or a negative code. */
+static int open_socket_lock(const struct kc_launch *launch)
+{
+    const char *socket = launch->socket.data;
+    int rc = holds_socket(launch) ? make_store_folder(launch) : 0;
+    if (rc < 0 || (rc = make_folders(KC_SPAN(socket, kc_path_folder_size(socket)), 0755)) < 0)
+        return rc;
+    KC_BUFFER(path);
+    kc_buffer_printf(&path, "%s.lock", socket);
+    int fd = open(kc_buffer_text(&path), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return fd < 0 ? kc_fail(KC_EIO, "cannot create %s: %m", kc_buffer_text(&path)) : fd;
+}
+
 static int claim_socket(struct kc_launch *launch)
 {
-    KC_BUFFER(path);
-    kc_buffer_append(&path, KC_SPAN(launch->socket.data, kc_path_folder_size(launch->socket.data)));
-    mode_t mask = umask(0022); /* the way to a shared socket is open to all */
-    int rc = kc_path_make_folders(kc_buffer_text(&path), 0755);
-    umask(mask);
-    if (rc < 0)
-        return rc;
-
-    kc_buffer_truncate(&path, 0);
-    kc_buffer_printf(&path, "%s.lock", launch->socket.data);
-    launch->socket_lock_fd =
-        open(kc_buffer_text(&path), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (launch->socket_lock_fd < 0)
-        return kc_fail(KC_EIO, "cannot create %s: %m", kc_buffer_text(&path));
-    return lock(launch, launch->socket_lock_fd, launch->socket.data);
+    int fd = open_socket_lock(launch);
+    if (fd < 0)
+        return fd;
+    launch->socket_lock_fd = fd;
+    return lock(launch, fd, launch->socket.data);
 }
 
 int kc_launch_claim(struct kc_launch *launch)
@@ -317,7 +375,7 @@ int kc_launch_claim(struct kc_launch *launch)
     return rc < 0 || launch->activated ? rc : claim_socket(launch);
 }
 
-int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
+int kc_launch_listen(struct kc_launch *launch)
 {
     if (launch->listen_fd >= 0) /* systemd's, or one taken from an older daemon */
         return 0;
@@ -327,7 +385,67 @@ int kc_launch_listen(struct kc_launch *launch, bool for_all_users)
     if (is_served(launch)) /* systemd holds its sockets without our lock */
         return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
 
-    return bind_socket(launch, for_all_users);
+    return bind_socket(launch, launch->shared ? 0666 : 0600, (gid_t)-1);
+}
+
+static int reclaim_folder(struct kc_launch *launch)
+{
+    const char *folder = launch->folder.data;
+    if (launch->detached) /* its next client starts another daemon there */
+        return kc_fail(KC_EIO, "%s was deleted", folder);
+    int rc = make_store_folder(launch);
+    if (rc < 0 || (rc = check_local(folder, folder)) < 0)
+        return rc;
+    KC_CLEANUP(kc_closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if ((rc = check_folder(fd, folder)) < 0)
+        return rc;
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return kc_fail(KC_EIO, "%s is in use by another kerncached", folder);
+    kc_closep(&launch->folder_lock_fd);
+    launch->folder_lock_fd = kc_take_fd(&fd);
+    kc_log(LOG_WARNING, "the folder %s was missing; made it again", folder);
+    return 0;
+}
+
+bool kc_launch_restore_folder(void *context)
+{
+    struct kc_launch *launch = context;
+    bool held = is_at(launch->folder_lock_fd, launch->folder.data) || reclaim_folder(launch) == 0;
+    launch->lost_folder = !held && launch->folder_lock_fd >= 0;
+    return held;
+}
+
+bool kc_launch_has_lost_socket(const struct kc_launch *launch)
+{
+    return launch->socket_file_fd >= 0 && !is_at(launch->socket_file_fd, launch->socket.data);
+}
+
+int kc_launch_restore_socket(struct kc_launch *launch)
+{
+    const char *path = launch->socket.data;
+    KC_CLEANUP(kc_closep) int lock_fd = open_socket_lock(launch);
+    if (lock_fd < 0)
+        return KC_EIO;
+    kc_closep(&launch->socket_lock_fd);
+    if (flock(lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
+    launch->socket_lock_fd = kc_take_fd(&lock_fd);
+
+    struct stat old; /* whoever could use it can use the new one */
+    if (fstat(launch->socket_file_fd, &old) < 0)
+        return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
+    int rc = check_socket_file(path);
+    return rc < 0 ? rc : bind_socket(launch, old.st_mode & ACCESSPERMS, old.st_gid);
+}
+
+void kc_launch_find_barrier(const struct kc_launch *launch, struct kc_buffer *out)
+{
+    KC_CLEANUP(kc_freep) char *real = realpath(launch->socket.data, NULL);
+    kc_buffer_printf(out, "%s", real ? real : "");
+    struct stat status;
+    while (out->size > 0 && (stat(out->data, &status) < 0 ||
+                             status.st_mode & (S_ISDIR(status.st_mode) ? S_IXOTH : S_IWOTH)))
+        kc_buffer_truncate(out, kc_path_folder_size(out->data));
 }
 
 bool kc_launch_is_orphaned(const struct kc_launch *launch)

@@ -1,6 +1,8 @@
 /* How the daemon was started, and the places that it claims: its store's folder and its socket. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/base/buffer.h"
 #include "daemon/base/config.h"
 
@@ -14,8 +16,10 @@ struct kc_launch {
     bool is_private;
     bool detached;
     bool only_checking;
+    bool shared; /* it serves every user; kc_launch_complete() sets it */
 
-    int folder_lock_fd;
+    int folder_lock_fd;      /* the store's thread's, once the daemon serves */
+    atomic_bool lost_folder; /* it was deleted, and cannot be made again */
     int socket_lock_fd;
     int socket_file_fd; /* the socket's name, to see it removed */
     int listen_fd;
@@ -39,8 +43,18 @@ int kc_launch_check(const struct kc_launch *launch);
  */
 int kc_launch_claim(struct kc_launch *launch);
 
-int kc_launch_listen(struct kc_launch *launch, bool for_all_users);
+int kc_launch_listen(struct kc_launch *launch);
 void kc_launch_stop_listening(struct kc_launch *launch);
+
+/* Makes the store's folder again if it was deleted. False, with a message, unless it is locked. */
+bool kc_launch_restore_folder(void *launch);
+
+/* Whether the socket's file was deleted, and making it again, under the same `listen_fd`. */
+bool kc_launch_has_lost_socket(const struct kc_launch *launch);
+int kc_launch_restore_socket(struct kc_launch *launch);
+
+/* Appends the socket, or a folder on the way to it, that is closed to other users, if any is. */
+void kc_launch_find_barrier(const struct kc_launch *launch, struct kc_buffer *out);
 
 /* Whether a detached daemon's socket was removed, so that it should make way for a new daemon. */
 bool kc_launch_is_orphaned(const struct kc_launch *launch);

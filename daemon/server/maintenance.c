@@ -18,7 +18,8 @@ static char boot_id[40];
 
 struct kc_store_limits kc_maintenance_store_limits(const struct kc_config *config)
 {
-    return (struct kc_store_limits){config->store_max_size, config->store_max_size_per_user};
+    return (struct kc_store_limits){config->store_max_size, config->store_max_size_per_user,
+                                    config->store_min_free};
 }
 
 static void restore_batch(void *memo, struct kc_span batch)
@@ -62,6 +63,18 @@ static void apply_limits(struct kc_store_job *job, struct kc_db *db)
 void kc_maintenance_apply_limits(struct kc_store *store, const struct kc_config *config)
 {
     submit(store, (struct update){.limits = kc_maintenance_store_limits(config)}, apply_limits);
+}
+
+static void watch_disk(struct kc_store_job *job, struct kc_db *db)
+{
+    (void)job;
+    kc_db_trim_for_disk(db, 0);
+}
+
+void kc_maintenance_watch_disk(struct kc_store *store)
+{
+    if (kc_store_is_idle(store))
+        submit(store, (struct update){0}, watch_disk);
 }
 
 static void save_memo(struct kc_store_job *job, struct kc_db *db)

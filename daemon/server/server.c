@@ -36,7 +36,8 @@ struct server {
     uv_timer_t clock;
     uv_signal_t signals[KC_COUNT(signals)];
     bool ticking_fast;
-    uint64_t active_ms, maintenance_ms;
+    bool lacks_socket;
+    uint64_t active_ms, maintenance_ms, watched_ms;
     uint64_t draining_ms; /* since when, or 0 */
 };
 
@@ -118,6 +119,30 @@ static void tick_draining(struct server *server)
         uv_stop(server->loop);
 }
 
+static void restore_socket(struct server *server)
+{
+    uv_poll_stop(&server->listener);
+    int rc = kc_launch_restore_socket(server->launch);
+    if (rc == 0)
+        kc_log(LOG_WARNING, "the socket %s was deleted; made it again",
+               server->launch->socket.data);
+    else if (!server->lacks_socket)
+        kc_log(LOG_ERR, "the socket was deleted: %s", kc_error_message());
+    server->lacks_socket = rc < 0;
+    uv_poll_start(&server->listener, UV_READABLE, accept_cb);
+}
+
+/* Cleaners of temporary files and jobs' epilogs delete what they find. */
+static void watch_files(struct server *server)
+{
+    server->watched_ms = uv_now(server->loop);
+    if (!server->launch->detached && kc_launch_has_lost_socket(server->launch))
+        restore_socket(server);
+    kc_maintenance_watch_disk(&server->store);
+    if (server->launch->activated && (server->lacks_socket || server->launch->lost_folder))
+        drain(server, "so that systemd makes again what was deleted");
+}
+
 static void tick_cb(uv_timer_t *clock)
 {
     struct server *server = KC_CONTAINER(clock, struct server, clock);
@@ -150,6 +175,8 @@ static void tick_cb(uv_timer_t *clock)
         drain(server, "idle");
     else if (kc_launch_is_orphaned(server->launch))
         drain(server, "its socket was removed or replaced");
+    else if (now_ms - server->watched_ms >= SLOW_TICK_MS)
+        watch_files(server);
 }
 
 /* The clock ticks fast while anything is under way. */
@@ -171,6 +198,18 @@ static void mask_signals(int how)
     pthread_sigmask(how, &set, NULL);
 }
 
+static void log_start(const struct server *server)
+{
+    KC_BUFFER(barrier);
+    if (server->config.shared)
+        kc_launch_find_barrier(server->launch, &barrier);
+    const char *users = barrier.size > 0 ? "the users who have access to " : "all users";
+    kc_log(LOG_INFO, "kerncache %s serves %s%s on %s, with %u jobs and the store in %s", KC_VERSION,
+           server->config.shared ? users : "its own user", kc_buffer_text(&barrier),
+           server->launch->socket.data, (unsigned)server->services.scheduler.jobs,
+           server->launch->folder.data);
+}
+
 static void start_serving(struct server *server)
 {
     for (size_t i = 0; i < KC_COUNT(signals); i++) {
@@ -181,7 +220,8 @@ static void start_serving(struct server *server)
     mask_signals(SIG_UNBLOCK);
     uv_poll_start(&server->listener, UV_READABLE, accept_cb);
     uv_timer_init(server->loop, &server->clock);
-    server->services.started_ms = server->maintenance_ms = uv_now(server->loop);
+    server->services.started_ms = server->maintenance_ms = server->watched_ms =
+        uv_now(server->loop);
     active_cb(&server->connections);
 
     const struct kc_tier *tier = server->services.tier;
@@ -195,9 +235,7 @@ static void start_serving(struct server *server)
 
     kc_launch_announce(server->launch);
     kc_log_config_warnings(&server->config);
-    kc_log(LOG_INFO, "kerncache %s serves %s on %s, with %u jobs and the store in %s", KC_VERSION,
-           server->config.shared ? "all users" : "its own user", server->launch->socket.data,
-           (unsigned)server->services.scheduler.jobs, server->launch->folder.data);
+    log_start(server);
     kc_systemd_notify("READY=1");
 }
 
@@ -245,7 +283,7 @@ static int serve(struct server *server)
     if (rc == 0)
         rc = kc_remote_open(&server->services.tier, &server->services.catalog);
     if (rc == 0)
-        rc = kc_launch_listen(server->launch, server->config.shared);
+        rc = kc_launch_listen(server->launch);
     if (rc == 0 && uv_poll_init(server->loop, &server->listener, server->launch->listen_fd) < 0)
         rc = kc_fail(KC_EIO, "cannot listen on %s", server->launch->socket.data);
     if (rc == 0) {
@@ -278,6 +316,8 @@ int kc_server_run(struct kc_launch *launch, const struct kc_config *config)
     int rc = kc_db_open(&server.db, launch->folder.data, kc_maintenance_store_limits(config));
     if (rc == 0) {
         kc_maintenance_restore_memo(&server.db, &server.memo);
+        server.db.claim_folder = kc_launch_restore_folder;
+        server.db.claim_context = launch;
         rc = serve(&server);
         kc_db_close(&server.db);
     }

@@ -1,16 +1,22 @@
 #include "daemon/store/database.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/wire/kinds.h"
 #include "daemon/base/log.h"
+#include "daemon/store/wal.h"
 
 #define REOPEN_INTERVAL_MS (5 * KC_SECOND_MS)
+#define AUTO_MIN_FREE_BYTES (UINT64_C(256) << 20)
+#define LOG_ROOM_BYTES (UINT64_C(256) << 10)
 
 enum {
     PAGE_BYTES = 4096,
@@ -28,10 +34,18 @@ void kc_db_fail(struct kc_db *db, int code, const char *cause)
     snprintf(db->trouble, sizeof(db->trouble), "%s", cause);
 }
 
+/* SQLite reports a quota that is used up, or no space for its log's index, as any other error. */
+static bool lacks_space(struct kc_db *db, int code)
+{
+    int error = sqlite3_system_errno(db->handle);
+    return (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) &&
+           (error == ENOSPC || error == EDQUOT);
+}
+
 static bool check(struct kc_db *db, int code)
 {
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
-        kc_db_fail(db, code, sqlite3_errmsg(db->handle));
+        kc_db_fail(db, lacks_space(db, code) ? SQLITE_FULL : code, sqlite3_errmsg(db->handle));
     return !db->failure;
 }
 
@@ -162,7 +176,7 @@ static void migrate(struct kc_db *db, int64_t version)
         kc_db_fail(db, SQLITE_CORRUPT, "its format version is not valid");
     if (version == 0)
         run_script(db, "PRAGMA auto_vacuum = INCREMENTAL");
-    run_script(db, "PRAGMA journal_mode = WAL");
+    run_script(db, db->in_place ? "PRAGMA journal_mode = MEMORY" : "PRAGMA journal_mode = WAL");
     for (; !db->failure && version < KC_STORE_VERSION; version++) {
         KC_BUFFER(script);
         kc_buffer_printf(&script, "BEGIN IMMEDIATE; %s PRAGMA user_version = %d; COMMIT",
@@ -226,6 +240,8 @@ static int connect_to(struct kc_db *db, const char *name, int flags)
     if (!check(db, code))
         return 0;
     sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
+    if (db->in_place) /* which spares a log that is left the file for its index */
+        run_script(db, "PRAGMA locking_mode = EXCLUSIVE");
 
     /* Until the version is known, closing must not fold a later release's log into its file. */
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
@@ -262,18 +278,31 @@ static bool is_damage(int failure)
            failure == SQLITE_CONSTRAINT || failure == SQLITE_MISMATCH;
 }
 
+static const char *const suffixes[] = {"-wal", "-shm", ""};
+
+struct file_name {
+    char text[PATH_MAX + 16];
+};
+
+static struct file_name file_name(const struct kc_db *db, const char *infix, const char *suffix)
+{
+    struct file_name name;
+    snprintf(name.text, sizeof(name.text), "%s%s%s", kc_buffer_text(&db->path), infix, suffix);
+    return name;
+}
+
+void kc_db_delete_damaged(struct kc_db *db)
+{
+    for (size_t i = 0; i < KC_COUNT(suffixes); i++)
+        unlink(file_name(db, ".damaged", suffixes[i]).text);
+}
+
 static void set_aside(struct kc_db *db)
 {
-    static const char *const suffixes[] = {"-wal", "-shm", ""};
     const char *path = kc_buffer_text(&db->path);
-    for (size_t i = 0; i < KC_COUNT(suffixes); i++) {
-        KC_BUFFER(from);
-        KC_BUFFER(to);
-        kc_buffer_printf(&from, "%s%s", path, suffixes[i]);
-        kc_buffer_printf(&to, "%s.damaged%s", path, suffixes[i]);
-        unlink(kc_buffer_text(&to));
-        rename(kc_buffer_text(&from), kc_buffer_text(&to));
-    }
+    kc_db_delete_damaged(db);
+    for (size_t i = 0; i < KC_COUNT(suffixes); i++)
+        rename(file_name(db, "", suffixes[i]).text, file_name(db, ".damaged", suffixes[i]).text);
     kc_log(LOG_ERR, "the store is damaged: set aside as %s.damaged, starting an empty one", path);
     db->emptied = true;
     db->trouble[0] = '\0';
@@ -290,18 +319,51 @@ static int connect_read_only(struct kc_db *db)
     return connect_to(db, kc_buffer_text(&uri), SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
 }
 
+/* Deleting through a log needs space before it frees any. Without one, a crash can do damage. */
+static int connect_in_place(struct kc_db *db, int flags)
+{
+    const char *path = kc_buffer_text(&db->path);
+    disconnect(db);
+    db->in_place = true;
+    int rc = connect_to(db, path, flags);
+    if (db->failure == SQLITE_FULL) {
+        disconnect(db);
+        kc_log(LOG_NOTICE, "moving the log of the store %s through memory, for lack of space",
+               path);
+        if (kc_wal_checkpoint_via_memory(path) == KC_EPROTOCOL)
+            set_aside(db);
+        rc = connect_to(db, path, flags);
+    }
+    if (!db->failure)
+        db->trouble[0] = '\0';
+    return rc;
+}
+
+static bool holds_folder(const struct kc_db *db)
+{
+    return !db->claim_folder || db->claim_folder(db->claim_context);
+}
+
 static int reopen(struct kc_db *db)
 {
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     const char *path = kc_buffer_text(&db->path);
     disconnect(db);
     db->opened_ms = kc_now_ms();
-    int rc = is_damage(db->failure) ? 0 : connect_to(db, path, flags);
+    db->in_place = false;
+    if (!holds_folder(db)) {
+        snprintf(db->trouble, sizeof(db->trouble), "%s", kc_error_message());
+        db->failure = 0;
+        return 0;
+    }
+    int rc = is_damage(db->failure) || db->failure == SQLITE_FULL ? 0 : connect_to(db, path, flags);
     if (is_damage(db->failure)) {
         disconnect(db);
         set_aside(db);
         rc = connect_to(db, path, flags);
     }
+    if (db->failure == SQLITE_FULL)
+        rc = connect_in_place(db, flags);
     if (rc == 0 && db->failure && access(path, R_OK) == 0) {
         disconnect(db);
         rc = connect_read_only(db);
@@ -352,7 +414,71 @@ void kc_db_reset(struct kc_db *db)
     replace_stand_ins(db);
 
     bool unwritable = db->failure == SQLITE_CANTOPEN || db->failure == SQLITE_READONLY;
-    if (is_damage(db->failure) || (unwritable && kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS))
+    if (is_damage(db->failure) || (db->failure == SQLITE_FULL && !db->in_place) ||
+        (unwritable && kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS))
         reopen(db);
     db->failure = 0;
+}
+
+bool kc_db_retry_in_place(struct kc_db *db)
+{
+    if (db->failure != SQLITE_FULL || db->in_place)
+        return false;
+    kc_db_reset(db);
+    if (!db->in_place)
+        db->failure = SQLITE_CANTOPEN;
+    return db->in_place;
+}
+
+static bool has_lost_log(struct kc_db *db)
+{
+    return !db->in_place && sqlite3_db_readonly(db->handle, "main") == 0 &&
+           (access(file_name(db, "", "-wal").text, F_OK) < 0 ||
+            access(file_name(db, "", "-shm").text, F_OK) < 0) &&
+           errno == ENOENT;
+}
+
+void kc_db_restore(struct kc_db *db)
+{
+    if (!db->handle)
+        return;
+    int moved = false;
+    sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved) {
+        kc_log(LOG_WARNING, "the store %s was deleted; starting an empty one", db->path.data);
+        db->emptied = true;
+        disconnect(db);
+        if (holds_folder(db)) { /* a file that has taken its place must not get its log */
+            unlink(file_name(db, "", "-wal").text);
+            unlink(file_name(db, "", "-shm").text);
+        }
+        reopen(db);
+    } else if (has_lost_log(db)) {
+        /* Closing moves what the deleted log holds into the file. */
+        kc_log(LOG_WARNING, "the log of the store %s was deleted; making it again", db->path.data);
+        reopen(db);
+    } else if (db->in_place && kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS &&
+               kc_db_disk_space(db).free >= LOG_ROOM_BYTES) {
+        reopen(db);
+    }
+}
+
+struct kc_disk_space kc_db_disk_space(const struct kc_db *db)
+{
+    struct statvfs disk;
+    if (statvfs(kc_buffer_text(&db->path), &disk) < 0 || disk.f_blocks == 0)
+        return (struct kc_disk_space){.room = UINT64_MAX};
+    struct kc_disk_space space = {.free = disk.f_bavail * disk.f_frsize,
+                                  .min_free = db->limits.min_free};
+    if (space.min_free == KC_MIN_FREE_AUTO)
+        space.min_free =
+            KC_MIN(AUTO_MIN_FREE_BYTES, (uint64_t)(disk.f_blocks * disk.f_frsize / 10));
+
+    space.room = space.free;
+    struct stat file;
+    for (size_t i = 0; i < KC_COUNT(suffixes); i++)
+        if (stat(file_name(db, "", suffixes[i]).text, &file) == 0)
+            space.room += (uint64_t)file.st_size;
+    space.room -= KC_MIN(space.room, space.min_free);
+    return space;
 }

@@ -20,6 +20,7 @@
 struct kc_store_limits {
     uint64_t max_size;
     uint64_t max_size_per_user; /* 0 for none */
+    uint64_t min_free;          /* on the disk, or KC_MIN_FREE_AUTO */
 };
 
 /* An entry that has left the database. */
@@ -35,6 +36,11 @@ struct kc_db {
     struct kc_store_limits limits;
     uint64_t opened_ms;
     bool has_stand_ins; /* for the schema's additions, which could not be written */
+    bool in_place; /* the disk was full, so changes go straight to the file, without a log */
+
+    /* Whether the folder is there and this process's, after making it if need be. May be NULL. */
+    bool (*claim_folder)(void *context);
+    void *claim_context;
 
     int failure;       /* SQLite's code */
     char trouble[256]; /* the latest failure, until an entry is added */
@@ -55,6 +61,22 @@ void kc_db_set_limits(struct kc_db *db, struct kc_store_limits limits);
 
 /* Ends a job: rolls back, sets a damaged file aside, or retries one that did not open. */
 void kc_db_reset(struct kc_db *db);
+
+/* If a lack of space failed the log, resets to go on without one, and says to try again. */
+bool kc_db_retry_in_place(struct kc_db *db);
+
+/* Before a job: makes deleted files again, and takes the log up again once there is space. */
+void kc_db_restore(struct kc_db *db);
+
+/* Deletes what was set aside as damaged. */
+void kc_db_delete_damaged(struct kc_db *db);
+
+struct kc_disk_space {
+    uint64_t free, min_free;
+    uint64_t room; /* what the store's files may take in all, and leave `min_free` */
+};
+
+struct kc_disk_space kc_db_disk_space(const struct kc_db *db);
 
 /* Records a failure, such as SQLITE_CORRUPT for damage that SQLite itself does not see. */
 void kc_db_fail(struct kc_db *db, int code, const char *cause);

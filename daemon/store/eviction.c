@@ -1,9 +1,16 @@
 #include "daemon/store/eviction.h"
 
 #include "common/base/clock.h"
+#include "common/base/units.h"
+#include "daemon/base/log.h"
+
+/* Evicting below this size would free too little of a disk to be worth the entries. */
+#define SMALL_STORE_BYTES (UINT64_C(256) << 10)
 
 /* Bounds how long one round keeps readers waiting. */
 #define ROUND_HOLDS 2000
+
+#define VACUUM_PAGES 1024
 
 #define DROP_HOLD "DELETE FROM holds WHERE entry = ? AND uid = ? RETURNING 1"
 
@@ -33,7 +40,8 @@ bool kc_db_can_keep(const struct kc_db *db, uint64_t size)
 {
     /* The space above the low water mark is for the memos and the pages' own bytes. */
     uint64_t quota = db->limits.max_size_per_user;
-    return size + KC_EMPTY_STORE_BYTES <= low_water(db->limits.max_size) &&
+    return size + KC_EMPTY_STORE_BYTES <=
+               low_water(KC_MIN(db->limits.max_size, kc_db_disk_space(db).room)) &&
            (quota == 0 || size <= quota);
 }
 
@@ -85,9 +93,9 @@ static uint64_t trim_user(struct kc_db *db, int64_t uid, int64_t newest)
     "usage WHERE EXISTS (SELECT 1 FROM holds WHERE holds.uid = usage.uid AND pinned_ms <= ?1)"
 
 /* Takes only from users who hold at least the average, so a flood evicts its own entries. */
-static uint64_t trim_store(struct kc_db *db, int64_t newest)
+static uint64_t trim_store(struct kc_db *db, int64_t newest, uint64_t limit)
 {
-    uint64_t limit = db->limits.max_size, dropped = 0;
+    uint64_t dropped = 0;
     int64_t now_ms = (int64_t)kc_wall_ms();
     int64_t share =
         kc_db_run(db, "SELECT sum(bytes) / count(*) FROM " EVICTABLE_USERS, "i", now_ms);
@@ -110,29 +118,76 @@ static uint64_t trim_store(struct kc_db *db, int64_t newest)
     return dropped;
 }
 
-static uint64_t trim_once(struct kc_db *db, int64_t newest)
+static uint64_t trim_once(struct kc_db *db, int64_t newest, uint64_t limit)
 {
     int64_t uid = KC_EVERYONE;
     if (db->limits.max_size_per_user > 0)
         uid += kc_db_run(db, "SELECT uid + 1 FROM " EVICTABLE_USERS " AND bytes > ?2 LIMIT 1", "ii",
                          (int64_t)kc_wall_ms(), (int64_t)db->limits.max_size_per_user);
-    if (uid == KC_EVERYONE && kc_db_size(db) <= db->limits.max_size)
+    if (uid == KC_EVERYONE && kc_db_size(db) <= limit)
         return 0;
 
     kc_db_begin(db);
-    uint64_t dropped = uid == KC_EVERYONE ? trim_store(db, newest) : trim_user(db, uid, newest);
+    uint64_t dropped =
+        uid == KC_EVERYONE ? trim_store(db, newest, limit) : trim_user(db, uid, newest);
     kc_db_commit(db);
     return db->failure ? 0 : dropped;
 }
 
-uint64_t kc_db_trim(struct kc_db *db, int64_t newest)
+static uint64_t trim_to(struct kc_db *db, int64_t newest, uint64_t limit)
 {
     uint64_t total = 0;
-    for (uint64_t dropped; (dropped = trim_once(db, newest)) > 0;)
+    for (uint64_t dropped; !db->failure && ((dropped = trim_once(db, newest, limit)) > 0 ||
+                                            kc_db_retry_in_place(db));)
         total += dropped;
     if (total > 0)
         kc_db_shrink(db);
     return total;
+}
+
+uint64_t kc_db_trim_for_disk(struct kc_db *db, int64_t newest)
+{
+    struct kc_disk_space space = kc_db_disk_space(db);
+    if (space.free >= space.min_free)
+        return 0;
+    kc_db_delete_damaged(db);
+    kc_db_shrink(db);
+    space = kc_db_disk_space(db);
+    if (space.free >= space.min_free)
+        return 0;
+    uint64_t room =
+        space.room - KC_MIN(space.room, SMALL_STORE_BYTES / 4); /* for the log's index */
+    uint64_t dropped = trim_to(db, newest, KC_MAX(room, SMALL_STORE_BYTES));
+    if (dropped > 0)
+        kc_log(LOG_NOTICE, "evicted entries, as the disk had %s free (store.min_free)",
+               kc_format_bytes(space.free).text);
+    return dropped;
+}
+
+uint64_t kc_db_trim(struct kc_db *db, int64_t newest)
+{
+    uint64_t dropped = trim_to(db, newest, db->limits.max_size);
+    return dropped + kc_db_trim_for_disk(db, newest);
+}
+
+void kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
+{
+    /* One that can never fit must not evict all others first. */
+    uint64_t size = added->packed_trace.size + added->packed_artifact.size;
+    if (!kc_db_can_keep(db, size))
+        return;
+    int64_t id = kc_db_add(db, added);
+    if (kc_db_retry_in_place(db))
+        id = kc_db_add(db, added);
+    if (db->failure == SQLITE_FULL) {
+        /* Under a quota the disk seems to have room, so the store's own size is the limit. */
+        kc_db_reset(db);
+        uint64_t room = kc_db_disk_space(db).room, used = kc_db_size(db);
+        uint64_t limit = used > size ? KC_MIN(room, used) : room;
+        trim_to(db, 0, limit - KC_MIN(limit, size));
+        id = kc_db_add(db, added);
+    }
+    kc_db_trim(db, id);
 }
 
 uint64_t kc_db_drop_selected(struct kc_db *db, const struct kc_selection *selection,
@@ -152,6 +207,13 @@ uint64_t kc_db_drop_selected(struct kc_db *db, const struct kc_selection *select
 
 void kc_db_shrink(struct kc_db *db)
 {
-    kc_db_run(db, "PRAGMA incremental_vacuum", "");
-    kc_db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", "");
+    if (db->failure)
+        return;
+    do {
+        /* In steps, since each page that moves passes through the log or through memory. */
+        for (int64_t left = kc_db_run(db, "PRAGMA freelist_count", ""); left > 0 && !db->failure;
+             left -= VACUUM_PAGES)
+            kc_db_run(db, "PRAGMA incremental_vacuum(" TEXT_OF(VACUUM_PAGES) ")", "");
+        kc_db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", "");
+    } while (kc_db_retry_in_place(db));
 }

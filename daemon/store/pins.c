@@ -27,7 +27,8 @@ static uint64_t remainder_of(uint64_t limit, uint64_t used)
 uint64_t kc_db_room(struct kc_db *db, uid_t uid)
 {
     uint64_t quota = db->limits.max_size_per_user;
-    uint64_t room = remainder_of(pinnable(db->limits.max_size), pinned_bytes(db, KC_EVERYONE));
+    uint64_t room = remainder_of(pinnable(KC_MIN(db->limits.max_size, kc_db_disk_space(db).room)),
+                                 pinned_bytes(db, KC_EVERYONE));
     return quota ? KC_MIN(room, remainder_of(pinnable(quota), pinned_bytes(db, uid))) : room;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/store/reports.h"
 
 #include "common/base/clock.h"
+#include "common/base/units.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/history.h"
 #include "daemon/store/records.h"
@@ -24,8 +25,27 @@ static void add_usage(json_t *object, sqlite3_stmt *row)
     kc_json_add(object, "bytes", row ? number_at(row, 2) : 0);
 }
 
+/* The whole store counts as for store.max_size: with its rows, indexes and history. */
+static void add_space(struct kc_db *db, const struct kc_report_query *query, json_t *answer)
+{
+    json_object_set(answer, "entry_bytes", json_object_get(answer, "bytes"));
+    if (query->uid == KC_EVERYONE && json_integer_value(json_object_get(answer, "entries")) > 0)
+        json_object_set_new(answer, "bytes", json_integer((json_int_t)kc_db_size(db)));
+
+    struct kc_disk_space space = kc_db_disk_space(db);
+    kc_json_add(answer, "free_bytes", space.free);
+    kc_json_add(answer, "min_free", space.min_free);
+    if (space.free < space.min_free)
+        json_object_set_new(answer, "trouble",
+                            json_sprintf("its disk has %s free, and store.min_free is %s",
+                                         kc_format_bytes(space.free).text,
+                                         kc_format_bytes(space.min_free).text));
+}
+
 bool kc_report_usage(struct kc_db *db, struct kc_report_query *query, json_t *answer)
 {
+    kc_db_trim_for_disk(db, 0); /* so that only a lack of space that lasts is reported */
+    kc_db_reset(db);
     add_usage(answer, NULL);
     sqlite3_stmt *row = kc_db_query(
         db, "SELECT uid, entries, bytes FROM usage WHERE ? IN (uid, -1)", "i", query->uid);
@@ -36,6 +56,7 @@ bool kc_report_usage(struct kc_db *db, struct kc_report_query *query, json_t *an
         if (uid != KC_EVERYONE)
             add_usage(kc_json_user(answer, uid), row);
     }
+    add_space(db, query, answer);
     if (*db->trouble)
         json_object_set_new(answer, "trouble", kc_json_text(db->trouble));
     return true;

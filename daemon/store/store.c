@@ -4,6 +4,8 @@ static int run_job(struct kc_work *work)
 {
     struct kc_store_job *job = KC_CONTAINER(work, struct kc_store_job, work);
     struct kc_db *db = job->store->db;
+    if (!job->urgent)
+        kc_db_restore(db);
     job->run(job, db);
     kc_db_reset(db);
     job->dropped = kc_buffer_move(&db->dropped);
@@ -43,6 +45,7 @@ static void submit(struct kc_store *store, struct kc_store_job *job, bool urgent
     static const struct kc_work_type type = {.run = run_job, .done = run_job_cb};
     store->open_jobs++;
     job->store = store;
+    job->urgent = urgent;
     kc_thread_pool_submit(store->thread, &job->work, &type, urgent);
 }
 

@@ -25,7 +25,7 @@ struct kc_store_job {
     struct kc_work work;
     struct kc_store *store;
     struct kc_buffer dropped;
-    bool emptied;
+    bool urgent, emptied;
 };
 
 /* The database is the thread's until kc_store_close(). */

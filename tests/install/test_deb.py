@@ -57,6 +57,13 @@ printf '[Service]\\nReadWritePaths=/shared/kerncache\\n' |
 systemctl daemon-reload
 """
 
+ADMIT_GROUP = """set -e
+groupadd gpu && usermod -aG gpu daemon
+printf '[Socket]\\nSocketGroup=gpu\\nSocketMode=0660\\n' |
+    install -D -m 644 /dev/stdin /etc/systemd/system/kerncached.socket.d/group.conf
+systemctl daemon-reload && systemctl restart kerncached.socket
+"""
+
 
 class Node:
     def __init__(self, init, folder):
@@ -146,6 +153,26 @@ def test_the_operators_manual_works_as_written_and_a_purge_leaves_nothing(node):
     assert node.run("systemctl list-units --state=active --plain --no-legend 'kerncache*'") == ""
     node.run("dpkg --purge kerncache")
     assert node.run("find /etc /usr/bin /usr/lib /var/cache -maxdepth 4 -name 'kerncache*'") == ""
+
+
+def test_one_group_is_admitted_and_deleted_files_come_back(node):
+    def served(user):
+        ask = f"runuser -u {user} -- env KERNCACHE_SOCKET=/run/kerncache/socket kerncache stats"
+        return node.attempt(ask).returncode == 0
+
+    def exists(path):
+        return node.attempt(f"test -e {path}").returncode == 0
+
+    node.install()
+    node.run(ADMIT_GROUP)
+    assert [served("daemon"), served("daemon"), served("nobody")] == [True, True, False]
+    node.run("systemctl restart kerncached && kerncached --check && systemctl reload kerncached")
+    assert [served("daemon"), served("nobody")] == [True, False]
+
+    for path in ("/run/kerncache/socket", "/run/kerncache", "/var/cache/kerncache"):
+        node.run(f"rm -r {path}")
+        wait_until(lambda path=path: served("daemon") and exists(path), path)
+        assert not served("nobody") and "trouble" not in node.stats()
 
 
 def test_an_upgrade_and_a_crash_fail_no_running_job(node):

@@ -46,6 +46,14 @@ def test_the_store_stays_within_its_size_and_keeps_what_is_used(use_daemon, libr
     assert library.build(0, module(0)).outcome == "compiled"
 
 
+def test_the_space_shown_is_what_the_limit_counts(use_daemon, library):
+    daemon = use_daemon({"store.max_size": "256K"})
+    for number in range(400):
+        library.build(number, module(number, 100))
+    stats = daemon.stats()
+    assert stats["entries"] < 400 and 0.8 < stats["bytes"] / stats["max_size"] <= 1
+
+
 def test_gc_gives_the_space_back(daemon, library):
     for number in range(5):
         library.build(number, module(number, 1 << 20))
@@ -60,7 +68,7 @@ def test_artifacts_are_compressed_and_stored_once(daemon, library):
     for recipe in range(3):
         library.build(recipe, module(0) * 10)
     stats = daemon.stats()
-    assert stats["entries"] == 3 and stats["bytes"] < 1.5 * len(module(0))
+    assert stats["entries"] == 3 and stats["entry_bytes"] < 1.5 * len(module(0))
 
 
 def test_an_artifact_larger_than_the_store_is_still_served(use_daemon, library, work):

@@ -55,7 +55,8 @@ KC_TEST(a_user_stays_within_the_quota)
 KC_TEST(the_limit_holds_for_any_mix_of_users_and_sizes)
 {
     KC_DB(db);
-    kc_sample_open(&db, (struct kc_store_limits){LIMIT, LIMIT / 2});
+    kc_sample_open(&db,
+                   (struct kc_store_limits){.max_size = LIMIT, .max_size_per_user = LIMIT / 2});
     uint64_t seed = 1;
     for (int step = 0; step < 400; step++) {
         unsigned number = kc_random(&seed) % 60;

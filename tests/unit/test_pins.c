@@ -78,7 +78,7 @@ KC_TEST(a_pin_outlasts_newer_versions)
 KC_TEST(pins_past_the_quota_are_refused_whole)
 {
     KC_DB(db);
-    kc_sample_open(&db, (struct kc_store_limits){LIMIT, 300000});
+    kc_sample_open(&db, (struct kc_store_limits){.max_size = LIMIT, .max_size_per_user = 300000});
     assert_ok(pin(&db, 1, 0, 3, in_an_hour()));
     assert_in_range(kc_db_room(&db, 1), 85000, 90000);
     assert_fails(pin(&db, 1, 3, 2, in_an_hour()), KC_ELIMIT, "store.max_size_per_user");

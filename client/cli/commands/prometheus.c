@@ -14,6 +14,7 @@ static const struct metric daemon_metrics[] = {
     {"queued", "builds_queued", "Compiles that wait for a slot."},
     {"entries", "store_entries", "Entries in the store."},
     {"bytes", "store_bytes", "Space in use, as store.max_size counts it."},
+    {"free_bytes", "store_disk_free_bytes", "Free space on the store's disk."},
     {"pch_bytes", "pch_bytes", "Memory that precompiled headers take."},
     {"max_size", "store_limit_bytes", "The setting store.max_size."},
 };

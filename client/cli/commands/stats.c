@@ -75,7 +75,9 @@ static void print_stats(json_t *stats)
     print_count("uncached", stats, "uncached");
     printf("%-14s %s\n", "time saved", kc_format_ms(kc_cli_number(stats, "saved_ms")).text);
     print_count("entries", stats, "entries");
-    printf("%-14s %s of %s, in %s\n", "space", kc_format_bytes(kc_cli_number(stats, "bytes")).text,
+    printf("%-14s %s of %s, in %s\n",
+           json_is_true(json_object_get(stats, "admin")) ? "space" : "your space",
+           kc_format_bytes(kc_cli_number(stats, "bytes")).text,
            kc_format_bytes(kc_cli_number(stats, "max_size")).text, kc_cli_text(stats, "dir").text);
     if (kc_cli_number(stats, "precompiled_bytes") > 0)
         printf("%-14s %s of headers, beside that space\n", "precompiled",

@@ -99,7 +99,7 @@ def test_a_pin_outlasts_other_work(start_daemon, work):
 def test_pins_stay_within_the_users_quota(daemon, work):
     manifest = write_manifest(work / "job.json", *numbered(2, source=BULKY))
     daemon.run("warm", manifest)
-    daemon.settings["store.max_size_per_user"] = daemon.stats()["bytes"] * 9 // 8
+    daemon.settings["store.max_size_per_user"] = daemon.stats()["entry_bytes"] * 9 // 8
     daemon.restart()
     refusal = daemon.run("warm", "--pin", "1h", manifest, status=3).stderr
     assert "nothing was pinned" in refusal
