@@ -95,7 +95,7 @@ enum kc_message_type {
     KC_MSG_USED = 40,     /* bare bytes */
     KC_MSG_READY = 96,    /* VERSION, ARCH..., FILE FILE of the NVRTC that it loaded, [PCH] */
     KC_MSG_FORK = 97,     /* JOB, MEMORY_BYTES, [PCH_ROOM], a socket and [a PCH's memfd] */
-    KC_MSG_DIED = 98,     /* JOB, CODE: a wait status */
+    KC_MSG_DIED = 98,     /* JOB, CODE (a wait status), CPU_MS */
     KC_MSG_COMPILE = 99,  /* SPEC, FOLDER_COUNT, [PCH], [PREFETCH] */
     KC_MSG_HEADER = 100,  /* STATE, NUMBER, TEXT: the answer to READ */
     KC_MSG_BUILT = 101,   /* the artifact's fields, or the description of the PCH made */
@@ -149,10 +149,11 @@ enum kc_tag {
     KC_TAG_JOB = 86,
     KC_TAG_STATE = 87,
     KC_TAG_NUMBER = 88,
-    KC_TAG_EXPLAIN = 89,   /* build nothing: a miss is KC_ENOENT, with its reason */
-    KC_TAG_CHECKSUM = 90,  /* summed over FILE fields; empty in a question that accepts it */
-    KC_TAG_COPY = 91,      /* in a lookup: the part "sha256" of code that the client has */
-    KC_TAG_LEVEL = 92,     /* the sender's KC_FEATURE_LEVEL */
+    KC_TAG_EXPLAIN = 89,  /* build nothing: a miss is KC_ENOENT, with its reason */
+    KC_TAG_CHECKSUM = 90, /* summed over FILE fields; empty in a question that accepts it */
+    KC_TAG_COPY = 91,     /* in a lookup: the part "sha256" of code that the client has */
+    KC_TAG_LEVEL = 92,    /* the sender's KC_FEATURE_LEVEL */
+    KC_TAG_CPU_MS = 280,
     KC_TAG_NO_BUILD = 140, /* as any lookup, but a miss is KC_ENOENT */
 
     /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */

@@ -32,6 +32,7 @@ struct kc_entry {
     struct {
         uid_t uid;
         pid_t pid;
+        uint64_t queued_ms; /* for which it waited for a slot */
         bool leased;
         bool queued;
         bool background;

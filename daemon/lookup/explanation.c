@@ -139,12 +139,14 @@ struct kc_explanation *kc_explanation_record(struct kc_query *query, struct kc_s
     bool failed = entry->state == KC_ENTRY_FAILED;
     user->counters.kinds[query->kind].builds++;
     user->counters.failures += failed;
+    user->counters.queued_ms += entry->builder.queued_ms;
     struct kc_explanation *explanation = explanation_new(query);
     if (!explanation)
         return NULL;
     kc_buffer_append(&explanation->reason, mismatch);
     explanation->builder = user;
     explanation->build.cost_ms = entry->record.cost_ms;
+    explanation->build.queued_ms = entry->builder.queued_ms;
     explanation->build.failed = failed;
     explanation->waiter = kc_get(fields, KC_TAG_REASON).data ? &query->waiter : NULL;
     kc_store_write(query->services->catalog.store, &explanation->job);

@@ -32,7 +32,7 @@ static int start_worker(struct build *build, struct kc_query *query, const struc
     build->started = true;
     build->fetching = false;
     build->stalled_ms = 0;
-    return kc_compile_start(&build->compile, query->toolchain, query->services->config,
+    return kc_compile_start(&build->compile, query->toolchain, query->peer->user,
                             query->spec.fields, query->toolkit_folders, pch, &query->waiter);
 }
 
@@ -207,6 +207,7 @@ static int prepare(struct build *build, struct kc_query *query)
     struct kc_pending_entry *pending = &build->builder.pending;
     if (pending->entry->builder.queued) {
         pending->entry->builder.queued = false;
+        pending->entry->builder.queued_ms = kc_query_now_ms(query) - pending->started_ms;
         pending->started_ms = build->asked_ms = kc_query_now_ms(query);
         build->builder.status = "building";
     }

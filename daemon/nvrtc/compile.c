@@ -96,11 +96,12 @@ static void worker_broken(void *context, int rc)
 }
 
 int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
-                     const struct kc_config *config, struct kc_span spec, uint64_t toolkit_folders,
+                     struct kc_user *user, struct kc_span spec, uint64_t toolkit_folders,
                      const struct kc_pch_job *pch, struct kc_waiter *waiter)
 {
     static const struct kc_channel_handlers handlers = {worker_message, worker_broken};
-    *compile = (struct kc_compile){.worker.died = worker_died,
+    const struct kc_config *config = user->config;
+    *compile = (struct kc_compile){.worker = {.user = user, .died = worker_died},
                                    .toolchain = kc_toolchain_ref(toolchain),
                                    .waiter = waiter,
                                    .timeout_ms = config->build_timeout_ms,

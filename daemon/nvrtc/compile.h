@@ -24,7 +24,7 @@ struct kc_compile {
 
 /* `pch` may be NULL. */
 int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
-                     const struct kc_config *config, struct kc_span spec, uint64_t toolkit_folders,
+                     struct kc_user *user, struct kc_span spec, uint64_t toolkit_folders,
                      const struct kc_pch_job *pch, struct kc_waiter *waiter);
 
 /* Kills the worker, and zeroes the compile. */

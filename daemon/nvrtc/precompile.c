@@ -83,8 +83,8 @@ static int start_worker(struct kc_precompile *precompile)
     if (precompile->fd < 0 || config->build_pch_memory == 0 || !kc_precompile_has_room(config))
         return KC_EIO; /* the configuration may have been reloaded */
     return kc_compile_start(
-        &precompile->compile, precompile->toolchain, config, kc_buffer_span(&precompile->spec),
-        precompile->toolkit_folders,
+        &precompile->compile, precompile->toolchain, precompile->user,
+        kc_buffer_span(&precompile->spec), precompile->toolkit_folders,
         &(struct kc_pch_job){.fd = precompile->fd, .room_bytes = config->build_pch_memory},
         &precompile->waiter);
 }

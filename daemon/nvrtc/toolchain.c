@@ -19,6 +19,12 @@ struct kc_zygote {
     struct kc_channel *channel;
     bool ready;
     uint64_t pch_epoch;
+    struct kc_map jobs; /* of the workers that it has not reaped, which outlive their compiles */
+};
+
+struct job {
+    uint64_t number;
+    struct kc_user *user;
 };
 
 struct kc_toolchain *kc_toolchain_new(uv_loop_t *loop, int program_fd,
@@ -124,8 +130,16 @@ static void on_ready(struct kc_toolchain *toolchain, struct kc_span ready)
 
 static void on_died(struct kc_toolchain *toolchain, struct kc_span report)
 {
+    uint64_t number = kc_get_number(report, KC_TAG_JOB);
+    KC_CLEANUP(kc_freep) struct job *job = kc_map_get(&toolchain->zygote->jobs, KC_SPAN_OF(number));
+    if (job) {
+        job->user->counters.cpu_ms += kc_get_number(report, KC_TAG_CPU_MS);
+        kc_map_remove(&toolchain->zygote->jobs, KC_SPAN_OF(number));
+    }
+    if (kc_get_number(report, KC_TAG_CODE) == 0) /* its answer may still be on the way */
+        return;
     KC_LIST_EACH (worker, &toolchain->workers, struct kc_worker, link) {
-        if (worker->job == kc_get_number(report, KC_TAG_JOB)) {
+        if (worker->job == number) {
             kc_list_remove(&worker->link);
             worker->died(worker, (int)kc_get_number(report, KC_TAG_CODE));
             return;
@@ -158,7 +172,9 @@ static void zygote_broken(void *context, int rc)
 
 static void close_cb(uv_handle_t *handle)
 {
-    free(KC_CONTAINER(handle, struct kc_zygote, process));
+    struct kc_zygote *zygote = KC_CONTAINER(handle, struct kc_zygote, process);
+    kc_map_free_values(&zygote->jobs);
+    free(zygote);
 }
 
 static void zygote_exit_cb(uv_process_t *process, int64_t status, int signal)
@@ -258,18 +274,28 @@ uint64_t kc_toolchain_pch_epoch(const struct kc_toolchain *toolchain)
     return toolchain->zygote ? toolchain->zygote->pch_epoch : 0;
 }
 
+static int add_job(struct kc_zygote *zygote, struct kc_worker *worker)
+{
+    static uint64_t jobs;
+    struct job *job = malloc(sizeof(*job));
+    if (job)
+        *job = (struct job){worker->job = ++jobs, worker->user};
+    if (job && kc_map_put(&zygote->jobs, KC_SPAN_OF(job->number), job) == 0)
+        return 0;
+    free(job);
+    return kc_fail_memory();
+}
+
 int kc_toolchain_start_worker(struct kc_toolchain *toolchain, struct kc_worker *worker,
                               uint64_t memory_bytes, const struct kc_pch_job *pch, int *socket_fd)
 {
-    static uint64_t jobs;
     int rc = start_zygote(toolchain);
-    if (rc < 0)
+    if (rc < 0 || (rc = add_job(toolchain->zygote, worker)) < 0)
         return rc;
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
         return kc_fail(KC_EIO, "cannot make a socket for a worker: %m");
 
-    worker->job = ++jobs;
     KC_BUFFER(message);
     kc_put_number(&message, KC_TAG_JOB, worker->job);
     kc_put_number(&message, KC_TAG_MEMORY_BYTES, memory_bytes - (pch ? KC_PCH_HEAP_BYTES : 0));

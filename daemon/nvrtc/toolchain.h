@@ -59,6 +59,7 @@ struct kc_toolchain {
 struct kc_worker {
     struct kc_list link;
     uint64_t job;
+    struct kc_user *user; /* whose CPU time it counts as */
 
     /* With a wait status; SIGKILL also if the zygote was lost. */
     void (*died)(struct kc_worker *worker, int status);

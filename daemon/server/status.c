@@ -33,6 +33,8 @@ static void add_user(json_t *object, const struct kc_user *user)
     kc_json_add(object, "joined", user->counters.joined);
     kc_json_add(object, "fetched", user->counters.fetched);
     kc_json_add(object, "saved_ms", user->counters.saved_ms);
+    kc_json_add(object, "queued_ms", user->counters.queued_ms);
+    kc_json_add(object, "cpu_ms", user->counters.cpu_ms);
     kc_json_add(object, "pch_made", user->counters.pch_made);
     kc_json_add(object, "pch_used", user->counters.pch_used);
     kc_json_add(object, "connections", user->connections);

@@ -96,7 +96,10 @@ static void unpin_here(struct kc_store_job *job, struct kc_db *db)
 {
     struct unpin *unpin = OF(job, job);
     KC_BUFFER(holds);
-    job->rc = kc_db_unpin(db, &unpin->selection, &holds);
+    do {
+        kc_buffer_truncate(&holds, 0);
+        job->rc = kc_db_unpin(db, &unpin->selection, &holds);
+    } while (kc_db_retry_in_place(db));
     unpin->unpinned = holds.size / sizeof(struct kc_selected);
     if (job->rc < 0 || !unpin->has_tier)
         return;

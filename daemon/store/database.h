@@ -36,7 +36,7 @@ struct kc_db {
     struct kc_store_limits limits;
     uint64_t opened_ms;
     bool has_stand_ins; /* for the schema's additions, which could not be written */
-    bool in_place; /* the disk was full, so changes go straight to the file, without a log */
+    bool in_place;      /* the disk was full, so changes go straight to the file, without a log */
 
     /* Whether the folder is there and this process's, after making it if need be. May be NULL. */
     bool (*claim_folder)(void *context);

@@ -16,6 +16,9 @@ void kc_db_add_history(struct kc_db *db, const struct kc_past_build *build)
         "itddbttiii", (int64_t)build->uid, build->name, &build->request, &build->source,
         build->outline, build->cause, build->reason, (int64_t)kc_wall_ms(), (int64_t)build->cost_ms,
         (int64_t)build->failed);
+    if (build->queued_ms > 0)
+        kc_db_run(db, "REPLACE INTO queue_times VALUES (?, ?)", "ii", id,
+                  (int64_t)build->queued_ms);
     kc_db_run(db,
               "DELETE FROM history WHERE id IN (SELECT id FROM history WHERE uid = ?1"
               "  AND " KC_SQL_IS_NO_BUILD " = (SELECT " KC_SQL_IS_NO_BUILD

@@ -17,6 +17,7 @@ struct kc_past_build {
     const char *cause;
     const char *reason;
     uint64_t cost_ms;
+    uint64_t queued_ms; /* for which it waited for a slot */
     bool failed;
     bool uncached;
     uint64_t removed_ms; /* when the user lost its entry, or 0 */

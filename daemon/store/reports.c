@@ -144,19 +144,21 @@ bool kc_report_history(struct kc_db *db, struct kc_report_query *query, json_t *
     json_t *builds = json_array();
     sqlite3_stmt *row = kc_db_query(
         db,
-        "SELECT name, cause, iif(uid = ? OR ?, reason, cause), failed, built_ms, cost_ms, uid, id"
-        "  FROM history WHERE ? IN (uid, -1) AND id > ? AND cause != '" KC_HISTORY_REUSED
+        "SELECT name, cause, iif(uid = ? OR ?, reason, cause), failed, built_ms, cost_ms, uid, id,"
+        "  queued_ms FROM history LEFT JOIN queue_times ON build = id"
+        "  WHERE ? IN (uid, -1) AND id > ? AND cause != '" KC_HISTORY_REUSED
         "' ORDER BY id LIMIT ?",
         "iiiii", query->asker, (int64_t)query->reads_store, query->uid, query->cursor,
         (int64_t)PAGE_ENTRIES);
     while (kc_db_row(db, row)) {
         json_array_append_new(
             builds,
-            json_pack("{so so so sb sI sI sI}", "name", kc_json_text(kc_db_text(row, 0)), "cause",
-                      kc_json_text(kc_db_text(row, 1)), "reason", kc_json_text(kc_db_text(row, 2)),
-                      "failed", sqlite3_column_int(row, 3), "built_ms",
-                      sqlite3_column_int64(row, 4), "cost_ms", sqlite3_column_int64(row, 5), "uid",
-                      sqlite3_column_int64(row, 6)));
+            json_pack("{so so so sb sI sI sI sI}", "name", kc_json_text(kc_db_text(row, 0)),
+                      "cause", kc_json_text(kc_db_text(row, 1)), "reason",
+                      kc_json_text(kc_db_text(row, 2)), "failed", sqlite3_column_int(row, 3),
+                      "built_ms", sqlite3_column_int64(row, 4), "cost_ms",
+                      sqlite3_column_int64(row, 5), "uid", sqlite3_column_int64(row, 6),
+                      "queued_ms", sqlite3_column_int64(row, 8)));
         if (json_array_size(builds) == PAGE_ENTRIES)
             kc_json_add(answer, "cursor", number_at(row, 7));
     }

@@ -25,6 +25,8 @@ struct kc_counters {
     uint64_t fetched;
     uint64_t failures;
     uint64_t saved_ms;
+    uint64_t queued_ms; /* for which builds waited for a slot */
+    uint64_t cpu_ms;    /* of the workers that have ended */
     uint64_t pch_made;
     uint64_t pch_used; /* builds that started from a precompiled header */
     uint64_t misses[KC_CAUSE_COUNT];

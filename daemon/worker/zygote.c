@@ -3,9 +3,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "common/base/error.h"
@@ -40,11 +42,15 @@ struct zygote {
     size_t count;
 };
 
-static void report_death(struct zygote *zygote, uint64_t job, int status)
+static void report_death(struct zygote *zygote, uint64_t job, int status,
+                         const struct rusage *usage)
 {
+    struct timeval cpu;
+    timeradd(&usage->ru_utime, &usage->ru_stime, &cpu);
     KC_BUFFER(fields);
     kc_put_number(&fields, KC_TAG_JOB, job);
     kc_put_number(&fields, KC_TAG_CODE, (uint64_t)status);
+    kc_put_number(&fields, KC_TAG_CPU_MS, (uint64_t)(cpu.tv_sec * 1000 + cpu.tv_usec / 1000));
     kc_link_send_fields(zygote->control, KC_MSG_DIED, &fields);
 }
 
@@ -95,7 +101,8 @@ static void start_worker(struct zygote *zygote, struct kc_fork_message *message)
     kc_closep(&message->pch_fd);
     if (!started) {
         close(message->socket_fd);
-        report_death(zygote, job, SIGKILL); /* which has the client ask again */
+        report_death(zygote, job, SIGKILL,
+                     &(struct rusage){0}); /* which has the client ask again */
         return;
     }
     zygote->watched[zygote->count] = (struct pollfd){.fd = message->socket_fd};
@@ -120,7 +127,8 @@ static void reap_workers(struct zygote *zygote)
     if (read(zygote->watched[SIGNALS].fd, &signal, sizeof(signal)) < 0)
         return;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
         if (pid == zygote->spare_pid)
             kc_closep(&zygote->spare_fd);
         size_t i = FIRST_WORKER;
@@ -128,8 +136,7 @@ static void reap_workers(struct zygote *zygote)
             i++;
         if (i == zygote->count)
             continue;
-        if (status != 0)
-            report_death(zygote, zygote->workers[i].job, status);
+        report_death(zygote, zygote->workers[i].job, status, &usage);
         kc_closep(&zygote->watched[i].fd);
         zygote->count--;
         zygote->watched[i] = zygote->watched[zygote->count];

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from harness import ALICE, BOB, needs_root, wait_until, write
+from harness import ALICE, ARCH, BOB, CAROL, needs_root, wait_until, write
+from harness.programs import finish
 
 KERNEL = 'extern "C" __global__ void fill(int *out) { *out = 1; }\n'
 
@@ -71,3 +72,25 @@ def test_a_user_name_stays_text(daemon, programs, work):
     command = ["unshare", "--mount", "sh", "-c", script, passwd, programs.bin / "kerncache"]
     samples = checked_samples(subprocess.check_output(command, text=True))
     assert 'kerncache_hits_total{uid="0",user="LAB\\\\\\"j\ufffdr\ufffdme}"}' in samples
+
+
+@needs_root
+def test_builds_show_their_wait_and_users_their_cpu_time(start_daemon, work):
+    daemon = start_daemon({"build.jobs": 1})
+    sources = [write(work / f"{name}.cu", KERNEL + text) for name, text in (("a", ""), ("b", "?"))]
+    with daemon.builds_held():
+        first = daemon.spawn("compile", sources[0], "--arch", ARCH, user=ALICE)
+        daemon.await_requests("building")
+        second = daemon.spawn("compile", sources[1], "--arch", ARCH, user=BOB)
+        daemon.await_requests("queued")
+        start_ms = daemon.requests("queued")[0]["elapsed_ms"]
+        wait_until(lambda: daemon.requests("queued")[0]["elapsed_ms"] > start_ms + 200)
+    finish(first), finish(second, status=1)
+    daemon.compile(sources[0], user=CAROL)
+
+    waits = {build["name"]: build["queued_ms"] for build in daemon.json("log")["builds"]}
+    assert waits["b.cu"] > max(200, waits["a.cu"])
+    assert of_user(metrics(daemon), "kerncache_queued_seconds_total", BOB) == [waits["b.cu"] / 1000]
+    for uid in (ALICE, BOB):
+        wait_until(lambda uid=uid: daemon.stats(user=uid)["cpu_ms"] > 0)
+    assert of_user(metrics(daemon), "kerncache_cpu_seconds_total", CAROL) == [0]

@@ -116,7 +116,7 @@ static void print_build(const json_t *row)
     localtime_r(&seconds, &local);
     strftime(when, sizeof(when), "%F %T", &local);
     bool is_uncached = strcmp(kc_cli_text(row, "cause").text, "uncached") == 0;
-    printf("%s %8s  %s: %s%s\n", when,
+    printf("%s %8s %8s  %s: %s%s\n", when, kc_format_ms(kc_cli_number(row, "queued_ms")).text,
            is_uncached ? "uncached" : kc_format_ms(kc_cli_number(row, "cost_ms")).text,
            kc_cli_text(row, "name").text, kc_cli_text(row, "reason").text,
            json_is_true(json_object_get(row, "failed")) ? " (failed)" : "");
@@ -130,7 +130,7 @@ static void print_build_user(const json_t *row)
 int kc_cli_log(int argc, char **argv)
 {
     static const struct listing listing = {
-        KC_MSG_HISTORY, "builds",        "WHEN                   BUILD  NAME AND REASON",
+        KC_MSG_HISTORY, "builds",        "WHEN                  QUEUED    BUILD  NAME AND REASON",
         print_build,    "USER         ", print_build_user};
     return list(&listing, argc, argv);
 }

@@ -27,6 +27,8 @@ static const struct metric user_metrics[] = {
     {"failures", "build_failures_total", "Builds that failed."},
     {"uncached", "uncached_total", "Builds that went past the cache."},
     {"saved_ms", "saved_seconds_total", "Build time that the cache spared."},
+    {"queued_ms", "queued_seconds_total", "Time that builds waited for a slot."},
+    {"cpu_ms", "cpu_seconds_total", "CPU time of the daemon's compiles."},
     {"pch_made", "pch_made_total", "Precompiled headers made."},
     {"pch_used", "pch_used_total", "Builds that started from a precompiled header."},
     {"running", "builds_running", "Compiles that hold a slot."},

@@ -11,15 +11,16 @@ static void print_count(const char *label, const json_t *stats, const char *key)
 
 static void print_users(json_t *users)
 {
-    printf("\n%-16s %9s %9s %9s %10s\n", "USER", "HITS", "BUILDS", "ENTRIES", "SPACE");
+    printf("\n%-16s %9s %9s %9s %10s %9s\n", "USER", "HITS", "BUILDS", "ENTRIES", "SPACE", "CPU");
     const char *uid;
     json_t *user;
     json_object_foreach (users, uid, user)
-        printf("%-16s %9llu %9llu %9llu %10s\n", kc_cli_user(strtoull(uid, NULL, 10)).text,
+        printf("%-16s %9llu %9llu %9llu %10s %9s\n", kc_cli_user(strtoull(uid, NULL, 10)).text,
                (unsigned long long)kc_cli_number(user, "hits"),
                (unsigned long long)kc_cli_number(user, "builds"),
                (unsigned long long)kc_cli_number(user, "entries"),
-               kc_format_bytes(kc_cli_number(user, "bytes")).text);
+               kc_format_bytes(kc_cli_number(user, "bytes")).text,
+               kc_format_ms(kc_cli_number(user, "cpu_ms")).text);
 }
 
 static void print_kinds(json_t *kinds)
@@ -74,6 +75,7 @@ static void print_stats(json_t *stats)
     print_count("failures", stats, "failures");
     print_count("uncached", stats, "uncached");
     printf("%-14s %s\n", "time saved", kc_format_ms(kc_cli_number(stats, "saved_ms")).text);
+    printf("%-14s %s\n", "CPU time", kc_format_ms(kc_cli_number(stats, "cpu_ms")).text);
     print_count("entries", stats, "entries");
     printf("%-14s %s of %s, in %s\n",
            json_is_true(json_object_get(stats, "admin")) ? "space" : "your space",
