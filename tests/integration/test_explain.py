@@ -52,6 +52,13 @@ def test_each_change_is_named_and_nothing_is_built(daemon, work):
     assert daemon.stats()["builds"] == 1
 
 
+def test_a_kernels_name_is_explained_but_a_missing_source_is_an_error(daemon, work):
+    daemon.compile(write(work / "src/k.cu", "__global__ void k() {}"))
+    assert daemon.run("explain", "k.cu", cwd=work).stdout.startswith("hit: k.cu: key ")
+    done = daemon.run("explain", "k.cu", "--arch", ARCH, cwd=work, status=1)
+    assert (done.stdout, "No such file" in done.stderr) == ("", True)
+
+
 def test_an_eviction_is_dated_and_outlives_a_restart(daemon, work):
     source = write(work / "k.cu", "__global__ void k() {}")
     daemon.compile(source)

@@ -62,7 +62,8 @@ def test_a_cut_outline_blames_no_option_that_stayed(daemon, source):
 def test_explain_takes_a_source_a_name_and_a_key(daemon, source, work):
     build(daemon, source)
     (key,) = (entry["key"] for entry in daemon.json("ls")["entries"])
-    operands = source, "a.c.o", key, key[:12]
+    operands = source, "a.c.o", key, key[:12], work / "a.c.o"
+    write(work / "a.c.o", "a file of the entry's name")
     for operand in operands:
         assert explain(daemon, operand) == f"hit: a.c.o: key {key[:12]}"
     assert daemon.json("explain", "a.c.o")["key"] == key
@@ -92,7 +93,7 @@ def test_a_miss_after_an_import_names_the_difference(use_daemon, source, work):
     second = use_daemon()
     second.run("import", work / "bundle")
     assert second.json("log")["builds"] == []
-    assert explain(second, source).endswith("its headers were not checked")
+    assert explain(second, source).endswith("not all its files were checked")
 
     copy = shutil.copytree(source.parent, work / "two") / "a.c"
     assert explain(second, copy) == f"miss: a.c.o: the path {source} became {copy}"

@@ -1,5 +1,7 @@
 #include "client/cli/commands/explain.h"
 
+#include <sys/stat.h>
+
 #include "client/cli/base/cli.h"
 #include "client/cli/commands/explain_entry.h"
 #include "client/cli/manifest/manifest.h"
@@ -8,6 +10,7 @@
 #include "client/lib/core/record.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
+#include "common/fs/paths.h"
 
 static bool is_hit(const json_t *verdict)
 {
@@ -67,7 +70,8 @@ static bool has_compile_arguments(const struct kc_request *request)
 
 int kc_cli_explain_operand(const struct kc_request *request, const char *operand, bool json)
 {
-    bool is_file = access(operand, F_OK) == 0;
+    struct stat status;
+    bool is_file = stat(operand, &status) == 0 && !S_ISDIR(status.st_mode);
     if (is_file && kc_path_is_manifest(operand))
         return explain_manifest(request, operand, json);
 
@@ -82,8 +86,10 @@ int kc_cli_explain_operand(const struct kc_request *request, const char *operand
     bool is_new = rc == KC_ENOENT && strcmp(kc_buffer_text(&reason), KC_REASON_NEW) == 0;
     bool is_for_compile = has_compile_arguments(request);
     json_t *verdict = NULL;
-    if (!is_file && !strchr(operand, '/'))
-        verdict = kc_explain_name(operand);
+    bool is_source =
+        is_file || strchr(operand, '/') || (is_for_compile && kc_word_matches(operand, "*.cu"));
+    if (!is_source || kc_word_matches(operand, "*.so *.o"))
+        verdict = kc_explain_name(kc_path_base(operand));
     else if (is_file && (is_new || (rc != KC_ENOENT && !is_for_compile)))
         verdict = kc_explain_source(request->path.data, is_new, is_for_compile);
     if (!verdict && rc == KC_ENOENT)

@@ -104,7 +104,7 @@ static json_t *judge(const json_t *entry, const char *source)
     if (*cause.text && strcmp(cause.text, "new") != 0 && strcmp(cause.text, "reused") != 0)
         kc_buffer_printf(&note, ", last built as %s", kc_cli_text(entry, "reason").text);
     if (!knows_folders)
-        kc_buffer_printf(&note, "; it is in the cache, but its headers were not checked");
+        kc_buffer_printf(&note, "; it is in the cache, but not all its files were checked");
     json_object_set_new(verdict, "note", kc_cli_json_text(kc_buffer_text(&note)));
     return verdict;
 }

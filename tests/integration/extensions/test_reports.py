@@ -32,17 +32,19 @@ def counts(torch_daemon):
 
 def test_an_extension_and_its_objects_are_counted_and_explained(newest, counts):
     daemon, name = counts.daemon, newest.name
-    newest.options["sources"].append(str(newest.write("other.cpp", "int one;\n")))
+    source = newest.folder / "module.cpp"
+    source.write_text(f"// {name}, which no other test builds\n{source.read_text()}")
+    newest.options["sources"].append(str(newest.write("other.cpp", f"int {name}_one;\n")))
     newest.load()
     assert daemon.run("explain", name).stdout.startswith(f"hit: {name}.so")
-    newest.write("other.cpp", "int two;\n")
+    newest.write("other.cpp", f"int {name}_two;\n")
     newest.load()
     assert counts() == {"builds": 5, "hits": 1}
     assert [(row["name"], row["reason"]) for row in daemon.json("log")["builds"][-2:]] == [
         (built, "the source other.cpp changed") for built in ("other.cpp.o", f"{name}.so")
     ]
     header = newest.write("value.h", "#define VALUE 2\n")
-    for operand in (name, newest.folder / "module.cpp"):
+    for operand in (name, source):
         assert daemon.json("explain", operand, status=1)["reason"] == f"{header} changed"
 
 
