@@ -231,6 +231,7 @@ def test_family_code_runs_within_its_family():
         ({"CUDA_VISIBLE_DEVICES": "1"}, [80, 90]),
         ({"CUDA_VISIBLE_DEVICES": "1,-1,0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, [90]),
         ({"CUDA_VISIBLE_DEVICES": "-1", "KERNCACHE_ARCH": "12.0"}, [120]),
+        ({"CUDA_VISIBLE_DEVICES": "-1", "KERNCACHE_ARCH": "9.0a+PTX"}, [90]),
     ],
 )
 def test_only_visible_gpus_count(monkeypatch, environment, archs):

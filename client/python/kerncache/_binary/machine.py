@@ -30,7 +30,8 @@ def this_machine() -> Machine:
     machine = _installed()
     gpus = _visible(machine.gpus)
     named = re.fullmatch(
-        r"(?:sm_|compute_)?(\d+)\.?(\d)[af]?", os.environ.get("KERNCACHE_ARCH", "").strip().lower()
+        r"(?:sm_?|compute_)?(\d+)\.?(\d)[af]?(?:\+ptx)?",
+        os.environ.get("KERNCACHE_ARCH", "").strip().lower(),
     )
     if not gpus and named:
         gpus = (Gpu("KERNCACHE_ARCH", int(named[1] + named[2])),)

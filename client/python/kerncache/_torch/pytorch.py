@@ -165,7 +165,7 @@ def _get_cuda_arch_flags(_call: _Call, original: Any, *positional: Any, **named:
         number = os.environ.get("KERNCACHE_ARCH", "").strip().lower().rpartition("_")[2]
         if not number:
             raise
-    number = number.replace(".", "")
+    number = number.replace(".", "").removeprefix("sm").removesuffix("+ptx")
     return [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in ("compute", "sm")]
 
 
