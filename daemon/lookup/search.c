@@ -131,6 +131,11 @@ static void describe_mismatch(struct kc_buffer *out, const struct kc_matcher *ma
             return;
         }
     }
+    const char *name = folder ? kc_text_after(folder, "PWD/") : NULL;
+    if (name) {
+        kc_buffer_printf(out, "`%s` is another file in this working folder", name);
+        return;
+    }
     kc_buffer_printf(out, "%s %s", matcher->probe.path.data,
                      matcher->found_state == KC_FILE_ABSENT           ? "is gone"
                      : matcher->probe.finding.state == KC_FILE_ABSENT ? "appeared"

@@ -111,6 +111,12 @@ def test_a_source_on_standard_input_is_built_and_not_cached(checkout):
         assert subprocess.call([checkout.folder / "out"]) == value
 
 
+def test_an_output_named_dash_is_standard_output(checkout):
+    done = checkout.run("gcc", "-S", checkout.source, "-o", "-")
+    assert "main:" in done.stdout
+    assert os.listdir(checkout.folder) == ["main.c"]
+
+
 def test_the_jobserver_is_passed_on(checkout):
     write(checkout.folder / "Makefile", f"out:\n\t+{ENGINE} gcc -flto=jobserver main.c -o out")
     done = subprocess.run(["make", "-sj2"], cwd=checkout.folder, capture_output=True, check=True)
@@ -154,6 +160,16 @@ def test_relative_paths_start_from_the_commands_folder(checkout, work):
         assert checkout.build("-Iheaders", "-include", "value.h", cwd=folder) == (outcome, value)
 
 
+def test_a_file_that_only_the_assembler_seeks_in_the_working_folder_counts(checkout, work):
+    text = 'extern char d[];\nasm(".data; d: .incbin \\"data\\"; .text");\n#define VALUE d[0]\n'
+    write(checkout.source, text + checkout.source.read_text())
+    option = f"-I{write(work / 'include/data', chr(1)).parent}"
+    assert checkout.build(option) == ("built", 1)
+    for value in (2, 3):
+        write(checkout.folder / "data", chr(value))
+        assert [checkout.build(option) for _ in range(2)] == [("built", value), ("hit", value)]
+
+
 # Our changes never make a command fail
 
 
@@ -185,6 +201,8 @@ def test_a_plain_mistake_is_compiled_once(checkout, work, text, runs):
 WRAPPERS = {
     "shell": '#!/bin/sh\nexec /usr/bin/gcc "$@" $EXTRA_FLAGS\n',
     "eval": '#!/bin/sh\nn=EXTRA\neval "x=\\$${n}_FLAGS"\nexec /usr/bin/gcc "$@" $x\n',
+    "env": '#!/bin/sh\nexec /usr/bin/gcc "$@" $(env 2>&1 | sed -n s/^EXTRA_F.*S=//p)\n',
+    "export": '#!/bin/bash\nexec /usr/bin/gcc "$@" $(export -p | grep -o -e -DVALUE=.)\n',
     "python": "#!/usr/bin/python3\nimport os, sys\n"
     'os.execv("/usr/bin/gcc", ["gcc", *sys.argv[1:], os.environ["EXTRA" + "_FLAGS"]])\n',
 }
@@ -219,13 +237,51 @@ def test_a_hidden_wrapper_gets_its_variables_and_is_not_cached(checkout, way):
         assert re.fullmatch("declined: its build runs .*/tools/.*\n", checkout.stderr)
 
 
-def test_a_wrapper_finds_the_files_of_its_working_folder(checkout, work):
-    text = '#!/bin/sh\nexec /usr/bin/gcc "$@" $(cat flags 2>/dev/null)\n'
+def test_an_error_is_not_final_where_a_hidden_wrapper_lacked_its_variable(checkout):
+    write(checkout.source, f"int needed = VALUE;\n{checkout.source.read_text()}")
+    found = checkout.build(compiler=checkout.binary_wrapper("gcc"), env={"EXTRA_FLAGS": "-DVALUE=3"})
+    assert found == ("uncached", 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "outcomes"),
+    [
+        ("$extra", [("uncached", 1), ("uncached", 2)]),
+        ("-march=native", [("uncached", 0), ("uncached", 0)]),
+        ("$own", [("built", 5), ("hit", 5)]),
+    ],
+)
+def test_a_script_behind_a_script_is_cached_if_its_text_decides_all(checkout, options, outcomes):
+    inner = checkout.script("inner", f'#!/bin/sh\nown=-DVALUE=5\nexec gcc "$@" {options}\n')
+    outer = checkout.script("outer", f'#!/bin/sh\nexec {inner} "$@"\n')
+    found = [checkout.build(compiler=outer, env={"extra": f"-DVALUE={n}"}) for n in (1, 2)]
+    assert found == outcomes
+
+
+def test_the_file_that_bash_reads_at_its_start_counts(checkout, work):
+    wrapper = checkout.script("gcc", '#!/bin/bash\nexec /usr/bin/gcc "$@"\n')
+    assert checkout.build(compiler=wrapper) == ("built", 0)
+    env = {"BASH_ENV": write(work / "start", 'set -- "$@" -DVALUE=4')}
+    assert checkout.build(compiler=wrapper, env=env) == ("built", 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        ("flags", "build/flags"),
+        (".flags", "build/.flags"),
+        ("../flags", "flags"),
+        ("${PWD%/*}/flags", "flags"),
+    ],
+)
+def test_a_wrapper_finds_the_files_of_its_working_folder(checkout, work, name, place):
+    text = f'#!/bin/sh\nexec /usr/bin/gcc "$@" $(cat {name} 2>/dev/null)\n'
     wrapper = checkout.script("gcc", text)
     (work / "build").mkdir()
     assert checkout.build(compiler=wrapper, cwd=work / "build") == ("built", 0)
-    write(work / "build/flags", "-DVALUE=1")
-    assert checkout.build(compiler=wrapper, cwd=work / "build") == ("built", 1)
+    write(work / place, "-DVALUE=1")
+    for outcome in ("built", "hit"):
+        assert checkout.build(compiler=wrapper, cwd=work / "build") == (outcome, 1)
 
 
 def test_a_copy_is_checked_against_the_folder_that_a_wrapper_names(checkout, work):
@@ -262,6 +318,30 @@ def test_a_folder_that_supplies_nothing_changes_nothing(checkout, work, variable
     (work / "empty").rmdir()
     found.append(checkout.build())
     assert found == [("built", 0)] + [("hit", 0)] * len(folders)
+
+
+def test_an_include_folder_that_appears_counts_though_it_is_in_a_search_path(checkout, work):
+    text = "#if __has_include(<value.h>)\n#include <value.h>\n#endif\n"
+    write(checkout.source, text + checkout.source.read_text())
+    env = {"LD_LIBRARY_PATH": work / "made"}
+    assert checkout.build(f"-I{work}/made", env=env) == ("built", 0)
+    write(work / "made/value.h", "#define VALUE 1\n")
+    assert checkout.build(f"-I{work}/made", env=env) == ("built", 1)
+
+
+def test_a_listed_folder_counts_whatever_its_files_are_called(checkout, work):
+    write(checkout.source, f"#include <.config/value.h>\n{checkout.source.read_text()}")
+    write(work / "first/.config/value.h", "#define VALUE 1\n")
+    write(work / "second/.config/value.h", "#define VALUE 2\n")
+    write(work / "second/other.h", "")
+    assert checkout.build(env={"CPATH": f"{work}/first:{work}/second"}) == ("built", 1)
+
+
+def test_a_search_goes_on_past_what_it_cannot_use(checkout, work):
+    (work / "folders/as").mkdir(parents=True)
+    tools = checkout.script("as", '#!/bin/sh\nexec /usr/bin/as "$@"\n').parent
+    for first in (f"{work}/folders", f"{work}/folders:{tools}"):
+        assert checkout.build(env={"PATH": f"{first}:{os.environ['PATH']}"}) == ("built", 0)
 
 
 def test_a_tool_from_another_folder_counts(checkout):

@@ -6,7 +6,7 @@
 /* Options whose point is a file besides the output. */
 #define KC_SIDE_FILE_OPTIONS                                                                       \
     "-keep --keep -save-temps --save-temps -coverage --coverage -ftest-coverage -fprofile-arcs "   \
-    "-fprofile-generate -fprofile-use -gsplit-dwarf"
+    "-fprofile-generate -fprofile-use -fbranch-probabilities -gsplit-dwarf"
 
 /* Options that name a file of further options, which may say anything. */
 #define KC_OPTION_FILES "@* -optf --options-file"

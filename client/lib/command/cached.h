@@ -8,6 +8,7 @@ struct kc_cache_options {
     struct kc_lease *parent;  /* the build that this one is a step of, or NULL */
     const char *local_folder; /* for scratch folders, or NULL */
     const char *header;       /* for a target: one that is worth precompiling, or NULL */
+    const char *file_name;    /* of a target; the linker may write it into the file */
     bool inherits;            /* as in struct kc_program */
     bool uncached;            /* just run it as given */
 

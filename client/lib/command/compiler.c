@@ -40,7 +40,17 @@ static enum kc_family family_of(const char *path)
     return kc_word_matches(name, GCC_NAMES) ? KC_FAMILY_GCC : KC_FAMILY_OTHER;
 }
 
-/* A script may also come by a variable through another file, or by a name that it computes. */
+/* As `env`, `export -p` and `set` do without an operand. */
+static bool lists_variables(const char *const *words)
+{
+    const char *name = kc_path_base(words[0]);
+    KC_STRINGS_EACH (word, words + 1)
+        if (!kc_word_matches(word, strcmp(name, "set") == 0 ? "*>*" : "*>* -*"))
+            return false;
+    return kc_word_matches(name, "env printenv set export declare typeset compgen");
+}
+
+/* A shell script whose text names every variable that it reads. */
 static bool is_plain_shell_script(const char *text)
 {
     KC_WORDS(first_line);
@@ -55,9 +65,9 @@ static bool is_plain_shell_script(const char *text)
         KC_WORDS(words);
         kc_words_split(&words, statement, " \t");
         size_t first = words.count > 1 && kc_word_matches(words.items[0], "if then else do");
-        bool lists_all = words.count == 1 && kc_word_matches(words.items[0], "env printenv set");
-        if (words.failed || lists_all ||
-            (words.count > 0 && kc_word_matches(words.items[first], ". source eval")))
+        if (words.failed ||
+            (words.count > 0 && (kc_word_matches(words.items[first], ". source eval") ||
+                                 lists_variables(kc_words_list(&words) + first))))
             return false;
     }
     return !statements.failed;
@@ -128,13 +138,23 @@ bool kc_compiler_mentions(const struct kc_compiler *compiler, const char *word)
     return false;
 }
 
-/* By convention, a variable in lower case is the script's own. */
-static bool expands_environment(const char *script)
+/* A variable is the script's own if it is in lower case, and the script sets it. */
+static bool depends_on_surroundings(const char *script)
 {
-    for (const char *dollar = script; (dollar = strchr(dollar, '$')); dollar++)
-        if (isupper((unsigned char)dollar[dollar[1] == '{' ? 2 : 1]))
+    for (const char *name = script; (name = strchr(name, '$'));) {
+        name += name[1] == '{' ? 2 : 1;
+        int size = 0;
+        while (is_in_name(name[size]))
+            size++;
+        if (size == 0 || isdigit((unsigned char)*name))
+            continue;
+        char assignment[80], loop[80];
+        snprintf(assignment, sizeof(assignment), "%.*s=", size, name);
+        snprintf(loop, sizeof(loop), "for %.*s", size, name);
+        if (!islower((unsigned char)*name) || !(strstr(script, assignment) || strstr(script, loop)))
             return true;
-    return false;
+    }
+    return strstr(script, "=native");
 }
 
 const char *kc_compiler_find_hidden_wrapper(const struct kc_compiler *compiler,
@@ -159,7 +179,7 @@ const char *kc_compiler_find_hidden_wrapper(const struct kc_compiler *compiler,
                 return first_compiler;
         } else if (!kc_span_equal(path, kc_buffer_span(&compiler->path)) &&
                    !kc_span_equal(path, kc_buffer_span(&host->path)) &&
-                   expands_environment(kc_buffer_text(&program.text))) {
+                   depends_on_surroundings(kc_buffer_text(&program.text))) {
             return path.data;
         }
     }

@@ -13,7 +13,7 @@
     "SYSTEM_INCLUDES"
 #define READ_BY_LINKERS "LD_RUN_PATH LDEMULATION LIBRARY_PATH"
 
-/* What a build is given in their place keeps it from kerncache's hooks and other caches. */
+/* These are dropped or replaced, so that a build runs without our hooks and other caches. */
 #define REPLACED "_ CCACHE_DISABLE KERNCACHE_DISABLE LD_AUDIT TMPDIR TZ"
 #define REPLACEMENTS KC_STRINGS("CCACHE_DISABLE=1", "KERNCACHE_DISABLE=1", "TZ=UTC0")
 
@@ -26,7 +26,7 @@
 /* Nor do these, which must stay out of manifests and logs. */
 #define SECRETS "*TOKEN* *SECRET* *PASS* *_KEY *_KEY_* *CREDENTIAL* *AUTH* *_proxy *_PROXY *_URL"
 
-/* What builds leave in their folder, besides programs, which have a second name there. */
+/* What builds leave in their folder. A program that one left is told by its hard link. */
 #define BUILD_PRODUCTS ".* *.so *.o *.d *.ninja main.cpp cuda.cu lock"
 
 void kc_environment_deinit(struct kc_environment *environment)
@@ -35,7 +35,7 @@ void kc_environment_deinit(struct kc_environment *environment)
     kc_words_deinit(&environment->counted);
 }
 
-bool kc_folder_has_inputs(const char *path)
+static bool has_files(const char *path, bool skips_products)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -46,11 +46,17 @@ bool kc_folder_has_inputs(const char *path)
         bool is_program =
             !strchr(entry->d_name, '.') && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
             S_ISREG(status.st_mode) && status.st_mode & S_IXUSR && status.st_nlink > 1;
-        found = kc_text_after(entry->d_name, "lib") ||
-                !(is_program || kc_word_matches(entry->d_name, BUILD_PRODUCTS));
+        bool is_product = !kc_text_after(entry->d_name, "lib") &&
+                          (is_program || kc_word_matches(entry->d_name, BUILD_PRODUCTS));
+        found = skips_products ? !is_product : !kc_word_matches(entry->d_name, ". ..");
     }
     closedir(folder);
     return found;
+}
+
+bool kc_folder_has_inputs(const char *path)
+{
+    return has_files(path, true);
 }
 
 /* Adds a list of folders without those that supply nothing. An empty item means `folder`. */
@@ -65,7 +71,7 @@ static void add_folder_list(struct kc_words *out, const char *name, const char *
         kc_buffer_printf(&path, "%s%s%.*s", is_relative ? folder : "",
                          is_relative && end > item ? "/" : "", (int)(end - item), item);
         out->failed |= path.failed;
-        if ((*folder || !is_relative) && kc_folder_has_inputs(kc_buffer_text(&path)))
+        if ((*folder || !is_relative) && has_files(kc_buffer_text(&path), is_relative))
             kc_buffer_printf(&kept, ":%s", kc_buffer_text(&path));
     }
     if (kept.size > 0)
@@ -77,6 +83,8 @@ static bool is_read_by(const struct kc_compiler *compiler, const char *name)
 {
     if (compiler->wrapper == KC_WRAPPER_OPAQUE &&
         !kc_word_matches(name, OF_ONE_PROCESS " " SECRETS))
+        return true;
+    if (strcmp(name, "BASH_ENV") == 0 && kc_compiler_mentions(compiler, "bash"))
         return true;
     if (compiler->family == KC_FAMILY_NVCC || compiler->wrapper != KC_WRAPPER_NONE)
         return kc_word_matches(name, READ_BY_NVCC) || kc_compiler_mentions(compiler, name);

@@ -14,6 +14,14 @@
 
 #define HOST_OPTIONS_FILE "host-options"
 
+/* One run of the command. */
+struct attempt {
+    const struct kc_execution *execution;
+    bool as_given;
+    bool in_own_folder; /* and not in an empty one */
+    bool missed_file;   /* it sought in the empty one what its own has */
+};
+
 void kc_command_result_deinit(struct kc_command_result *result)
 {
     kc_observation_deinit(&result->run);
@@ -36,22 +44,59 @@ static bool is_item_of(const char *folder, const char *list)
     return false;
 }
 
+static bool is_in_options(const char *path, const struct kc_command *command)
+{
+    KC_WORDS_EACH (option, &command->options)
+        if (strstr(option, path))
+            return true;
+    return false;
+}
+
+static void note_searched(const struct kc_execution *execution, struct kc_buffer *folder,
+                          const char *name)
+{
+    kc_buffer_append(folder, kc_span_text(name));
+    if (kc_lease_mark_uncacheable(execution->lease, kc_buffer_check(folder)) == 0)
+        kc_lease_note(execution->lease, folder->data);
+}
+
+/* Notes what a name in the empty working folder is in the command's own. */
+static void note_in_working_folder(struct attempt *attempt, const char *name)
+{
+    const struct kc_command *command = attempt->execution->command;
+    KC_BUFFER(searched);
+    KC_BUFFER(real);
+    kc_recipe_put_working_folder(&searched, command);
+    note_searched(attempt->execution, &searched, name);
+    kc_command_resolve(command, &real, name + 1);
+    attempt->missed_file |= command->folder.size > 0 && access(kc_buffer_text(&real), F_OK) == 0;
+}
+
 /* Notes a name that was searched for as such, and leaves out folders that are only of this run. */
 static void note_path(void *context, const char *path)
 {
-    const struct kc_execution *execution = context;
+    struct attempt *attempt = context;
+    const struct kc_execution *execution = attempt->execution;
+    const struct kc_command *command = execution->command;
     const struct kc_scratch *scratch = execution->scratch;
     for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++) {
         const char *name = kc_text_after(path, scratch->first[search].data);
         if (name && name[0] == '/' && name[1]) {
             KC_BUFFER(searched);
-            kc_recipe_put_search_folder(&searched, execution->command, search);
-            kc_buffer_append(&searched, kc_span_text(name));
-            if (kc_lease_mark_uncacheable(execution->lease, kc_buffer_check(&searched)) == 0)
-                kc_lease_note(execution->lease, searched.data);
+            kc_recipe_put_search_folder(&searched, command, search);
+            note_searched(execution, &searched, name);
         }
-        if (is_item_of(path, kc_environment_search_path(&execution->command->environment, search)))
+        /* gcc never looks into a folder of -I that is absent, so that absence must be noted. */
+        if (is_item_of(path, kc_environment_search_path(&command->environment, search)) &&
+            !is_in_options(path, command))
             return;
+        if (name)
+            return;
+    }
+    if (is_at_or_above(scratch->root.data, path) && access(path, F_OK) < 0) {
+        /* Any other path here comes of a search upwards, as git's. That may find anything. */
+        bool is_inside = is_at_or_above(scratch->working.data, path);
+        note_in_working_folder(attempt, is_inside ? path + scratch->working.size : "/.");
     }
     bool holds_output =
         is_at_or_above(path, execution->output) && strcmp(path, execution->output) != 0;
@@ -114,15 +159,17 @@ static int make_argv(struct kc_words *argv, const struct kc_execution *execution
     if (!as_given)
         kc_execute_add_options(&options, command, execution->lease);
     /* Debug info names the working folder. Without this, no two builds would be alike. */
-    if (!as_given && command->source.size > 0 && !strchr(execution->scratch->files.data, '='))
+    if (!as_given && command->source.size > 0 && !strchr(execution->scratch->root.data, '='))
         kc_words_printf(&options, "-fdebug-prefix-map=%s=" KC_FIXED_ROOT "scratch",
-                        execution->scratch->files.data);
+                        execution->scratch->root.data);
     int rc = add_host_options(argv, execution, &options);
     return rc == 0 && argv->failed ? kc_fail_memory() : rc;
 }
 
-static int run(struct kc_observation *out, const struct kc_execution *execution, bool as_given)
+static int run(struct kc_observation *out, struct attempt *attempt)
 {
+    const struct kc_execution *execution = attempt->execution;
+    bool as_given = attempt->as_given;
     const struct kc_command *command = execution->command;
     const struct kc_scratch *scratch = execution->scratch;
     KC_WORDS(argv);
@@ -135,7 +182,7 @@ static int run(struct kc_observation *out, const struct kc_execution *execution,
 
     const char *folder = execution->folder;
     if (!folder &&
-        (as_given ? access(kc_buffer_text(&command->folder), X_OK) == 0 : command->uses_folder))
+        (as_given ? access(kc_buffer_text(&command->folder), X_OK) == 0 : attempt->in_own_folder))
         folder = command->folder.data;
     struct kc_program program = {
         .argv = kc_words_list(&argv),
@@ -146,7 +193,7 @@ static int run(struct kc_observation *out, const struct kc_execution *execution,
         .inherits = execution->inherits,
         .untraced_lease = as_given ? execution->lease : NULL,
         .note = note_path,
-        .context = (void *)execution,
+        .context = attempt,
     };
     kc_observation_deinit(out);
     kc_deadline_set_status(execution->deadline, "building");
@@ -154,9 +201,12 @@ static int run(struct kc_observation *out, const struct kc_execution *execution,
 }
 
 /* An error at a line of the source, which names no missing file, is not of our making. */
-static bool is_plain_mistake(const struct kc_command *command, const char *errors)
+static bool is_plain_mistake(const struct kc_command *command, const struct kc_observation *run)
 {
-    const char *source = kc_buffer_text(&command->source);
+    const char *source = kc_buffer_text(&command->source), *errors = kc_buffer_text(&run->errors);
+    if (kc_compiler_find_hidden_wrapper(&command->compiler, &command->host,
+                                        kc_buffer_span(&run->programs)))
+        return false; /* it may have lacked a variable */
     if (!*source || strstr(errors, "No such file") || strstr(errors, "not found") ||
         strstr(errors, "cannot open"))
         return false;
@@ -206,19 +256,25 @@ int kc_execute(struct kc_command_result *out, const struct kc_execution *executi
 {
     const struct kc_command *command = execution->command;
     memcpy(out->declined, command->declined, sizeof(out->declined));
+    struct attempt as_given = {.execution = execution, .as_given = true};
     if (!execution->lease || command->declined[0])
-        return run(&out->run, execution, true);
+        return run(&out->run, &as_given);
 
-    int rc = run(&out->run, execution, false);
+    struct attempt observed = {.execution = execution, .in_own_folder = command->uses_folder};
+    int rc = run(&out->run, &observed);
+    /* The trace has where the file was found, so the entry serves that folder alone. */
+    observed.in_own_folder = true;
+    if (rc == 0 && observed.missed_file)
+        rc = run(&out->run, &observed);
     int status = out->run.wait_status;
     if (rc < 0 || WIFSIGNALED(status))
         return rc;
     if (status == 0)
-        return find_reason_to_decline(out, execution) ? run(&out->run, execution, true) : 0;
-    if (is_plain_mistake(command, kc_buffer_text(&out->run.errors)))
+        return find_reason_to_decline(out, execution) ? run(&out->run, &as_given) : 0;
+    if (is_plain_mistake(command, &out->run))
         return 0;
 
-    rc = run(&out->run, execution, true);
+    rc = run(&out->run, &as_given);
     if (rc == 0 && out->run.wait_status == 0)
         kc_lease_mark_uncacheable(execution->lease,
                                   kc_fail(KC_EBUILD,

@@ -73,7 +73,7 @@ static void scan(struct chooser *chooser, const struct kc_command *command)
 
     KC_WORDS_EACH (variable, &command->environment.counted)
         kc_buffer_printf(&chooser->other_words, "%s\n", variable);
-    /* It could not open itself under a fixed name. */
+    /* A source that includes itself needs its real path in __FILE__. */
     if (has_text(&command->text, "include __FILE__"))
         kc_buffer_printf(&chooser->other_words, "%s\n", source);
     chooser->wants_debug_info |= kc_arguments_want_debug_info(&command->options);

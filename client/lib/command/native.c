@@ -13,7 +13,7 @@
 static bool follows(const struct kc_words *options, const char *patterns)
 {
     for (size_t i = 1; i < options->count; i++)
-        if (strcmp(options->items[i], "native") == 0 &&
+        if (kc_word_matches(options->items[i], "native native+*") &&
             kc_word_matches(options->items[i - 1], patterns))
             return true;
     return false;

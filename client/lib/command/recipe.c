@@ -16,6 +16,7 @@
 
 /* Change it with anything in this folder that can change what a recipe builds. */
 #define RECIPE_FORMAT KC_RECIPE_PREFIX "2"
+#define WORKING_FOLDER "PWD"
 
 void kc_recipe_add(struct kc_request *recipe, const char *label, struct kc_span value)
 {
@@ -85,7 +86,7 @@ static void add_command(struct kc_request *recipe, const struct kc_command *comm
     add_list(recipe, "fact", &facts);
 }
 
-/* Nothing reaches a generated source's folder through another. */
+/* Whether it is the folder of a generated source, to which no other folder leads. */
 static bool holds_generated(struct kc_span folder, const struct kc_command *commands, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -97,8 +98,9 @@ static bool holds_generated(struct kc_span folder, const struct kc_command *comm
 }
 
 /*
- * A trace files a path under the innermost folder, however the build came to it. No source can know
- * the way into a temporary one.
+ * A trace names a path by the innermost folder that holds it, even if the build reached it through
+ * an outer one. So the key says which folder lies where in another. A temporary folder is left out:
+ * its name is random, so no source includes a path through it.
  */
 static void add_nesting(struct kc_request *recipe, const struct kc_command *commands, size_t count)
 {
@@ -133,6 +135,13 @@ void kc_recipe_put_search_folder(struct kc_buffer *out, const struct kc_command 
     out->failed |= folders.failed;
 }
 
+void kc_recipe_put_working_folder(struct kc_buffer *out, const struct kc_command *command)
+{
+    kc_buffer_printf(out, KC_SEARCH_ROOT WORKING_FOLDER ":");
+    if (command->folder.size > 0)
+        kc_buffer_printf(out, "%s:", command->folder.data);
+}
+
 int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_command *commands,
                   size_t count)
 {
@@ -156,7 +165,11 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
         rc = folder.failed ? kc_fail_memory()
                            : kc_request_add_folder(recipe, kc_search_variable(search), folder.data);
     }
-    if (rc == 0 && (rc = kc_buffer_check(&recipe->source)) == 0)
+    KC_BUFFER(working);
+    kc_recipe_put_working_folder(&working, commands);
+    if (rc == 0 && (rc = kc_buffer_check(&working)) == 0 &&
+        (rc = kc_request_add_folder(recipe, WORKING_FOLDER, working.data)) == 0 &&
+        (rc = kc_buffer_check(&recipe->source)) == 0)
         *out = KC_TAKE(recipe);
     return rc;
 }

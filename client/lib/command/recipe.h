@@ -1,5 +1,4 @@
-/* The request for what some commands build: all that decides it, but for the files that they read.
- */
+/* The request for some commands: all that decides their result, but for the files they read. */
 #pragma once
 
 #include "client/lib/command/command.h"
@@ -15,3 +14,6 @@ void kc_recipe_add(struct kc_request *recipe, const char *label, struct kc_span 
 /* Appends the folder of the virtual files that say what names resolve to in a search path. */
 void kc_recipe_put_search_folder(struct kc_buffer *out, const struct kc_command *command,
                                  enum kc_search search);
+
+/* The same for names in the command's folder, where it runs in an empty one instead. */
+void kc_recipe_put_working_folder(struct kc_buffer *out, const struct kc_command *command);

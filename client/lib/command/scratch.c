@@ -31,7 +31,7 @@ int kc_scratch_init(struct kc_scratch *scratch, const char *parent)
 
     int rc = make_folder(&scratch->files, scratch->root.data, "files");
     if (rc == 0)
-        rc = make_folder(&scratch->working, scratch->files.data, "working");
+        rc = make_folder(&scratch->working, scratch->root.data, "working");
     for (enum kc_search search = 0; search < KC_SEARCH_COUNT && rc == 0; search++)
         rc = make_folder(&scratch->first[search], scratch->root.data, kc_search_variable(search));
     return rc;

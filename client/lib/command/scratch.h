@@ -7,7 +7,7 @@
 struct kc_scratch {
     struct kc_buffer root;
     struct kc_buffer files;   /* its TMPDIR, and the place for inputs that are not traced */
-    struct kc_buffer working; /* an empty folder in `files` */
+    struct kc_buffer working; /* an empty folder to run in. What is sought there is traced. */
 
     /* Empty folders at the head of each search path. What is sought there is what was searched. */
     struct kc_buffer first[KC_SEARCH_COUNT];

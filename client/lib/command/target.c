@@ -153,7 +153,7 @@ static int collect(struct kc_target *out, const struct builder *builder)
 static int link_objects(struct kc_target *out, struct builder *builder)
 {
     KC_BUFFER(output);
-    kc_buffer_printf(&output, "%s/output", builder->scratch.files.data);
+    kc_buffer_printf(&output, "%s/%s", builder->scratch.files.data, builder->options->file_name);
     const struct kc_command *command = &builder->commands[builder->count];
     if (builder->options->on_run)
         builder->options->on_run(builder->options->run_context, command);

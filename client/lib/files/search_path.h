@@ -10,6 +10,8 @@
 /* Such a file's path goes on with "VARIABLE:FOLDER:FOLDER:/NAME". Each folder is absolute. */
 #define KC_SEARCH_ROOT KC_FIXED_ROOT "search/"
 
-/* `path` is what follows KC_SEARCH_ROOT. Appends the real path of the first folder with the name.
+/*
+ * `path` is what follows KC_SEARCH_ROOT. Appends the real path of each folder that has the name, up
+ * to the one at which a search ends.
  */
 enum kc_file_state kc_search_path_read(struct kc_buffer *out, const char *path);

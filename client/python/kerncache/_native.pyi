@@ -43,6 +43,7 @@ class Target:
     def build(  # the code, the objects, the log, and why it was declined or ""
         self,
         lease: Lease | None,
+        file_name: bytes,
         local_folder: bytes,
         header: str,
         jobs: int,

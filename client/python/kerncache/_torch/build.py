@@ -143,8 +143,9 @@ class Extension:
             with contextlib.suppress(OSError):
                 os.makedirs(plan.folder, exist_ok=True)
         on_run = (lambda command: say(shlex.join(command))) if self._verbose else None
+        file_name, root = _encoded([plan.file_name, files.root()])
         code, objects, log, declined = self._target.build(
-            lease, os.fsencode(files.root()), _HEADER, _job_count(), self._on_wait, on_run
+            lease, file_name, root, _HEADER, _job_count(), self._on_wait, on_run
         )
         if declined:
             raise Unsupported(declined)
