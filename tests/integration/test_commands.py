@@ -239,7 +239,9 @@ def test_a_hidden_wrapper_gets_its_variables_and_is_not_cached(checkout, way):
 
 def test_an_error_is_not_final_where_a_hidden_wrapper_lacked_its_variable(checkout):
     write(checkout.source, f"int needed = VALUE;\n{checkout.source.read_text()}")
-    found = checkout.build(compiler=checkout.binary_wrapper("gcc"), env={"EXTRA_FLAGS": "-DVALUE=3"})
+    found = checkout.build(
+        compiler=checkout.binary_wrapper("gcc"), env={"EXTRA_FLAGS": "-DVALUE=3"}
+    )
     assert found == ("uncached", 3)
 
 

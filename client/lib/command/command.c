@@ -48,7 +48,8 @@ static void remove_launcher_and_output(struct kc_command *command)
     size_t first = argv->count > 1 && kc_word_matches(kc_path_base(argv->items[0]), KC_LAUNCHERS);
     for (size_t i = first; i < argv->count; i++) {
         const char *word = argv->items[i];
-        if (i > 0 && strcmp(argv->items[i - 1], "-o") == 0 && !kc_word_matches(word, "- " KC_OUTPUT_WORD)) {
+        if (i > 0 && strcmp(argv->items[i - 1], "-o") == 0 &&
+            !kc_word_matches(word, "- " KC_OUTPUT_WORD)) {
             kc_buffer_truncate(&command->output, 0);
             kc_command_resolve(command, &command->output, word);
             word = KC_OUTPUT_WORD;

@@ -165,9 +165,9 @@ static PyObject *target_build(struct target *self, PyObject *arguments)
 {
     struct kc_cache_options options = {.wait.on_wait = kc_py_wait_cb};
     Py_ssize_t jobs;
-    if (!PyArg_ParseTuple(arguments, "O&yysnOO", kc_py_to_lease, &options.parent, &options.file_name,
-                          &options.local_folder, &options.header, &jobs, &options.wait.context,
-                          &options.run_context))
+    if (!PyArg_ParseTuple(arguments, "O&yysnOO", kc_py_to_lease, &options.parent,
+                          &options.file_name, &options.local_folder, &options.header, &jobs,
+                          &options.wait.context, &options.run_context))
         return NULL;
     options.on_run = options.run_context == Py_None ? NULL : run_cb;
     options.uncached = !options.parent;

@@ -39,6 +39,19 @@ def test_a_program_a_library_and_a_build_directory(project):
         assert (folder / f"{project.name}.so").exists()
 
 
+def test_the_linker_is_given_the_name_of_the_library(newest):
+    newest.options["extra_ldflags"] = ["-Wl,--default-symver"]
+    assert newest.load() == "1"
+    library = newest.build_folder / f"{newest.name}.so"
+    assert f"@@{library.name}" in subprocess.check_output(["nm", "-D", library], text=True)
+
+
+def test_a_missing_compiler_raises_what_pytorch_raises(project):
+    project.environment.update(CXX="/absent/g++", TORCH_DONT_CHECK_COMPILER_ABI="")
+    plain = re.findall(r"\w+Error", project.load(PLAIN))[-1]
+    assert re.findall(r"\w+Error", project.hooked().wait())[-1] == plain
+
+
 def test_load_inline_follows_its_text(project):
     project.write("torch/extension.h", "")  # in place of the slow one
     for value, built in ((1, ["main.cpp"]), (2, ["main.cpp"]), (1, [])):

@@ -77,7 +77,7 @@ class Jit:
         finds build.ninja on disk, under PyTorch's lock.
         """
         self.is_patched = is_patched
-        self.check_compiler: Callable[[], object] = lambda: None  # only warns, and takes a while
+        self.check_compiler: Callable[[], object] = lambda: None  # slow, so a hit does without
         self.has_called_build = False  # which it has not if it waited at PyTorch's lock
         self._pytorch = pytorch
         self._arguments = arguments
@@ -231,6 +231,7 @@ class Jit:
         try:
             artifact = Extension(plan, verbose, self._given_name).get(output.read(), loads)
         except BuildError:
+            self.check_compiler()  # PyTorch asks first, and may have an error of its own
             raise
         except (Unsupported, Error, OSError) as reason:
             if not isinstance(reason, Unsupported) and not self._fails_open:
