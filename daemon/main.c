@@ -1,11 +1,11 @@
 #include <getopt.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/base/descriptors.h"
 #include "common/base/error.h"
+#include "common/base/limits.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
 #include "daemon/remote/remote.h"
@@ -90,13 +90,7 @@ static int detach(void)
     setsid();
     if (chdir("/") < 0 || !freopen("/dev/null", "r+", stdin) || !freopen("/dev/null", "w", stdout))
         return kc_fail(KC_EIO, "cannot detach: %m");
-
-    cpu_set_t all;
-    memset(&all, 0xff, sizeof(all));
-    sched_setaffinity(0, sizeof(all), &all);
-    raise_limit(RLIMIT_AS);
-    raise_limit(RLIMIT_CPU);
-    raise_limit(RLIMIT_FSIZE);
+    kc_limits_lift();
     return 0;
 }
 

@@ -150,7 +150,10 @@ KC_API const char *kc_result_lowered_name(const struct kc_result *result, const 
 
 KC_API enum kc_outcome kc_result_outcome(const struct kc_result *result);
 
-/* 64 hex digits that name the entry: the request, the toolchain and every file that was read. */
+/*
+ * 64 hex digits that name the entry: the request, the toolchain and every file that was read. Like
+ * the digest, it is empty for a result that was not cached.
+ */
 KC_API const char *kc_result_key(const struct kc_result *result);
 
 /* 64 hex digits that name the artifact by its content. */
@@ -204,7 +207,8 @@ KC_API int kc_request_add_copy(struct kc_request *request, const unsigned char s
 /*
  * Looks a recipe up, waiting for a build of it that is under way. On success exactly one output is
  * not NULL: the result, or the lease to build it. KC_EBUILD means that the awaited build failed.
- * The lease stays alive while this process runs; the request must outlive it.
+ * The lease stays alive while this process runs; the request must outlive it. While the daemon is
+ * suspended, every claim gets a lease, and its result is not cached.
  */
 KC_API int kc_claim(const struct kc_request *request, struct kc_result **result,
                     struct kc_lease **lease);

@@ -19,6 +19,10 @@
 const char *const kc_nvrtc_variables[] = {"CUDA_HOME",   "CUDA_PATH",    "CUDA_ROOT",
                                           "VIRTUAL_ENV", "CONDA_PREFIX", NULL};
 
+static const char usual_places[] =
+    "{/usr/local/cuda{,-*},/opt/{cuda,nvrtc}{,-*},/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*,"
+    "/opt/conda,/usr/local/lib/python3*/*-packages,/usr/lib/*-linux-gnu/libnvrtc.so.[0-9][0-9]}";
+
 /* Below a toolkit, an environment, its site-packages, or the wheels' own folder. */
 static const char library_pattern[] =
     "/{.,lib64,lib,targets/*/lib,lib/*-linux-gnu,"
@@ -218,6 +222,14 @@ static int visit_matches(const char *place, const char *pattern, kc_nvrtc_visit_
 int kc_nvrtc_install_each(const char *place, kc_nvrtc_visit_fn *visit, void *context)
 {
     return visit_matches(place, library_pattern, visit, context);
+}
+
+void kc_nvrtc_put_usual_places(struct kc_buffer *places)
+{
+    GLOB(found);
+    if (glob(usual_places, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            kc_put_text(places, KC_TAG_PATH, found.gl_pathv[i]);
 }
 
 static int keep_newest(void *context, struct kc_nvrtc_install *install)

@@ -1,6 +1,8 @@
 /* Where an NVRTC's files lie: in a CUDA toolkit, a conda environment or NVIDIA's wheels. */
 #pragma once
 
+#include <stdint.h>
+
 #include "common/base/buffer.h"
 
 struct kc_nvrtc_install {
@@ -21,6 +23,15 @@ int kc_nvrtc_install_each(const char *place, kc_nvrtc_visit_fn *visit, void *con
 
 /* The newest at `place`, or KC_ENOENT. */
 int kc_nvrtc_install_find(struct kc_nvrtc_install *out, const char *place);
+
+/* Appends PATH fields for the places where an NVRTC is often installed. */
+void kc_nvrtc_put_usual_places(struct kc_buffer *places);
+
+/* A cubin needs a driver of its major version; what the driver compiles needs its minor too. */
+static inline bool kc_nvrtc_suits_driver(unsigned version, bool makes_cubin, uint64_t driver)
+{
+    return driver == 0 || (makes_cubin ? version / 1000 <= driver / 1000 : version <= driver);
+}
 
 /* The variables that name a process's own environment, in order of preference. NULL ends it. */
 extern const char *const kc_nvrtc_variables[];

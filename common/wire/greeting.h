@@ -1,4 +1,4 @@
-/* The first exchange with a private daemon, which tells whether a newer one should replace it. */
+/* The first exchange with a private daemon, which tells whether another should replace it. */
 #pragma once
 
 #include "common/wire/link.h"
@@ -7,7 +7,8 @@
 int kc_greeting_send(struct kc_link *link);
 
 /*
- * Whether the daemon that gave this answer has a lower feature level than ours, and is one that a
- * client of this user started. Any other has an owner, such as systemd, who would start it again.
+ * Whether the daemon that gave this answer is worse than one that we would start: of a lower
+ * feature level, or of ours and more limited. It must be one that a client of this user started.
+ * Any other has an owner, such as systemd, who would start it again.
  */
 bool kc_greeting_is_replaceable(const struct kc_link *link, const struct kc_message *answer);

@@ -1,10 +1,21 @@
 #include "common/wire/worker_exit.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
+
+bool kc_worker_was_killed(int status)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    for (size_t i = 0; i < KC_COUNT(faults); i++)
+        if (WTERMSIG(status) == faults[i])
+            return false;
+    return WIFSIGNALED(status);
+}
 
 int kc_worker_exit_error(int status, uint64_t memory_bytes)
 {

@@ -6,6 +6,7 @@
 #include "daemon/lookup/lease.h"
 #include "daemon/lookup/miss.h"
 #include "daemon/lookup/search.h"
+#include "daemon/nvrtc/compile.h"
 
 #define HEARTBEAT_MS KC_SECOND_MS
 #define REASON_WAIT_MS KC_SECOND_MS /* for the store, before a result goes without */
@@ -30,7 +31,7 @@ struct kc_lookup {
     uint64_t id; /* by which it can be canceled */
     enum state state;
     bool stepping, woken;
-    uint64_t started_ms;
+    uint64_t started_ms, ticked_ms;
     uint64_t moved_ms; /* the latest tick at which it was not waiting for a disk */
     char status[64];   /* as the client was last told */
 
@@ -315,8 +316,9 @@ void kc_lookup_tick(struct kc_lookup *lookup)
 {
     uint64_t now_ms = kc_query_now_ms(&lookup->query);
     uint64_t limit_ms = lookup->query.services->config->disk_timeout_ms;
-    if (!awaits_disk(lookup))
+    if (!awaits_disk(lookup) || now_ms - lookup->ticked_ms > KC_SUSPENSION_MS)
         lookup->moved_ms = now_ms;
+    lookup->ticked_ms = now_ms;
     if (now_ms - lookup->moved_ms > limit_ms) {
         end(lookup,
             kc_fail(KC_ETIMEOUT, "the daemon waited %s for a disk while %s (server.disk_timeout)",

@@ -193,7 +193,8 @@ static int take_artifact(struct build *build, struct kc_query *query)
     query->peer->user->counters.pch_used += build->pch.in_use;
 
     /* What a slow client added is no part of the cost to build again. */
-    uint64_t cost_ms = kc_query_now_ms(query) - build->compile.started_ms - build->stalled_ms;
+    uint64_t cost_ms = kc_query_now_ms(query) - build->compile.started_ms;
+    cost_ms -= KC_MIN(build->stalled_ms, cost_ms);
     struct kc_blob *artifact = build->compile.artifact;
     int rc = kc_pending_entry_finish(&build->builder.pending, query, artifact,
                                      kc_blob_span(artifact), cost_ms);

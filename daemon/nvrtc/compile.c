@@ -1,8 +1,5 @@
 #include "daemon/nvrtc/compile.h"
 
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/wire/prefetch.h"
@@ -35,7 +32,7 @@ static void fail(struct kc_compile *compile, int rc)
 static void worker_died(struct kc_worker *worker, int status)
 {
     struct kc_compile *compile = KC_CONTAINER(worker, struct kc_compile, worker);
-    compile->lost = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    compile->lost = kc_worker_was_killed(status);
     fail(compile, kc_worker_exit_error(status, compile->memory_bytes));
     kc_waiter_wake(compile->waiter);
 }
@@ -107,7 +104,8 @@ int kc_compile_start(struct kc_compile *compile, struct kc_toolchain *toolchain,
                                    .timeout_ms = config->build_timeout_ms,
                                    .memory_bytes = config->build_max_memory,
                                    .output_bytes = config->build_max_output,
-                                   .started_ms = uv_now(toolchain->loop)};
+                                   .started_ms = uv_now(toolchain->loop),
+                                   .ticked_ms = uv_now(toolchain->loop)};
     int fd;
     int rc =
         kc_toolchain_start_worker(toolchain, &compile->worker, compile->memory_bytes, pch, &fd);
@@ -155,8 +153,13 @@ void kc_compile_serve(struct kc_compile *compile, const struct kc_finding *findi
 
 void kc_compile_tick(struct kc_compile *compile)
 {
-    if (kc_list_linked(&compile->worker.link) &&
-        uv_now(compile->toolchain->loop) - compile->started_ms > compile->timeout_ms)
+    if (!kc_list_linked(&compile->worker.link))
+        return;
+    uint64_t now_ms = uv_now(compile->toolchain->loop);
+    if (now_ms - compile->ticked_ms > KC_SUSPENSION_MS)
+        compile->started_ms += now_ms - compile->ticked_ms;
+    compile->ticked_ms = now_ms;
+    if (now_ms - compile->started_ms > compile->timeout_ms)
         fail(compile, kc_fail(KC_ETIMEOUT, "the compile was stopped after %s (build.timeout)",
                               kc_format_ms(compile->timeout_ms).text));
 }

@@ -5,6 +5,9 @@
 #include "daemon/cache/trace.h"
 #include "daemon/nvrtc/toolchain.h"
 
+/* A longer gap between two ticks means that the daemon was suspended, and its workers with it. */
+#define KC_SUSPENSION_MS (2 * KC_SECOND_MS)
+
 /* Zeroed has not started. The waiter is woken when `wanted`, `artifact` or `failure` is set. */
 struct kc_compile {
     struct kc_worker worker;
@@ -12,7 +15,8 @@ struct kc_compile {
     struct kc_toolchain *toolchain;
     struct kc_waiter *waiter;
     uint64_t timeout_ms, memory_bytes, output_bytes; /* as they were at the start */
-    uint64_t started_ms;
+    uint64_t started_ms; /* moved on by the time for which the daemon was suspended */
+    uint64_t ticked_ms;
 
     struct kc_blob *wanted; /* a READ's PATH field, or the SEARCH fields of a PREFETCH */
     struct kc_buffer used;  /* what USED messages have said, for the waiter to take */

@@ -1,7 +1,6 @@
 #include "daemon/nvrtc/registry.h"
 
 #include <fcntl.h>
-#include <glob.h>
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
@@ -17,10 +16,6 @@ enum {
 #define FRESH_MS (2 * KC_SECOND_MS)
 
 #define EMPTY_PLACE "toolchains.paths: there is no NVRTC at %s that the daemon can read"
-
-static const char usual_places[] =
-    "{/usr/local/cuda{,-*},/opt/{cuda,nvrtc}{,-*},/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*,"
-    "/opt/conda,/usr/local/lib/python3*/*-packages,/usr/lib/*-linux-gnu/libnvrtc.so.[0-9][0-9]}";
 
 struct scan {
     struct kc_work work;
@@ -111,10 +106,8 @@ static int examine_install(void *context, struct kc_nvrtc_install *install)
 static int run_scan(struct kc_work *work)
 {
     struct scan *scan = KC_CONTAINER(work, struct scan, work);
-    KC_CLEANUP(globfree) glob_t usual = {0};
-    if (scan->search_usual && glob(usual_places, GLOB_BRACE, NULL, &usual) == 0)
-        for (size_t i = 0; i < usual.gl_pathc; i++)
-            kc_put_text(&scan->places, KC_TAG_PATH, usual.gl_pathv[i]);
+    if (scan->search_usual)
+        kc_nvrtc_put_usual_places(&scan->places);
     size_t number = 0;
     KC_FIELDS_EACH (place, kc_buffer_span(&scan->places), KC_TAG_PATH) {
         size_t before = scan->sightings;
@@ -311,11 +304,9 @@ struct kc_toolchain *kc_registry_find(struct kc_registry *registry,
     return NULL;
 }
 
-/* A cubin needs a driver of its major version; what the driver compiles needs its minor too. */
 static int check_driver(unsigned version, enum kc_output output, uint64_t driver)
 {
-    if (driver == 0 ||
-        (output == KC_OUTPUT_CUBIN ? version / 1000 <= driver / 1000 : version <= driver))
+    if (kc_nvrtc_suits_driver(version, output == KC_OUTPUT_CUBIN, driver))
         return 0;
     return kc_fail(KC_ETOOLCHAIN, "NVRTC %u.%u is too new for the driver, which has CUDA %u.%u",
                    version / 1000, version % 1000 / 10, (unsigned)(driver / 1000),

@@ -189,7 +189,7 @@ static void zygote_exit_cb(uv_process_t *process, int64_t status, int signal)
     kc_channel_close(KC_TAKE(zygote->channel));
     if (signal == 0 && status == 0) {
         toolchain->state = KC_TOOLCHAIN_RETIRED;
-    } else if (signal != SIGKILL && !zygote->ready) {
+    } else if (!kc_worker_was_killed(signal) && !zygote->ready) {
         kc_worker_exit_error(signal ? signal : (int)status << 8, 0);
         kc_error_set("cannot load %s: %s", toolchain->found.install.library.data,
                      kc_error_message());

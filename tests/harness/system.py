@@ -53,6 +53,14 @@ def process_status(pid):
     return {} if status["State"][0] in "ZX" else status
 
 
+def cpu_seconds(pid):
+    """0 once the process has ended."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return 0
+
+
 @contextlib.contextmanager
 def suspended(pid):
     os.kill(pid, signal.SIGSTOP)

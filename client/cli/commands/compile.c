@@ -120,7 +120,8 @@ static void print_summary(const struct kc_request *request, const struct kc_resu
     size_t size;
     kc_result_code(result, &size);
     printf("%s: %s, %s for %s by %s\n", outcome_of(result), kc_format_bytes(size).text,
-           kc_output_name(request->output), kc_result_arch(result), kc_result_toolchain(result));
+           kc_output_name(request->output), kc_result_arch(result),
+           *kc_result_toolchain(result) ? kc_result_toolchain(result) : "nvrtc");
     KC_FIELDS_EACH (expression, kc_buffer_span(&request->expressions), KC_TAG_EXPRESSION)
         printf("  %s = %s\n", expression.data, kc_result_lowered_name(result, expression.data));
 }
@@ -132,6 +133,8 @@ int kc_cli_compile(int argc, char **argv)
     int rc = parse(&invocation, argc, argv);
     if (rc == 0)
         rc = kc_compile(invocation.request, &result);
+    if (rc == 0 && !*kc_result_key(result))
+        fprintf(stderr, "kerncache: built, but not cached: %s\n", kc_error_message());
     if (rc == 0 && invocation.output_path)
         rc = write_code(invocation.output_path, result);
     if (rc < 0)

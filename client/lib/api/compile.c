@@ -9,15 +9,33 @@
 #include "client/lib/nvrtc/record_source.h"
 #include "common/base/error.h"
 
-static int ask_nvrtc(struct kc_source *source, bool no_build, struct kc_result **out)
+static int look_up_or_build(struct kc_source *source, bool no_build, struct kc_result **out)
 {
+    struct kc_call *call = &source->call;
     struct kc_message answer;
-    int rc = kc_call_look_up(&source->call, no_build, &answer);
+    int rc = kc_call_look_up(call, no_build, &answer);
     if (rc < 0)
         return rc;
-    if (answer.type == KC_MSG_LEASE)
-        return kc_own_worker_build(source, answer.body, out);
-    return kc_result_new(out, &source->call, answer.body, answer.body);
+    if (answer.type != KC_MSG_LEASE)
+        return kc_result_new(out, call, answer.body, answer.body);
+    if (call->without_daemon[0] && call->request->verbatim) /* the program has its own NVRTC */
+        return kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon);
+    if (call->without_daemon[0] && call->uses_daemon_toolkit)
+        return kc_own_worker_build_with_usual_nvrtc(source, out);
+    return kc_own_worker_build(source, answer.body, out);
+}
+
+static int ask_nvrtc(struct kc_source *source, bool no_build, struct kc_result **out)
+{
+    struct kc_call *call = &source->call;
+    int rc = look_up_or_build(source, no_build, out);
+    if (rc != KC_ENOENT || no_build || !call->without_daemon[0])
+        return rc;
+
+    /* There is nothing here to build with, so the daemon is the only hope. */
+    call->exchange.is_optional = false;
+    call->exchange.patience.waits_out_suspension = true;
+    return look_up_or_build(source, false, out);
 }
 
 /* Looks before NVRTC builds, so that a source that needs nvcc hits without failing first. */

@@ -1,5 +1,7 @@
 #include "client/lib/core/call.h"
 
+#include <stdio.h>
+
 #include "client/lib/core/events.h"
 #include "client/lib/core/record.h"
 #include "common/base/error.h"
@@ -8,6 +10,9 @@ int kc_call_init(struct kc_call *call, const struct kc_request *request)
 {
     *call = (struct kc_call){.request = request, .folders.working = request->working_folder.data};
     kc_exchange_init(&call->exchange, &request->wait);
+    /* `warm` and `explain` have no use for an uncached build. */
+    call->exchange.is_optional = !request->background && !request->explain;
+    call->exchange.patience.waits_out_suspension = request->background;
     call->exchange.answers =
         (struct kc_answers){.folders = &call->folders,
                             .stamp_cache = request->stamp_cache,
@@ -45,6 +50,16 @@ void kc_call_deinit(struct kc_call *call)
     kc_buffer_deinit(&call->message);
 }
 
+static int do_without_daemon(struct kc_call *call, bool no_build, struct kc_message *answer)
+{
+    kc_call_fail(call, 0);
+    snprintf(call->without_daemon, sizeof(call->without_daemon), "%.*s",
+             (int)strcspn(kc_error_message(), "\n"), kc_error_message());
+    kc_exchange_deinit(&call->exchange);
+    *answer = (struct kc_message){KC_MSG_LEASE, KC_SPAN("", 0)};
+    return no_build ? KC_ENOENT : 0;
+}
+
 int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answer)
 {
     KC_BUFFER(tail);
@@ -52,6 +67,9 @@ int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answ
         kc_put_number(&tail, KC_TAG_NO_BUILD, true);
     int rc = kc_exchange_run(&call->exchange, KC_MSG_LOOKUP, kc_buffer_span(&call->message),
                              kc_buffer_span(&tail), answer);
+    call->without_daemon[0] = '\0';
+    if (rc < 0 && call->exchange.patience.gave_up && call->exchange.is_optional)
+        return do_without_daemon(call, no_build, answer);
     if (rc < 0 || answer->type == KC_MSG_LEASE)
         return rc;
     rc = answer->type == KC_MSG_RESULT ? 0 : kc_get_error(answer->body);

@@ -13,6 +13,7 @@ struct kc_call {
     struct kc_spec spec;
     struct kc_buffer message; /* the fields that LOOKUP and PUBLISH share */
     struct kc_exchange exchange;
+    char without_daemon[256]; /* why the latest lookup had to do without it, or empty */
 };
 
 /*
@@ -23,7 +24,9 @@ int kc_call_init(struct kc_call *call, const struct kc_request *request);
 int kc_call_finish_message(struct kc_call *call);
 void kc_call_deinit(struct kc_call *call);
 
-/* The answer is RESULT or LEASE. With `no_build` a miss is KC_ENOENT, and the call can look again.
+/*
+ * The answer is RESULT or LEASE. With `no_build` a miss is KC_ENOENT, and the call can look again.
+ * A daemon that is suspended or too limited counts as a miss, whose LEASE has no terms.
  */
 int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answer);
 

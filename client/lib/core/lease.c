@@ -64,7 +64,9 @@ int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span ter
         .trace = {&call->folders, &call->request->parent, .lock = PTHREAD_MUTEX_INITIALIZER},
         .started_ms = kc_now_ms(),
         .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U)};
-    int rc = start_heartbeat(lease);
+    if (call->without_daemon[0])
+        kc_lease_mark_uncacheable(lease, kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon));
+    int rc = call->without_daemon[0] ? 0 : start_heartbeat(lease);
     if (rc == 0)
         *out = KC_TAKE(lease);
     return rc;
@@ -148,7 +150,7 @@ int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,
 
 static int peek_for_cancel(const struct kc_lease *lease)
 {
-    if (lease->handed_in)
+    if (lease->handed_in || lease->call->without_daemon[0])
         return 0;
 
     /* Only a peek: a lease that was lost in another way is left for the PUBLISH to find. */

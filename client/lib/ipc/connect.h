@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "client/lib/base/deadline.h"
+#include "client/lib/ipc/pool.h"
 
 enum kc_connect_mode {
     KC_CONNECT_RUNNING, /* only a daemon that runs now; KC_ENOENT if there is none */
@@ -11,11 +12,19 @@ enum kc_connect_mode {
     KC_CONNECT_AGAIN, /* one was there a moment ago, so it is worth a longer wait */
 };
 
+/* What ends the waits for a daemon. */
+struct kc_patience {
+    struct kc_deadline *deadline;
+    bool waits_out_suspension; /* for as long as it would wait for a daemon that is just silent */
+    bool gave_up;              /* an output: a KC_ETIMEOUT is the daemon's, not the caller's */
+};
+
 /* Connects a new socket, and checks who is at its other end. */
-int kc_connect(int fd, enum kc_connect_mode mode, struct kc_deadline *deadline, bool *is_private);
+int kc_connect(struct kc_pooled *connection, enum kc_connect_mode mode,
+               struct kc_patience *patience);
 
 /*
- * Starts a private daemon in place of the older one that runs, and waits until it serves. If that
- * fails the older one stays, so the only errors are the deadline's.
+ * Starts a private daemon in place of the worse one that runs, and waits until it serves. If that
+ * fails the other stays, so the only errors are those that end a wait.
  */
-int kc_connect_replace_daemon(struct kc_deadline *deadline);
+int kc_connect_replace_daemon(const char *socket, struct kc_patience *patience);

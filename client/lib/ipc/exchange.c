@@ -1,20 +1,20 @@
 #include "client/lib/ipc/exchange.h"
 
-#include "common/base/clock.h"
 #include "common/base/error.h"
-#include "common/base/units.h"
+#include "common/base/limits.h"
 #include "common/wire/greeting.h"
-
-/* A busy daemon sends WAIT every second. One that drains (30 s by default) accepts nobody. */
-#define SILENCE_MS (45 * KC_SECOND_MS)
 
 /* Retries are bounded, since the request itself may be what kills the daemon or its worker. */
 #define MAX_LOST_CONNECTIONS 50
 #define MAX_RETRIES 10
 
+/* A private daemon's workers may keep being killed for the limits of another job's cgroup. */
+#define MAX_OPTIONAL_RETRIES 3
+
 void kc_exchange_init(struct kc_exchange *exchange, const struct kc_wait_options *wait)
 {
-    *exchange = (struct kc_exchange){.connect_mode = KC_CONNECT_ANY};
+    *exchange = (struct kc_exchange){.connect_mode = KC_CONNECT_ANY,
+                                     .patience.deadline = &exchange->deadline};
     kc_deadline_init(&exchange->deadline, wait);
 }
 
@@ -26,20 +26,22 @@ void kc_exchange_deinit(struct kc_exchange *exchange)
         kc_pool_close(KC_TAKE(exchange->connection));
 }
 
-/* Silence is counted in ticks, so that time in which this process was suspended does not count. */
 static int on_idle(void *context)
 {
     struct kc_exchange *exchange = context;
-    uint64_t now_ms = kc_now_ms(), traffic_bytes = exchange->connection->link.traffic_bytes;
-    exchange->silent_ms += KC_MIN(now_ms - exchange->ticked_ms, (uint64_t)2 * KC_TICK_MS);
-    if (traffic_bytes != exchange->traffic_bytes)
-        exchange->silent_ms = 0;
-    exchange->ticked_ms = now_ms;
-    exchange->traffic_bytes = traffic_bytes;
-    if (exchange->silent_ms > SILENCE_MS)
-        return kc_fail(KC_ETIMEOUT, "the daemon has not answered for %s; is it suspended?",
-                       kc_format_ms(SILENCE_MS).text);
-    return kc_deadline_check(&exchange->deadline);
+    const struct kc_pooled *connection = exchange->connection;
+    if (connection->link.traffic_bytes != exchange->traffic_bytes)
+        exchange->suspension = (struct kc_suspension){0};
+    exchange->traffic_bytes = connection->link.traffic_bytes;
+
+    /* A daemon that cannot be watched may just be restarting, which is worth an uncached build, but
+     * no error. */
+    bool is_patient = exchange->patience.waits_out_suspension ||
+                      (!exchange->is_optional && connection->daemon_pid <= 1);
+    int rc = kc_suspension_tick(&exchange->suspension, kc_buffer_text(&connection->socket),
+                                connection->daemon_pid, is_patient);
+    exchange->patience.gave_up = rc < 0;
+    return rc < 0 ? rc : kc_deadline_check(&exchange->deadline);
 }
 
 static int connect_to_daemon(struct kc_exchange *exchange, enum kc_connect_mode mode)
@@ -54,7 +56,9 @@ static int connect_to_daemon(struct kc_exchange *exchange, enum kc_connect_mode 
     if (!is_new)
         return 0;
     kc_link_set_tick(link, KC_TICK_MS);
-    rc = kc_connect(link->fd, mode, &exchange->deadline, &exchange->connection->greeting);
+    exchange->suspension = (struct kc_suspension){0};
+    rc = kc_connect(exchange->connection, mode, &exchange->patience);
+    exchange->connection->greeting = exchange->connection->is_private;
     if (rc < 0 || !exchange->connection->greeting)
         return rc;
     rc = kc_greeting_send(link);
@@ -69,7 +73,7 @@ int kc_exchange_connect_early(struct kc_exchange *exchange)
         rc == 0 && !exchange->connection->greeting && exchange->connection->link.traffic_bytes > 0;
     if (rc < 0)
         kc_pool_close(KC_TAKE(exchange->connection));
-    return rc == KC_ECANCELED || rc == KC_ETIMEOUT ? rc : 0;
+    return rc == KC_ECANCELED || (rc == KC_ETIMEOUT && !exchange->patience.gave_up) ? rc : 0;
 }
 
 static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
@@ -104,14 +108,29 @@ static int finish_greeting(struct kc_exchange *exchange)
     if (exchange->keeps_daemon || !kc_greeting_is_replaceable(&exchange->connection->link, &answer))
         return 0;
     exchange->keeps_daemon = true;
-    rc = kc_connect_replace_daemon(&exchange->deadline);
+    rc = kc_connect_replace_daemon(exchange->connection->socket.data, &exchange->patience);
     return rc < 0 ? rc : KC_EUNREACHABLE;
+}
+
+/* Whether the answer may be due to the limits of the job that started a private daemon. */
+static bool is_too_limited(const struct kc_exchange *exchange, const struct kc_message *answer,
+                           unsigned retries)
+{
+    if (!exchange->is_optional || !exchange->connection->is_private ||
+        (answer->type != KC_MSG_RETRY && answer->type != KC_MSG_ERROR))
+        return false;
+    int code = kc_get_error(answer->body);
+    bool is_shortage = code == KC_ELIMIT || code == KC_ENOMEM || code == KC_ECRASH ||
+                       code == KC_ETOOLCHAIN || code == KC_EIO;
+    return is_shortage && (answer->type == KC_MSG_RETRY
+                               ? code == KC_ECRASH && retries + 1 >= MAX_OPTIONAL_RETRIES
+                               : kc_limits_compare(exchange->connection->daemon_pid).is_tighter);
 }
 
 int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, struct kc_span head,
                     struct kc_span tail, struct kc_message *answer)
 {
-    exchange->finished = false;
+    exchange->finished = exchange->patience.gave_up = false;
     for (unsigned lost = 0, retries = 0;;) {
         int rc = connect_to_daemon(exchange, exchange->connect_mode);
         if (rc < 0)
@@ -126,6 +145,12 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
                 rc = await_answer(exchange, answer);
         }
 
+        if (rc == 0 && is_too_limited(exchange, answer, retries)) {
+            exchange->patience.gave_up = true;
+            rc = kc_get_error(answer->body);
+            return kc_fail(rc, "the daemon is too limited: %s",
+                           kc_get_text(answer->body, KC_TAG_TEXT));
+        }
         if (rc == 0 && answer->type != KC_MSG_RETRY) {
             exchange->finished = answer->type == KC_MSG_RESULT || answer->type == KC_MSG_REPORT;
             return 0;
@@ -146,6 +171,7 @@ int kc_exchange_run(struct kc_exchange *exchange, enum kc_message_type type, str
 int kc_exchange_continue(struct kc_exchange *exchange, enum kc_message_type type,
                          struct kc_span body, struct kc_message *answer)
 {
+    exchange->patience.waits_out_suspension = true; /* or the work so far would be lost */
     int rc = kc_link_send(&exchange->connection->link, type, body, (struct kc_span){0});
     return rc == 0 || rc == KC_EUNREACHABLE ? await_answer(exchange, answer) : rc;
 }

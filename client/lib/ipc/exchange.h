@@ -3,10 +3,13 @@
 
 #include "client/lib/ipc/answers.h"
 #include "client/lib/ipc/connect.h"
-#include "client/lib/ipc/pool.h"
+#include "client/lib/ipc/suspension.h"
 
+/* It must not be moved. */
 struct kc_exchange {
     struct kc_deadline deadline;
+    struct kc_patience patience; /* `gave_up` also tells that the daemon is too limited */
+    bool is_optional;            /* the caller can build without the daemon */
     enum kc_connect_mode connect_mode;
     struct kc_pooled *connection;
     bool keeps_daemon; /* however old: this is a STOP, or replacing it was tried */
@@ -17,7 +20,8 @@ struct kc_exchange {
     /* Optional work to do while the daemon does its own. A failure cancels the exchange. */
     int (*after_send)(struct kc_exchange *exchange);
 
-    uint64_t silent_ms, ticked_ms, traffic_bytes;
+    struct kc_suspension suspension;
+    uint64_t traffic_bytes;
 };
 
 /* `wait` may be NULL. */

@@ -113,6 +113,7 @@ void kc_pool_close(struct kc_pooled *pooled)
     kc_link_deinit(&pooled->link);
     kc_process_unlock();
     kc_buffer_deinit(&pooled->destination);
+    kc_buffer_deinit(&pooled->socket);
     free(pooled);
 }
 

@@ -11,6 +11,9 @@ struct kc_pooled {
     struct kc_link link; /* its fd is -1 in a forked child */
     bool idle;
     bool greeting; /* was sent, and its answer is still to be read */
+    bool is_private;
+    pid_t daemon_pid;        /* 0 in another pid namespace */
+    struct kc_buffer socket; /* its path */
     uid_t uid;
     uint64_t inode;               /* tells whether the program has closed the descriptor */
     struct kc_buffer destination; /* KERNCACHE_SOCKET or KERNCACHE_DIR, when it was made */

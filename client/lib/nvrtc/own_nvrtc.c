@@ -102,6 +102,39 @@ int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named)
     return rc;
 }
 
+struct choice {
+    unsigned below, driver;
+    bool makes_cubin;
+    struct kc_own_nvrtc best;
+};
+
+static int consider(void *context, struct kc_nvrtc_install *install)
+{
+    struct choice *choice = context;
+    if (install->version <= choice->best.install.version ||
+        (choice->below && install->version >= choice->below) ||
+        !kc_nvrtc_suits_driver(install->version, choice->makes_cubin, choice->driver))
+        return 0;
+    kc_nvrtc_install_deinit(&choice->best.install);
+    choice->best.install = *install;
+    *install = (struct kc_nvrtc_install){0};
+    return 0;
+}
+
+int kc_own_nvrtc_find_usual(struct kc_own_nvrtc *nvrtc, bool makes_cubin, unsigned driver)
+{
+    struct choice choice = {nvrtc->install.version, driver, .makes_cubin = makes_cubin};
+    KC_BUFFER(places);
+    kc_nvrtc_put_usual_places(&places);
+    KC_FIELDS_EACH (place, kc_buffer_span(&places), KC_TAG_PATH)
+        kc_nvrtc_install_each(place.data, consider, &choice);
+    if (choice.best.install.version == 0)
+        return KC_ENOENT;
+    kc_nvrtc_install_deinit(&nvrtc->install);
+    *nvrtc = choice.best;
+    return take_stamps(nvrtc);
+}
+
 int kc_own_nvrtc_confirm(struct kc_own_nvrtc *nvrtc)
 {
     if (nvrtc->state == KC_NVRTC_CURRENT)

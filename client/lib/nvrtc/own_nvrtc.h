@@ -19,6 +19,12 @@ struct kc_own_nvrtc {
 int kc_own_nvrtc_find(struct kc_own_nvrtc *out, const char *named);
 
 /*
+ * Replaces it by the newest older one in the usual places that suits the driver, as a daemon would
+ * choose. Any is older than none. KC_ENOENT, and no change, if there is no such one.
+ */
+int kc_own_nvrtc_find_usual(struct kc_own_nvrtc *nvrtc, bool makes_cubin, unsigned driver);
+
+/*
  * KC_ECANCELED if its files have changed since the search, which the next find then repeats. The
  * answer to a lookup that named it must then go unread, though the daemon may count it as a hit.
  */

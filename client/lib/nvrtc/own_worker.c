@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "client/lib/base/process.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/files/include_search.h"
 #include "client/lib/files/virtual_files.h"
+#include "client/lib/gpu/gpu.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -16,8 +16,12 @@
 #include "common/wire/prefetch.h"
 #include "common/wire/worker_exit.h"
 
-/* SIGKILL comes from the OOM killer or an operator, not from the source, so it is retried. */
+/* A kill comes from the OOM killer or an operator, not from the source, so it is retried. */
 #define MAX_KILLS 3
+
+/* Where no daemon sets the terms: the defaults of build.max_memory and build.timeout. */
+#define MEMORY_BYTES ((uint64_t)4 << 30)
+#define TIMEOUT_MS (10 * KC_MINUTE_MS)
 
 struct worker {
     const struct kc_own_nvrtc *nvrtc;
@@ -26,6 +30,7 @@ struct worker {
     pid_t pid;
     bool killed;
     uint64_t memory_bytes, timeout_ms;
+    uint64_t ticked_ms, running_ms; /* which leaves out time for which the job was suspended */
     struct kc_buffer served; /* the stamps of the headers sent; a file's number is its index */
     struct kc_buffer searches;
 };
@@ -62,7 +67,10 @@ static void worker_deinit(struct worker *worker)
 static int on_idle(void *context)
 {
     struct worker *worker = context;
-    if (kc_now_ms() - worker->lease->started_ms > worker->timeout_ms)
+    uint64_t now_ms = kc_now_ms();
+    worker->running_ms += KC_MIN(now_ms - worker->ticked_ms, KC_SECOND_MS);
+    worker->ticked_ms = now_ms;
+    if (worker->running_ms > worker->timeout_ms)
         return kc_fail(KC_ETIMEOUT, "the compile was stopped after %s (build.timeout)",
                        kc_format_ms(worker->timeout_ms).text);
     int rc = kc_lease_check(worker->lease);
@@ -90,7 +98,7 @@ static int receive(struct worker *worker, struct kc_message *out)
     int rc = kc_link_receive(&worker->link, out);
     if (rc == KC_EUNREACHABLE) {
         int status = kc_process_reap(worker->pid);
-        worker->killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+        worker->killed = kc_worker_was_killed(status);
         rc = kc_worker_exit_error(status, worker->memory_bytes);
         worker->pid = 0;
     }
@@ -257,10 +265,12 @@ int kc_own_worker_build(struct kc_source *source, struct kc_span terms, struct k
     if (source->nvrtc.install.version == 0)
         return kc_fail(KC_EPROTOCOL, "the daemon gave a lease to a caller without an NVRTC");
     KC_CLEANUP(worker_deinit)
-    struct worker worker = {.nvrtc = &source->nvrtc,
-                            .link.fd = -1,
-                            .memory_bytes = kc_get_number(terms, KC_TAG_MEMORY_BYTES),
-                            .timeout_ms = kc_get_number(terms, KC_TAG_TIMEOUT_MS)};
+    struct worker worker = {
+        .nvrtc = &source->nvrtc,
+        .link.fd = -1,
+        .ticked_ms = kc_now_ms(),
+        .memory_bytes = terms.size > 0 ? kc_get_number(terms, KC_TAG_MEMORY_BYTES) : MEMORY_BYTES,
+        .timeout_ms = terms.size > 0 ? kc_get_number(terms, KC_TAG_TIMEOUT_MS) : TIMEOUT_MS};
     kc_deadline_set_status(&call->exchange.deadline, "building");
     int rc = kc_lease_new(&worker.lease, call, terms);
     if (rc == 0)
@@ -276,4 +286,20 @@ int kc_own_worker_build(struct kc_source *source, struct kc_span terms, struct k
         }
     }
     return kc_call_fail(call, rc);
+}
+
+int kc_own_worker_build_with_usual_nvrtc(struct kc_source *source, struct kc_result **out)
+{
+    struct kc_folders *folders = &source->call.folders;
+    size_t size = folders->pairs.size;
+    int rc = KC_ENOENT;
+    while ((rc == KC_ENOENT || rc == KC_ETOOLCHAIN) &&
+           kc_own_nvrtc_find_usual(&source->nvrtc, source->call.spec.output == KC_OUTPUT_CUBIN,
+                                   kc_gpu_driver_version()) == 0) {
+        kc_buffer_truncate(&folders->pairs, size);
+        rc = kc_folders_add_toolkit(folders, kc_buffer_span(&source->nvrtc.install.folders));
+        if (rc == 0)
+            rc = kc_own_worker_build(source, KC_SPAN("", 0), out);
+    }
+    return rc;
 }

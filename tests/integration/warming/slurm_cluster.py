@@ -120,5 +120,5 @@ class Slurm:
 
     def wait(self, job):
         """The state in which the job ends."""
-        active = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
+        active = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "COMPLETING")
         return wait_until(lambda: (state := self.state(job)) not in active and state, f"job {job}")

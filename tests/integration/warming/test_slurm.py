@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from harness import ALICE, ARCH, ROOT, needs_root, wait_until, write
-from harness.system import process_status
+from harness.kernels import ENDLESS
+from harness.system import children, cpu_seconds, process_status
 from harness.tiers import Folder
 from jobs import numbered, python, record, write_manifest
 from slurm_cluster import SLURMCTLD, Slurm
@@ -73,24 +74,64 @@ def test_the_prolog_fetches_the_jobs_entries(slurm, start_daemon, work):
     slurm.set_prolog("")
 
 
-def test_a_private_daemon_that_dies_with_one_job_fails_no_other(slurm, programs, private_dir, work):
-    ask = "print(kerncache.compile(KERNEL, options=['-DVALUE=1']).outcome, flush=True)\n"
-    wait = "import time\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+# This Slurm has no cgroups, and knows a job's processes by descent. So the job adopts its daemon.
+HOST = """import ctypes, time
+PR_SET_CHILD_SUBREAPER = 36
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+print(kerncache.compile(KERNEL, options=['-DVALUE=1']).outcome, flush=True)
+time.sleep(600)
+"""
 
-    def start(code, expected):
-        command = shlex.join(["exec", "kerncache", "run", "--", *python(code)])
-        number = slurm.run("sbatch", "--parsable", "--wrap", command, cwd=work)
-        wait_until(lambda: (work / f"slurm-{number}.out").exists() and output(work, number))
-        assert output(work, number) == expected
-        return number
 
-    owner, other = start(ask + wait, "compiled\n"), start(ask + wait + ask, "hit\n")
-    pid = programs.json("stats")["pid"]
-    slurm.run("scancel", owner)
-    assert slurm.wait(owner) == "CANCELLED"
-    os.kill(pid, 9)  # as the end of the job's cgroup does, which this Slurm has none of
-    wait_until(lambda: not process_status(pid))
+def submit(slurm, work, code):
+    command = shlex.join(["exec", "kerncache", "run", "--", *python(code)])
+    return slurm.run("sbatch", "--parsable", "--wrap", command, cwd=work)
 
-    write(work / "go", "")
-    assert slurm.wait(other) == "COMPLETED"
-    assert output(work, other) == "hit\nhit\n"
+
+@pytest.fixture
+def host(slurm, programs, private_dir, work):
+    """A running job that has started the private daemon, and that daemon's pid."""
+    job = submit(slurm, work, HOST)
+    wait_until(lambda: (work / f"slurm-{job}.out").exists() and output(work, job))
+    assert output(work, job) == "compiled\n"
+    yield job, programs.json("stats")["pid"]
+    slurm.run("scancel", job, check=False)
+    slurm.wait(job)
+
+
+def test_scancel_of_the_daemons_job_fails_no_build_of_another(slurm, host, programs, work):
+    job, pid = host
+    header = write(work / "value.h", ENDLESS)  # until the daemon's worker has been killed
+    ask = "print(kerncache.compile(INCLUDING).outcome)\n"
+    ask += "print(kerncache.compile(KERNEL, options=['-DVALUE=1']).outcome)"
+    other = submit(slurm, work, ask)
+
+    def is_deep_in_the_header():
+        workers = [worker for zygote in children(pid) for worker in children(zygote)]
+        return any(cpu_seconds(worker) > 0.5 for worker in workers)
+
+    wait_until(is_deep_in_the_header)
+    write(header, "#define VALUE 2\n")
+    slurm.run("scancel", job)
+    assert (slurm.wait(job), slurm.wait(other)) == ("CANCELLED", "COMPLETED")
+    assert output(work, other) == "compiled\nhit\n"
+    assert programs.json("stats")["pid"] != pid
+
+
+def test_another_job_builds_for_itself_while_the_daemons_is_suspended(slurm, host, work):
+    job, pid = host
+    ask = """for value in (1, 2):
+    result = kerncache.compile(KERNEL, options=[f'-DVALUE={value}'])
+    print(result.outcome, 'cached' if result.key else 'uncached')"""
+
+    def answers():
+        other = submit(slurm, work, ask)
+        assert slurm.wait(other) == "COMPLETED"
+        return output(work, other).splitlines()
+
+    slurm.run("scontrol", "suspend", job)
+    wait_until(lambda: process_status(pid)["State"][0] == "T")
+    assert answers() == ["compiled uncached"] * 2
+    slurm.run("scontrol", "resume", job)
+    wait_until(lambda: process_status(pid)["State"][0] != "T")
+    assert answers() == ["hit cached", "compiled cached"]
