@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
+from pathlib import Path
 
 from .programs import ARCH, TIMEOUT_S
 from .system import children, process_status, suspended, wait_until
@@ -20,18 +22,27 @@ class Daemon:
         self.socket, self.dir, self.log_path = folder / "socket", folder / "store", folder / "log"
         self.env = {"KERNCACHE_SOCKET": str(self.socket)}
         self.env["KERNCACHE_DIR"] = str(folder / "private")  # so gc spares the developer's headers
-        self.process = None
+        self.process = self.namespace = None
         if options.get("user") is not None:
             os.chown(folder, options["user"], options["user"])
+
+    def keep_store_on(self, disk):
+        """From its next start on, it runs in the namespace of this small_disk()."""
+        _, _, self.namespace, _, *inside = disk.parts  # /proc/PID/root/...
+        self.dir = Path("/", *inside, "store")
 
     def launch(self):
         """Starts the process without waiting for it."""
         arguments = ["--socket", self.socket, "--dir", self.dir, *self.arguments]
         for key, value in self.settings.items():
             arguments += ["--set", f"{key}={value}"]
+        program = self.programs.bin / "kerncached"
+        if self.namespace:
+            arguments = [f"--target={self.namespace}", "--mount", program, *arguments]
+            program = shutil.which("nsenter")
         with self.log_path.open("ab") as log:
             self.process = self.programs.spawn(
-                *arguments, program="kerncached", stdout=log, stderr=log, **self.options
+                *arguments, program=program, stdout=log, stderr=log, **self.options
             )
 
     def start(self):

@@ -4,13 +4,11 @@ import contextlib
 import os
 import random
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from harness import ARCH, Daemon, wait_until, write
+from harness.disk import fill, small_disk
 from harness.kernels import kernel
-from harness.system import require_mounts
 
 MIB = 1 << 20
 
@@ -23,44 +21,22 @@ def free_bytes(disk):
     return shutil.disk_usage(disk).free
 
 
-def fill(disk):
-    with contextlib.suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096))
-
-
 @pytest.fixture
 def disk(work):
-    """A tmpfs of 8 MiB in a mount namespace, as seen from outside."""
-    require_mounts()
-    (work / "disk").mkdir()
-    script = "mount -t tmpfs -o size=8m,mode=755 none disk && echo $$ && exec cat"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script], cwd=work, **pipes) as holder:
-        yield Path(f"/proc/{int(holder.stdout.readline())}/root{work}/disk")
+    with small_disk(work) as disk:
+        yield disk
 
 
 @pytest.fixture
 def start(programs, disk, work, monkeypatch):
     """Starts the daemon in that namespace."""
     daemon = Daemon(programs, work, {})
-    daemon.dir = work / "disk/store"
+    daemon.keep_store_on(disk)
     monkeypatch.setenv("KERNCACHE_SOCKET", str(daemon.socket))
 
     def start(min_free):
-        enter = [f"--target={disk.parts[2]}", "--mount", programs.bin / "kerncached"]
-        places = ["--socket", daemon.socket, "--dir", daemon.dir]
-        with daemon.log_path.open("ab") as log:
-            daemon.process = programs.spawn(
-                *enter,
-                *places,
-                f"--set=store.min_free={min_free}",
-                program=shutil.which("nsenter"),
-                stderr=log,
-                stdout=log,
-            )
-        wait_until(daemon.is_listening)
-        return daemon
+        daemon.settings["store.min_free"] = min_free
+        return daemon.start()
 
     yield start
     daemon.stop()

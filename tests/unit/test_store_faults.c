@@ -1,6 +1,7 @@
 /*
  * Fails each write of the store in turn, and flips bits in its files. KC_SOAK=1 flips a bit in
- * every byte instead of a sample. Any wrong artifact fails kc_sample_is_served().
+ * every byte instead of a sample, and KC_PART=I/N does the Ith of N shares of the work, from 0. Any
+ * wrong artifact fails kc_sample_is_served().
  */
 #include <errno.h>
 #include <stdio.h>
@@ -17,6 +18,11 @@ enum {
 };
 
 static const struct kc_store_limits limits = {.max_size = KC_EMPTY_STORE_BYTES + (34 << 10)};
+
+/* A run takes some milliseconds. One that hangs must not look like one that is slow. */
+#define RUN_TIMEOUT_S 120
+
+static unsigned long part, parts = 1;
 
 static struct fault {
     int error;
@@ -108,6 +114,7 @@ static bool caches_again(struct kc_db *db)
 /* Whether the work came as far as the fault. */
 static bool survives(struct fault planned)
 {
+    alarm(RUN_TIMEOUT_S);
     remove_store();
     fault = planned;
     KC_DB(db);
@@ -128,9 +135,9 @@ static bool survives(struct fault planned)
 
 static void fail_each_write(struct fault planned)
 {
-    while (survives(planned))
-        planned.at++;
-    print_message("failed each of %ld writes\n", planned.at);
+    for (planned.at = (long)part; survives(planned);)
+        planned.at += (long)parts;
+    print_message("failed its share of %ld writes\n", planned.at);
     assert_true(planned.at > 100);
 }
 
@@ -162,13 +169,17 @@ static void flip_bits(const char *path, bool keep_log)
     KC_CLEANUP(kc_buffer_deinit) struct kc_buffer log = kc_read_file(KC_STORE_FILE "-wal");
     struct kc_buffer *victim = keep_log ? &log : &file;
 
-    uint64_t seed = 1, flips = 0, stuck = 0;
+    uint64_t seed = 1, chosen = 0, flips = 0, stuck = 0;
     for (size_t at = 0; at < victim->size; at++) {
         /* Most of a small store is unused zeros, and its log guards every byte alike. */
         uint64_t one_in = keep_log ? 1000 : at < 100 ? 1 : victim->data[at] ? 20 : 500;
         uint64_t random = kc_random(&seed);
-        if ((random >> 3) % (getenv("KC_SOAK") ? (keep_log ? 20U : 1U) : one_in) != 0)
+        if ((random >> 3) % (getenv("KC_SOAK") ? (keep_log ? 20U : 1U) : one_in) != 0 ||
+            chosen++ % parts != part)
             continue;
+        if (flips % 1000 == 999)
+            print_message("at byte %zu of %zu\n", at, victim->size);
+        alarm(RUN_TIMEOUT_S);
         remove_store();
         ((uint8_t *)victim->data)[at] ^= 1U << random % 8;
         kc_write_file(KC_STORE_FILE, kc_buffer_span(&file));
@@ -203,6 +214,17 @@ KC_TEST(flipped_bits_in_the_log)
 
 int main(void)
 {
+    char *share = getenv("KC_PART");
+    if (share) {
+        part = strtoul(share, &share, 10);
+        parts = *share == '/' ? strtoul(share + 1, NULL, 10) : 0;
+    }
+    if (part >= parts) {
+        print_error("KC_PART must be as 0/4\n");
+        return 2;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
     const struct CMUnitTest tests[] = {
         KC_IN_FOLDER(a_disk_that_fills_at_any_write),
         KC_IN_FOLDER(a_disk_that_fails_any_one_write),
