@@ -216,6 +216,7 @@ def test_what_a_wrapper_may_read_counts(checkout, kind):
         wrapper = checkout.script("gcc", WRAPPERS[kind])
     for rank, (value, outcome) in enumerate(((1, "built"), (2, "built"), (1, "hit"))):
         env = {"EXTRA_FLAGS": f"-DVALUE={value}", "RANK": rank, "SLURM_JOB_ID": rank}
+        env.update(JOB_ID=rank, INVOCATION_ID=rank, OMP_NUM_THREADS=rank, WANDB_RUN_ID=rank)
         assert checkout.build(compiler=wrapper, env=env) == (outcome, value)
 
 
