@@ -457,9 +457,11 @@ void kc_db_restore(struct kc_db *db)
         /* Closing moves what the deleted log holds into the file. */
         kc_log(LOG_WARNING, "the log of the store %s was deleted; making it again", db->path.data);
         reopen(db);
-    } else if (db->in_place && kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS &&
-               kc_db_disk_space(db).free >= LOG_ROOM_BYTES) {
-        reopen(db);
+    } else if (db->in_place && kc_db_disk_space(db).free >= LOG_ROOM_BYTES) {
+        db->trouble[0] = '\0';
+        /* Not at once, since under a quota the log would fail the very job that is tried again. */
+        if (kc_now_ms() - db->opened_ms > REOPEN_INTERVAL_MS)
+            reopen(db);
     }
 }
 

@@ -43,7 +43,7 @@ struct kc_db {
     void *claim_context;
 
     int failure;       /* SQLite's code */
-    char trouble[256]; /* the latest failure, until an entry is added */
+    char trouble[256]; /* the latest failure, until an entry is added or space is back */
 
     /* What has left the database during the present job, for the catalog. */
     struct kc_buffer dropped;
