@@ -347,6 +347,33 @@ def test_a_search_goes_on_past_what_it_cannot_use(checkout, work):
         assert checkout.build(env={"PATH": f"{first}:{os.environ['PATH']}"}) == ("built", 0)
 
 
+@pytest.mark.parametrize("variable", ["CPATH", "C_INCLUDE_PATH"])
+def test_an_include_path_counts_by_the_headers_that_it_supplies(checkout, work, variable):
+    head = "#if __has_include(<site/value.h>)\n#include <site/value.h>\n#endif\n"
+    write(checkout.source, head + checkout.source.read_text())
+    write(work / "unused/other.h", "")
+    write(work / "first/site/value.h", "#include_next <site/value.h>\n")
+    for value in (1, 2):
+        write(work / f"v{value}/site/value.h", f"#define VALUE {value}\n")
+    for names, expected in (
+        ([], ("built", 0)),
+        (["unused"], ("hit", 0)),
+        (["unused", "v1"], ("built", 1)),
+        (["v1"], ("hit", 1)),
+        (["first", "v1"], ("built", 1)),
+        (["first", "v2", "v1"], ("built", 2)),
+    ):
+        env = {variable: ":".join(str(work / name) for name in names)}
+        assert checkout.build(env=env) == expected, names
+
+
+def test_a_system_folder_that_is_also_an_option_is_searched_later(checkout, work):
+    write(checkout.source, f"#include <value.h>\n{checkout.source.read_text()}")
+    options = [f"-I{write(work / f'v{n}/value.h', f'#define VALUE {n}').parent}" for n in (1, 2)]
+    assert checkout.build(*options) == ("built", 1)
+    assert checkout.build(*options, env={"C_INCLUDE_PATH": work / "v1"}) == ("built", 2)
+
+
 def test_a_tool_from_another_folder_counts(checkout):
     assert checkout.build() == ("built", 0)
     tools = checkout.script("as", '#!/bin/sh\necho other >&2\nexec /usr/bin/as "$@"\n').parent

@@ -22,7 +22,7 @@ static const struct {
 };
 
 /* The events of one kind and outcome, and of those the ones with the first few reasons. */
-struct tally {
+struct subtotal {
     size_t count;
     struct group {
         size_t count;
@@ -81,11 +81,11 @@ static int take_events(struct kc_buffer *events, const char *folder)
     return kc_buffer_check(events);
 }
 
-static void add_to_tally(struct tally *tally, struct kc_span event)
+static void count_event(struct subtotal *subtotal, struct kc_span event)
 {
     const char *reason = kc_get_text(event, KC_TAG_REASON);
-    tally->count++;
-    for (struct group *group = tally->groups; group < tally->groups + MAX_REASONS; group++) {
+    subtotal->count++;
+    for (struct group *group = subtotal->groups; group < subtotal->groups + MAX_REASONS; group++) {
         if (group->count == 0)
             *group = (struct group){.name = kc_get_text(event, KC_TAG_NAME), .reason = reason};
         if (strcmp(group->reason, reason) == 0) {
@@ -95,11 +95,11 @@ static void add_to_tally(struct tally *tally, struct kc_span event)
     }
 }
 
-static void put_reasons(struct kc_buffer *out, const struct tally *tally, const char *word)
+static void put_reasons(struct kc_buffer *out, const struct subtotal *subtotal, const char *word)
 {
-    size_t rest = tally->count;
-    for (size_t i = 0; i < MAX_REASONS && tally->groups[i].count > 0; i++) {
-        const struct group *group = &tally->groups[i];
+    size_t rest = subtotal->count;
+    for (size_t i = 0; i < MAX_REASONS && subtotal->groups[i].count > 0; i++) {
+        const struct group *group = &subtotal->groups[i];
         json_auto_t *texts = json_pack("{so so}", "name", kc_cli_json_text(group->name), "reason",
                                        kc_cli_json_text(group->reason));
         kc_buffer_printf(out, "kerncache:   %s %s", word, kc_cli_text(texts, "name").text);
@@ -114,17 +114,17 @@ static void put_reasons(struct kc_buffer *out, const struct tally *tally, const 
                          word, rest);
 }
 
-static void put_kind(struct kc_buffer *out, enum kc_kind kind, const struct tally *tallies)
+static void put_kind(struct kc_buffer *out, enum kc_kind kind, const struct subtotal *subtotals)
 {
     KC_BUFFER(counts);
     KC_BUFFER(reasons);
     for (size_t i = 0; i < KC_COUNT(outcomes); i++) {
-        const struct tally *tally = &tallies[outcomes[i].outcome];
-        if (tally->count > 0)
-            kc_buffer_printf(&counts, "%s %zu %s", counts.size > 0 ? "," : "", tally->count,
+        const struct subtotal *subtotal = &subtotals[outcomes[i].outcome];
+        if (subtotal->count > 0)
+            kc_buffer_printf(&counts, "%s %zu %s", counts.size > 0 ? "," : "", subtotal->count,
                              outcomes[i].word);
         if (outcomes[i].lists_builds)
-            put_reasons(&reasons, tally, outcomes[i].word);
+            put_reasons(&reasons, subtotal, outcomes[i].word);
     }
     if (counts.size > 0)
         kc_buffer_printf(out, "kerncache: %s:%s\n%s", kc_kind_name(kind), counts.data,
@@ -143,19 +143,19 @@ void kc_summary_end(const struct kc_summary *summary)
     if (summary->outer_folder.size > 0)
         kc_events_append(summary->outer_folder.data, kc_buffer_span(&events));
 
-    struct tally tallies[KC_KIND_COUNT][KC_EVENT_COUNT] = {0};
+    struct subtotal subtotals[KC_KIND_COUNT][KC_EVENT_COUNT] = {0};
     uint64_t saved_ms = 0;
     KC_FIELDS_EACH (event, kc_buffer_span(&events), KC_TAG_EVENT) {
         enum kc_kind kind;
         uint64_t outcome = kc_get_number(event, KC_TAG_OUTCOME);
         if (kc_kind_parse(&kind, kc_get_text(event, KC_TAG_BUILD_KIND)) && outcome < KC_EVENT_COUNT)
-            add_to_tally(&tallies[kind][outcome], event);
+            count_event(&subtotals[kind][outcome], event);
         saved_ms += kc_get_number(event, KC_TAG_COST_MS);
     }
 
     KC_BUFFER(text); /* printed in one piece, as ranks share a terminal */
     for (enum kc_kind kind = 0; kind < KC_KIND_COUNT; kind++)
-        put_kind(&text, kind, tallies[kind]);
+        put_kind(&text, kind, subtotals[kind]);
     if (text.size == 0)
         kc_buffer_printf(&text, "kerncache: no build was seen\n");
     kc_buffer_printf(&text, "kerncache: time saved: %s\n", kc_format_ms(saved_ms).text);

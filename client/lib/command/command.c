@@ -180,8 +180,7 @@ int kc_command_examine(struct kc_command *command)
         return rc;
 
     struct kc_environment *environment = &command->environment;
-    bool links = !kc_words_find(&command->options, "-c -dc -S -E -cubin -ptx -ltoir -fatbin");
-    kc_environment_select(environment, &command->compiler, &command->host, links,
+    kc_environment_select(environment, &command->compiler, &command->host, &command->options,
                           kc_buffer_text(&command->folder));
     command->exact_paths |= kc_environment_is_on(environment, "KERNCACHE_EXACT_PATHS");
     command->uses_folder = command->folder.size > 0 && needs_folder(command);

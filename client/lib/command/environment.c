@@ -6,8 +6,8 @@
 
 #define INCLUDE_PATHS "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH"
 #define READ_BY_ALL                                                                                \
-    INCLUDE_PATHS " CCC_OVERRIDE_OPTIONS COMPILER_PATH CONDA_BUILD_SYSROOT GCC_EXEC_PREFIX "       \
-                  "GNUTARGET SOURCE_DATE_EPOCH"
+    "CCC_OVERRIDE_OPTIONS COMPILER_PATH CONDA_BUILD_SYSROOT GCC_EXEC_PREFIX GNUTARGET "            \
+    "SOURCE_DATE_EPOCH"
 #define READ_BY_NVCC                                                                               \
     "CUDAFE_FLAGS INCLUDES LIBRARIES NVCC_APPEND_FLAGS NVCC_CCBIN NVCC_PREPEND_FLAGS PTXAS_FLAGS " \
     "SYSTEM_INCLUDES"
@@ -35,6 +35,7 @@ void kc_environment_deinit(struct kc_environment *environment)
 {
     kc_words_deinit(&environment->given);
     kc_words_deinit(&environment->counted);
+    kc_words_deinit(&environment->include_paths);
 }
 
 static bool has_files(const char *path, bool skips_products)
@@ -93,9 +94,29 @@ static bool is_read_by(const struct kc_compiler *compiler, const char *name)
     return false;
 }
 
-void kc_environment_select(struct kc_environment *environment, const struct kc_compiler *compiler,
-                           const struct kc_compiler *host, bool links, const char *folder)
+/* A system folder that is also an ordinary one is searched later, which no probe would show. */
+static bool demotes_folder(const char *list, const struct kc_environment *environment,
+                           const struct kc_words *options)
 {
+    const char *ordinary = kc_words_value(&environment->given, "CPATH");
+    KC_WORDS(folders);
+    kc_words_split(&folders, list, ":");
+    KC_WORDS_EACH (folder, &folders) {
+        size_t size = strlen(folder) - (strlen(folder) > 1 && folder[strlen(folder) - 1] == '/');
+        KC_WORDS_EACH (option, options)
+            if (memmem(option, strlen(option), folder, size))
+                return true;
+        if (ordinary && memmem(ordinary, strlen(ordinary), folder, size))
+            return true;
+    }
+    return folders.failed;
+}
+
+void kc_environment_select(struct kc_environment *environment, const struct kc_compiler *compiler,
+                           const struct kc_compiler *host, const struct kc_words *options,
+                           const char *folder)
+{
+    bool links = !kc_words_find(options, "-c -dc -S -E -cubin -ptx -ltoir -fatbin");
     struct kc_words *counted = &environment->counted;
     const char *listed = kc_words_value(&environment->given, "KERNCACHE_BUILD_ENV");
     KC_WORDS(users);
@@ -113,13 +134,18 @@ void kc_environment_select(struct kc_environment *environment, const struct kc_c
         bool is_unresolved = strcmp(name, "LD_LIBRARY_PATH") == 0 && strchr(equals, '$');
         bool counts_whole = is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
                             is_read_by(compiler, name) || is_read_by(host, name);
-        if (!counts_whole &&
-            kc_word_matches(name, links ? INCLUDE_PATHS " LIBRARY_PATH" : INCLUDE_PATHS))
+        if (kc_word_matches(name, INCLUDE_PATHS)) {
+            add_folder_list(&environment->include_paths, name, equals + 1, folder);
+            counts_whole |=
+                strcmp(name, "CPATH") != 0 && demotes_folder(equals + 1, environment, options);
+        }
+        if (!counts_whole && links && strcmp(name, "LIBRARY_PATH") == 0)
             add_folder_list(counted, name, equals + 1, folder);
         else if (counts_whole ||
                  kc_word_matches(name, links ? READ_BY_ALL " " READ_BY_LINKERS : READ_BY_ALL))
             kc_words_add(counted, kc_span_text(variable));
     }
+    counted->failed |= environment->include_paths.failed;
     kc_words_sort(counted);
 }
 
@@ -131,13 +157,20 @@ bool kc_environment_is_on(const struct kc_environment *environment, const char *
 
 const char *kc_search_variable(enum kc_search search)
 {
-    return search == KC_SEARCH_PROGRAMS ? "PATH" : "LD_LIBRARY_PATH";
+    static const char *const names[] = {[KC_SEARCH_PROGRAMS] = "PATH",
+                                        [KC_SEARCH_LIBRARIES] = "LD_LIBRARY_PATH",
+                                        [KC_SEARCH_HEADERS] = "CPATH",
+                                        [KC_SEARCH_C_HEADERS] = "C_INCLUDE_PATH",
+                                        [KC_SEARCH_CXX_HEADERS] = "CPLUS_INCLUDE_PATH"};
+    return names[search];
 }
 
 const char *kc_environment_search_path(const struct kc_environment *environment,
                                        enum kc_search search)
 {
-    const char *value = kc_words_value(&environment->given, kc_search_variable(search));
+    const char *value = kc_words_value(search >= KC_SEARCH_HEADERS ? &environment->include_paths
+                                                                   : &environment->given,
+                                       kc_search_variable(search));
     return value ? value : search == KC_SEARCH_PROGRAMS ? "/bin:/usr/bin" : "";
 }
 
@@ -148,7 +181,7 @@ void kc_environment_for_build(struct kc_words *out, const struct kc_environment 
                    environment->is_wrapped ? &environment->given : &environment->counted) {
         KC_CLEANUP(kc_freep) char *name = strndup(variable, strcspn(variable, "="));
         out->failed |= !name;
-        if (name && !kc_word_matches(name, REPLACED " PATH LD_LIBRARY_PATH"))
+        if (name && !kc_word_matches(name, REPLACED " PATH LD_LIBRARY_PATH " INCLUDE_PATHS))
             kc_words_add(out, kc_span_text(variable));
     }
     kc_words_extend(out, REPLACEMENTS);
@@ -159,8 +192,9 @@ void kc_environment_for_build(struct kc_words *out, const struct kc_environment 
     for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++) {
         const char *name = kc_search_variable(search);
         const char *list = kc_environment_search_path(environment, search);
-        if (kc_words_value(&environment->counted, name))
-            kc_words_printf(out, "%s=%s", name, list);
+        const char *counted = kc_words_value(&environment->counted, name);
+        if (counted)
+            kc_words_printf(out, "%s=%s", name, counted);
         else
             kc_words_printf(out, "%s=%s%s%s", name, first[search].data, *list ? ":" : "", list);
     }
@@ -169,10 +203,15 @@ void kc_environment_for_build(struct kc_words *out, const struct kc_environment 
 void kc_environment_for_manifest(struct kc_words *out, const struct kc_environment *environment)
 {
     kc_words_extend(out, kc_words_list(&environment->counted));
-    KC_STRINGS_EACH (name, KC_STRINGS("KERNCACHE_BUILD_ENV", "KERNCACHE_EXACT_PATHS",
-                                      "LD_LIBRARY_PATH", "PATH")) {
+    KC_STRINGS_EACH (name, KC_STRINGS("KERNCACHE_BUILD_ENV", "KERNCACHE_EXACT_PATHS")) {
         const char *value = kc_words_value(&environment->given, name);
         if (value && !kc_words_value(&environment->counted, name))
             kc_words_printf(out, "%s=%s", name, value);
+    }
+    for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++) {
+        const char *name = kc_search_variable(search);
+        const char *list = kc_environment_search_path(environment, search);
+        if (*list && !kc_words_value(&environment->counted, name))
+            kc_words_printf(out, "%s=%s", name, list);
     }
 }

@@ -14,27 +14,35 @@
 enum kc_search {
     KC_SEARCH_PROGRAMS,
     KC_SEARCH_LIBRARIES,
+    KC_SEARCH_HEADERS, /* this one and the rest are include paths */
+    KC_SEARCH_C_HEADERS,
+    KC_SEARCH_CXX_HEADERS,
     KC_SEARCH_COUNT,
 };
 
 struct kc_environment {
-    struct kc_words given;   /* all of the caller's, as NAME=VALUE */
-    struct kc_words counted; /* those in the key, sorted */
+    struct kc_words given;         /* all of the caller's, as NAME=VALUE */
+    struct kc_words counted;       /* those in the key, sorted */
+    struct kc_words include_paths; /* those variables, absolute and without empty folders */
     bool is_wrapped;
 };
 
 void kc_environment_deinit(struct kc_environment *environment);
 
-/* Fills in the rest from `given`. `host` is nvcc's host compiler, or zeroed. */
+/*
+ * Fills in the rest from `given`. `host` is nvcc's host compiler, or zeroed, and `options` are the
+ * command's, as kc_arguments_split() gives them.
+ */
 void kc_environment_select(struct kc_environment *environment, const struct kc_compiler *compiler,
-                           const struct kc_compiler *host, bool links, const char *folder);
+                           const struct kc_compiler *host, const struct kc_words *options,
+                           const char *folder);
 
 /* Whether a variable is set to something other than "" and "0". */
 bool kc_environment_is_on(const struct kc_environment *environment, const char *name);
 
 const char *kc_search_variable(enum kc_search search);
 
-/* The value of that variable, or what the C library takes in its absence. */
+/* The folders of that variable, or those that are searched in its absence. */
 const char *kc_environment_search_path(const struct kc_environment *environment,
                                        enum kc_search search);
 

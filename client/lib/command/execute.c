@@ -53,9 +53,9 @@ static bool is_in_options(const char *path, const struct kc_command *command)
 }
 
 static void note_searched(const struct kc_execution *execution, struct kc_buffer *folder,
-                          const char *name)
+                          struct kc_span name)
 {
-    kc_buffer_append(folder, kc_span_text(name));
+    kc_buffer_append(folder, name);
     if (kc_lease_mark_uncacheable(execution->lease, kc_buffer_check(folder)) == 0)
         kc_lease_note(execution->lease, folder->data);
 }
@@ -67,7 +67,7 @@ static void note_in_working_folder(struct attempt *attempt, const char *name)
     KC_BUFFER(searched);
     KC_BUFFER(real);
     kc_recipe_put_working_folder(&searched, command);
-    note_searched(attempt->execution, &searched, name);
+    note_searched(attempt->execution, &searched, kc_span_text(name));
     kc_command_resolve(command, &real, name + 1);
     attempt->missed_file |= command->folder.size > 0 && access(kc_buffer_text(&real), F_OK) == 0;
 }
@@ -84,7 +84,9 @@ static void note_path(void *context, const char *path)
         if (name && name[0] == '/' && name[1]) {
             KC_BUFFER(searched);
             kc_recipe_put_search_folder(&searched, command, search);
-            note_searched(execution, &searched, name);
+            /* Thousands of headers lie in a few hundred top folders, which stand for them. */
+            size_t size = search >= KC_SEARCH_HEADERS ? 1 + strcspn(name + 1, "/") : strlen(name);
+            note_searched(execution, &searched, KC_SPAN(name, size));
         }
         /* gcc never looks into a folder of -I that is absent, so that absence must be noted. */
         if (is_item_of(path, kc_environment_search_path(&command->environment, search)) &&

@@ -71,6 +71,8 @@ static void scan(struct chooser *chooser, const struct kc_command *command)
     if (command->uses_folder && !strpbrk(command->folder.data, AWKWARD))
         add_folder(chooser, KC_FOLDER_OTHER, kc_buffer_span(&command->folder));
 
+    KC_WORDS_EACH (variable, &command->environment.include_paths)
+        kc_buffer_printf(&chooser->other_words, "%s\n", variable);
     KC_WORDS_EACH (variable, &command->environment.counted)
         kc_buffer_printf(&chooser->other_words, "%s\n", variable);
     /* A source that includes itself needs its real path in __FILE__. */

@@ -73,7 +73,7 @@ static void add_engine_options(struct kc_words *argv, const struct kc_command *c
         if (strcmp(argv->items[i - 1], "-isystem") == 0)
             kc_words_add(&shared_paths, kc_span_text(argv->items[i]));
     KC_STRINGS_EACH (name, KC_STRINGS("CPATH", "CPLUS_INCLUDE_PATH")) {
-        const char *list = kc_words_value(&command->environment.counted, name);
+        const char *list = kc_words_value(&command->environment.include_paths, name);
         kc_words_split(&shared_paths, list ? list : "", ":");
     }
 

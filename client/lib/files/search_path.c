@@ -22,6 +22,9 @@ static bool ends_search(const char *file, bool is_for_program)
 enum kc_file_state kc_search_path_read(struct kc_buffer *out, const char *path)
 {
     const char *last = strrchr(path, ':');
+    /* #include_next goes on past a header, and __FILE__ shows its folder as that is spelled. */
+    bool is_for_header = kc_text_after(path, "CPATH:") || kc_text_after(path, "C_INCLUDE_PATH:") ||
+                         kc_text_after(path, "CPLUS_INCLUDE_PATH:");
     enum kc_file_state state = KC_FILE_ABSENT;
     for (const char *colon = strchr(path, ':'); colon != last; colon = strchr(colon + 1, ':')) {
         int size = (int)strcspn(colon + 1, ":");
@@ -29,9 +32,9 @@ enum kc_file_state kc_search_path_read(struct kc_buffer *out, const char *path)
         if (snprintf(file, sizeof(file), "%.*s%s", size, colon + 1, last + 1) >= PATH_MAX ||
             access(file, F_OK) < 0)
             continue;
-        bool is_last = ends_search(file, kc_text_after(path, "PATH:"));
+        bool is_last = !is_for_header && ends_search(file, kc_text_after(path, "PATH:"));
         file[size] = '\0';
-        kc_buffer_printf(out, "%s\n", realpath(file, folder) ? folder : file);
+        kc_buffer_printf(out, "%s\n", !is_for_header && realpath(file, folder) ? folder : file);
         state = out->failed ? KC_FILE_UNREADABLE : KC_FILE_REGULAR;
         if (is_last)
             break;

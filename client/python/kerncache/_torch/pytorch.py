@@ -200,8 +200,11 @@ def _replaced(original: Any, replacement: Callable[..., Any]) -> Callable[..., A
 
 
 @functools.cache
-def _prepare(pytorch: ModuleType) -> bool:
-    """Returns false for a PyTorch whose internals are not known."""
+def _prepare(pytorch: ModuleType, _versioner: object) -> bool:
+    """Returns false for a PyTorch whose internals are not known.
+
+    A reload of the module, which undoes this, gives it a new versioner.
+    """
     for name, needed in _INTERNALS.items():
         code = getattr(getattr(pytorch, name, None), "__code__", None)
         if not code or needed - set(code.co_names):
@@ -219,7 +222,7 @@ def _prepare(pytorch: ModuleType) -> bool:
 
 def cached(pytorch: ModuleType, name: str, fails_open: bool) -> Callable[..., Any]:
     """One of PyTorch's functions that build, through the cache."""
-    is_known = _prepare(pytorch)
+    is_known = _prepare(pytorch, getattr(pytorch, "JIT_EXTENSION_VERSIONER", None))
     inner: Callable[..., Any] = getattr(pytorch, name)
 
     @functools.wraps(inner)
