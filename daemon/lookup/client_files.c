@@ -188,10 +188,7 @@ int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *sear
 int kc_client_files_add_prefetched(struct kc_client_files *files, struct kc_span path,
                                    const struct kc_prefetched_search *search)
 {
-    static const struct kc_stamp absent = {.state = KC_FILE_ABSENT};
-    return search->passed < search->reached
-               ? keep_from_client(files, path, KC_SPAN_OF(absent), NULL)
-               : keep_from_client(files, path, kc_buffer_span(&search->file), &search->digest);
+    return keep_from_client(files, path, kc_buffer_span(&search->file), &search->digest);
 }
 
 static uint64_t toolkit_serial(const struct kc_client_files *files)
@@ -218,20 +215,25 @@ void kc_client_files_issue_receipt(struct kc_client_files *files, struct kc_span
 {
     struct kc_receipt receipt = {.uid = files->peer->user->uid,
                                  .toolkit_serial = toolkit_serial(files)};
+    static const struct kc_stamp absent = {.state = KC_FILE_ABSENT};
     KC_BUFFER(question);
     size_t asked = 0;
     for (struct kc_probe probe; kc_trace_next(&trace, &probe);) {
         const struct kc_file_info *info = kc_map_get(&files->by_path, probe.path);
-        if (!info || !info->stable)
+        bool is_local = info && info->local;
+        bool is_absent =
+            probe.finding.state == KC_FILE_ABSENT && !is_local; /* so may have no info */
+        if (!is_absent && (!info || !info->stable))
             return;
-        if (info->local) {
+        if (is_local) {
             receipt.generation = files->generation;
             continue;
         }
         if (asked == 0)
             kc_put_text(&question, KC_TAG_CHECKSUM, "");
         kc_put(&question, KC_TAG_PATH, probe.path);
-        receipt.checksum += kc_checksum_of_item(asked++, info->file);
+        receipt.checksum +=
+            kc_checksum_of_item(asked++, is_absent ? KC_SPAN_OF(absent) : info->file);
     }
     if (question.failed)
         return;

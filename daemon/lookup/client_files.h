@@ -71,7 +71,7 @@ int kc_client_files_read(struct kc_client_files *files, struct kc_span path, boo
 /* Asks for the SEARCH fields of a worker's PREFETCH. The answers go to `prefetched`. */
 int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches);
 
-/* Takes in what a search found at the path that was used last. */
+/* Takes in what a search found at its last path. The many absent ones before it are not kept. */
 int kc_client_files_add_prefetched(struct kc_client_files *files, struct kc_span path,
                                    const struct kc_prefetched_search *search);
 

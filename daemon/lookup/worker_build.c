@@ -155,10 +155,14 @@ static int record_used(struct build *build, struct kc_query *query)
             kc_prefetched_use(&files->prefetched, use, &probe.path);
         if (!search)
             return kc_fail(KC_ECRASH, "the compiler's worker sent a malformed message");
-        int rc = kc_client_files_add_prefetched(files, probe.path, search);
-        if (rc < 0 ||
-            (rc = record(build, query, KC_SPAN("", 0), kc_client_files_get(files, probe.path),
-                         &probe.finding)) != KC_STEP_WAIT)
+        struct kc_file_info absent = {.stamp.state = KC_FILE_ABSENT, .path = probe.path};
+        bool is_last = search->passed == search->reached;
+        int rc = is_last ? kc_client_files_add_prefetched(files, probe.path, search) : 0;
+        if (rc < 0)
+            return rc;
+        const struct kc_file_info *info =
+            is_last ? kc_client_files_get(files, probe.path) : &absent;
+        if ((rc = record(build, query, KC_SPAN("", 0), info, &probe.finding)) != KC_STEP_WAIT)
             return rc;
         tell_followers(build, &probe,
                        probe.finding.state == KC_FILE_REGULAR ? kc_buffer_span(&search->text)

@@ -7,6 +7,7 @@ from harness import write
 from harness.include_folders import write_project
 from harness.kernels import mark_of, marked
 from harness.nvrtc import TOOLKIT, Nvrtc
+from harness.system import let_settle
 
 
 @pytest.fixture(params=["the daemon's worker", "the client's worker"])
@@ -37,6 +38,7 @@ def test_a_header_is_shadowed_from_any_earlier_folder_and_no_later(compile_, wor
         write(work / "3" / name, "")
     write(work / "3/h70.h", '#define PLACE "3"\n')
     arguments = work / "k.cu", marked("PLACE", *names), [f"-I{work}/{n}" for n in range(5)]
+    let_settle(work / "3/h70.h")  # so that the build leaves a receipt
     assert mark_of(compile_(*arguments).code) == "3"
 
     write(work / "4/h70.h", '#define PLACE "4"\n')
