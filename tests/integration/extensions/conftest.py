@@ -38,6 +38,7 @@ def releases(torch_daemon, tmp_path_factory):
     environment.update(PYTHONPATH=str(BUILD / "python"), TMPDIR=str(folder))
     # Without bytecode, each of the ranks would take three times as long to import PyTorch.
     environment.update(PYTHONDONTWRITEBYTECODE="")
+    environment.update(CUDA_VISIBLE_DEVICES="")  # a fork cannot use a GPU that its parent has seen
     forks = Releases(folder, environment)
     yield forks
     for release in forks.values():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import sys
 import threading
@@ -74,11 +73,10 @@ def _leave_to_pytorch(name: str, reason: object) -> None:
 
 
 def _jit_compile(call: _Call, original: Any, *positional: Any, **named: Any) -> object:
-    try:
-        arguments = inspect.signature(original).bind(*positional, **named).arguments
-    except TypeError:
-        arguments = {}
-    if not arguments:
+    names = original.__code__.co_varnames[: original.__code__.co_argcount]
+    arguments = {**dict(zip(names, positional)), **named}
+    required = names[: len(names) - len(original.__defaults__ or ())]
+    if len(arguments) < len(positional) + len(named) or not {*required} <= {*arguments} <= {*names}:
         return original(*positional, **named)  # gsplat tells releases apart by this error's text
     result = _run(call, original, arguments)
     if isinstance(result, ModuleType):
