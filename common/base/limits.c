@@ -1,6 +1,7 @@
 #include "common/base/limits.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -11,6 +12,7 @@
 
 #define IDLE_NICE 20 /* SCHED_IDLE yields even to nice 19 */
 #define IOPRIO_WHO_PROCESS 1
+#define STACK_BYTES (8 << 20)
 
 /* Above `enough`, a limit makes no difference to a daemon. */
 static const struct {
@@ -19,6 +21,7 @@ static const struct {
 } limits[] = {
     {RLIMIT_AS, RLIM_INFINITY},    {RLIMIT_DATA, RLIM_INFINITY}, {RLIMIT_CPU, RLIM_INFINITY},
     {RLIMIT_FSIZE, RLIM_INFINITY}, {RLIMIT_NPROC, 4096},         {RLIMIT_NOFILE, 4096},
+    {RLIMIT_STACK, STACK_BYTES},
 };
 
 static bool read_nice(int *out, pid_t pid)
@@ -50,6 +53,20 @@ struct kc_limits_order kc_limits_compare(pid_t pid)
     return order;
 }
 
+/* The soft limit is also the size of each thread's stack, so the greatest is not the best. */
+static void use_usual_stack(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_max > STACK_BYTES)
+        setrlimit(RLIMIT_STACK, &(struct rlimit){STACK_BYTES, limit.rlim_max});
+
+    pthread_attr_t threads;
+    pthread_attr_init(&threads);
+    pthread_attr_setstacksize(&threads, STACK_BYTES);
+    pthread_setattr_default_np(&threads);
+    pthread_attr_destroy(&threads);
+}
+
 void kc_limits_lift(void)
 {
     for (size_t i = 0; i < KC_COUNT(limits); i++) {
@@ -60,6 +77,7 @@ void kc_limits_lift(void)
         if (setrlimit(limits[i].resource, &(struct rlimit){wanted, wanted}) < 0)
             setrlimit(limits[i].resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
+    use_usual_stack();
 
     cpu_set_t all;
     memset(&all, 0xff, sizeof(all));

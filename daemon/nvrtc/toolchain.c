@@ -11,6 +11,7 @@
 #define LOAD_TIMEOUT_MS (2 * KC_MINUTE_MS)
 #define HEADER_TEXT_MS (10 * KC_SECOND_MS)
 #define BROKEN_MS (5 * KC_SECOND_MS)
+#define MOST_KILLED_LOADS 3
 
 /* Outlives its toolchain until the process has been reaped. */
 struct kc_zygote {
@@ -120,6 +121,7 @@ static void on_ready(struct kc_toolchain *toolchain, struct kc_span ready)
     }
     static uint64_t epoch;
     toolchain->zygote->ready = true;
+    toolchain->killed_loads = 0;
     toolchain->zygote->pch_epoch = kc_get_number(ready, KC_TAG_PCH) ? ++epoch : 0;
     kc_buffer_truncate(&toolchain->ready, 0);
     kc_buffer_append(&toolchain->ready, ready);
@@ -177,6 +179,13 @@ static void close_cb(uv_handle_t *handle)
     free(zygote);
 }
 
+/* A limit kills every attempt, and those who wait for the load would start another for ever. */
+static bool may_load_again(struct kc_toolchain *toolchain, int signal)
+{
+    return kc_worker_was_killed(signal) && (toolchain->state != KC_TOOLCHAIN_UNTRIED ||
+                                            ++toolchain->killed_loads < MOST_KILLED_LOADS);
+}
+
 static void zygote_exit_cb(uv_process_t *process, int64_t status, int signal)
 {
     struct kc_zygote *zygote = KC_CONTAINER(process, struct kc_zygote, process);
@@ -189,7 +198,7 @@ static void zygote_exit_cb(uv_process_t *process, int64_t status, int signal)
     kc_channel_close(KC_TAKE(zygote->channel));
     if (signal == 0 && status == 0) {
         toolchain->state = KC_TOOLCHAIN_RETIRED;
-    } else if (!kc_worker_was_killed(signal) && !zygote->ready) {
+    } else if (!zygote->ready && !may_load_again(toolchain, signal)) {
         kc_worker_exit_error(signal ? signal : (int)status << 8, 0);
         kc_error_set("cannot load %s: %s", toolchain->found.install.library.data,
                      kc_error_message());

@@ -41,6 +41,7 @@ struct kc_toolchain {
 
     enum kc_toolchain_state state;
     char trouble[512];
+    unsigned killed_loads;  /* in a row */
     struct kc_buffer ready; /* the READY message, with the architectures */
     struct kc_list waiters; /* woken when the state changes */
 

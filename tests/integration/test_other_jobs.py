@@ -135,7 +135,9 @@ def as_alice(programs, work):
 
 
 @needs_root
-@pytest.mark.parametrize("limits", [{"nice": 5}, {"AS": 2 << 30}, {"FSIZE": 1 << 20}, {"CPU": 60}])
+@pytest.mark.parametrize(
+    "limits", [{"nice": 5}, {"AS": 2 << 30}, {"FSIZE": 1 << 20}, {"CPU": 60}, {"STACK": 1 << 20}]
+)
 def test_a_job_with_looser_limits_replaces_the_daemon(programs, as_alice, limits):
     first = programs.json("stats", **as_alice, **limited(**limits))["pid"]
     assert programs.json("stats", **as_alice, **limited(**limits))["pid"] == first
@@ -152,3 +154,20 @@ def test_a_job_with_other_limits_builds_what_the_daemon_cannot(programs, as_alic
     done = programs.run("compile", source, "--arch", ARCH, **other)
     assert "not cached: the daemon is too limited" in done.stderr
     assert programs.json("stats", **other)["pid"] == pid
+
+
+@pytest.mark.parametrize("size", [512 << 10, 1 << 40])
+def test_a_daemon_sheds_its_jobs_stack_size(programs, private_dir, size):
+    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
+    if hard != resource.RLIM_INFINITY:
+        pytest.skip("needs a stack without a hard limit")
+    job = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_STACK, (size, hard))}
+    pid = programs.json("stats", **job)["pid"]
+    assert resource.prlimit(pid, resource.RLIMIT_STACK) == (8 << 20, hard)
+
+
+def test_a_client_builds_if_a_limit_kills_every_load_of_nvrtc(daemon, work):
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    source = write(work / "k.cu", kernel())
+    done = daemon.json("compile", source, "--arch", ARCH, "--nvrtc", TOOLKIT)
+    assert done["outcome"] == "compiled"
