@@ -41,6 +41,9 @@ void kc_entry_unref(struct kc_entry *entry)
     kc_blob_unref(entry->artifact);
     kc_blob_unref(entry->remote_header);
     kc_receipts_free(entry->receipts);
+    if (entry->unstored)
+        kc_packed_entry_deinit(entry->unstored);
+    free(entry->unstored);
     free(entry->failure_text);
     free(entry);
 }
@@ -58,5 +61,6 @@ size_t kc_entry_memory_bytes(const struct kc_entry *entry)
 {
     return sizeof(*entry) + entry->trace.capacity + entry->holds.capacity +
            kc_blob_span(entry->artifact).size + kc_blob_span(entry->remote_header).size +
-           kc_receipts_memory_bytes(entry->receipts);
+           kc_receipts_memory_bytes(entry->receipts) +
+           (entry->unstored ? kc_packed_entry_bytes(entry->unstored) : 0);
 }

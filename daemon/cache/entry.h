@@ -6,7 +6,7 @@
 
 #include "common/base/list.h"
 #include "daemon/cache/receipt.h"
-#include "daemon/store/records.h"
+#include "daemon/store/packed_entry.h"
 
 enum kc_entry_state {
     KC_ENTRY_BUILDING, /* becomes any of the others */
@@ -46,6 +46,7 @@ struct kc_entry {
     struct kc_list unsaved_link;
     bool loading;
     bool saving;
+    struct kc_packed_entry *unstored; /* the store did not take it, so the next use tries again */
 };
 
 /* BUILDING, with one reference. NULL when out of memory. */

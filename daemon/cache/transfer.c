@@ -23,6 +23,7 @@ struct transfer {
     struct kc_list loaded; /* of entries */
     struct kc_blob *artifact;
     bool lacked_memory; /* to load the artifact, which is no reason to drop it from the store */
+    bool refused;       /* by the store */
     struct kc_charge charge;
 
     /* The message in which the artifact came, until it is copied off the loop. */
@@ -206,13 +207,18 @@ static void write_entry(struct kc_store_job *job, struct kc_db *db)
     if (!transfer->packed.trace || !transfer->packed.artifact)
         return;
     struct kc_new_record added = kc_packed_entry_as_record(&transfer->packed);
-    kc_db_add_and_trim(db, &added);
+    transfer->refused = !kc_db_add_and_trim(db, &added);
 }
 
 static void write_entry_cb(struct kc_store_job *job)
 {
-    OF_JOB(job)->entry->saving = false;
-    transfer_end(OF_JOB(job));
+    struct transfer *transfer = OF_JOB(job);
+    struct kc_entry *entry = transfer->entry;
+    entry->saving = false;
+    if (transfer->refused && !entry->unstored &&
+        (entry->unstored = malloc(sizeof(*entry->unstored))))
+        *entry->unstored = kc_packed_entry_ref(&transfer->packed);
+    transfer_end(transfer);
 }
 
 static void start_writing(struct transfer *transfer)
@@ -304,10 +310,25 @@ static void write_uses_cb(struct kc_store_job *job)
     free(KC_CONTAINER(job, struct uses, job));
 }
 
+/* Hits are served from memory, so no later build would bring the entry to the store. */
+static void write_again(struct kc_catalog *catalog, struct kc_entry *entry)
+{
+    struct kc_family *family = kc_map_get(&catalog->families, KC_SPAN_OF(entry->record.request));
+    struct transfer *transfer =
+        family && kc_list_linked(&entry->family_link) ? transfer_new(family, entry) : NULL;
+    if (!transfer)
+        return;
+    transfer->packed = *entry->unstored;
+    free(KC_TAKE(entry->unstored));
+    kc_store_write(catalog->store, job_of(transfer, write_entry, write_entry_cb));
+}
+
 void kc_transfer_save_uses(struct kc_catalog *catalog)
 {
     struct uses *uses = NULL;
     KC_LIST_EACH (entry, &catalog->unsaved, struct kc_entry, unsaved_link) {
+        if (entry->unstored)
+            write_again(catalog, entry);
         struct kc_hold *holds = (struct kc_hold *)entry->holds.data;
         for (size_t i = 0; i < entry->holds.size / sizeof(*holds); i++) {
             if (!holds[i].unsaved || (!uses && !(uses = calloc(1, sizeof(*uses)))))

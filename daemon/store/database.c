@@ -344,6 +344,13 @@ static bool holds_folder(const struct kc_db *db)
     return !db->claim_folder || db->claim_folder(db->claim_context);
 }
 
+static bool has_content(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+           access(path, R_OK) == 0;
+}
+
 static int reopen(struct kc_db *db)
 {
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
@@ -364,7 +371,7 @@ static int reopen(struct kc_db *db)
     }
     if (db->failure == SQLITE_FULL)
         rc = connect_in_place(db, flags);
-    if (rc == 0 && db->failure && access(path, R_OK) == 0) {
+    if (rc == 0 && db->failure && has_content(path)) {
         disconnect(db);
         rc = connect_read_only(db);
     }
@@ -430,16 +437,36 @@ bool kc_db_retry_in_place(struct kc_db *db)
     return db->in_place;
 }
 
+static bool is_open_for_writing(const struct kc_db *db)
+{
+    return db->handle && sqlite3_db_readonly(db->handle, "main") == 0;
+}
+
 static bool has_lost_log(struct kc_db *db)
 {
-    return !db->in_place && sqlite3_db_readonly(db->handle, "main") == 0 &&
+    return !db->in_place && is_open_for_writing(db) &&
            (access(file_name(db, "", "-wal").text, F_OK) < 0 ||
             access(file_name(db, "", "-shm").text, F_OK) < 0) &&
            errno == ENOENT;
 }
 
+/* Without waiting for a write to fail, so that a node that only has hits stops reporting trouble.
+ */
+static void reopen_if_writable(struct kc_db *db)
+{
+    if (is_open_for_writing(db) || kc_now_ms() - db->opened_ms <= REOPEN_INTERVAL_MS)
+        return;
+    if (eaccess(db->path.data, W_OK) == 0 ? kc_db_disk_space(db).free < LOG_ROOM_BYTES
+                                          : errno != ENOENT)
+        return;
+    reopen(db);
+    if (is_open_for_writing(db))
+        db->trouble[0] = '\0';
+}
+
 void kc_db_restore(struct kc_db *db)
 {
+    reopen_if_writable(db);
     if (!db->handle)
         return;
     int moved = false;

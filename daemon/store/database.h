@@ -65,7 +65,7 @@ void kc_db_reset(struct kc_db *db);
 /* If a lack of space failed the log, resets to go on without one, and says to try again. */
 bool kc_db_retry_in_place(struct kc_db *db);
 
-/* Before a job: makes deleted files again, and takes the log up again once there is space. */
+/* Before a job: makes deleted files again, and returns to normal writing once the disk allows. */
 void kc_db_restore(struct kc_db *db);
 
 /* Deletes what was set aside as damaged. */

@@ -170,12 +170,12 @@ uint64_t kc_db_trim(struct kc_db *db, int64_t newest)
     return dropped + kc_db_trim_for_disk(db, newest);
 }
 
-void kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
+bool kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
 {
     /* One that can never fit must not evict all others first. */
     uint64_t size = added->packed_trace.size + added->packed_artifact.size;
     if (!kc_db_can_keep(db, size))
-        return;
+        return false;
     int64_t id = kc_db_add(db, added);
     if (kc_db_retry_in_place(db))
         id = kc_db_add(db, added);
@@ -187,7 +187,9 @@ void kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
         trim_to(db, 0, limit - KC_MIN(limit, size));
         id = kc_db_add(db, added);
     }
+    bool is_added = !db->failure;
     kc_db_trim(db, id);
+    return is_added;
 }
 
 uint64_t kc_db_drop_selected(struct kc_db *db, const struct kc_selection *selection,

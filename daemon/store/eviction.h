@@ -13,8 +13,8 @@ uint64_t kc_db_size(struct kc_db *db);
 /* Whether an entry of this packed size fits, once others have made room. */
 bool kc_db_can_keep(const struct kc_db *db, uint64_t size);
 
-/* Adds an entry if it can be kept, and evicts others as it must. */
-void kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added);
+/* Adds an entry if it can be kept, and evicts others as it must. Gives whether it did. */
+bool kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added);
 
 /*
  * If the store, its disk or a user is past a limit, drops holds until well below it, sparing the

@@ -99,3 +99,21 @@ def test_gc_frees_a_disk_that_is_full(start, disk, library, ending):
     assert ("through memory" in daemon.log) == (ending != "stop")
     library.build("after", module(9))
     assert daemon.stats()["entries"] == 1
+
+
+@pytest.mark.parametrize("from_the_start", [False, True])
+def test_what_was_built_on_a_full_disk_is_stored_once_there_is_space(
+    start, disk, work, from_the_start
+):
+    if from_the_start:
+        fill(disk)
+    daemon = start("auto")
+    fill(disk)
+    warm = ["warm", "--pin", "1h", "--arch", ARCH, write(work / "k.cu", kernel())]
+    daemon.run("compile", work / "k.cu", "--arch", ARCH)
+    assert "disk" in daemon.stats()["trouble"]
+
+    (disk / "filler").unlink()
+    wait_until(lambda: "trouble" not in daemon.stats())
+    assert "1 cached" in daemon.run(*warm).stdout
+    assert daemon.json("ls")["entries"][0]["pinned_until_ms"] > 0

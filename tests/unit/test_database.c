@@ -99,6 +99,23 @@ KC_TEST(a_read_only_store_serves_what_it_has)
     assert_true(rc == 0 && served && !added);
 }
 
+KC_TEST(a_store_that_is_writable_again_has_no_trouble)
+{
+    fill_store();
+    assert_ok(chmod(KC_STORE_FILE, 0444) || chmod(".", 0555));
+    uid_t uid = geteuid();
+    assert_ok(uid == 0 ? seteuid(61000) : 0);
+    KC_DB(db);
+    int rc = kc_db_open(&db, ".", (struct kc_store_limits){.max_size = 1 << 30});
+    assert_ok(seteuid(uid) || chmod(".", 0700) || chmod(KC_STORE_FILE, 0600));
+    assert_true(rc == 0 && *db.trouble);
+
+    db.opened_ms = 0;
+    kc_db_restore(&db);
+    assert_string_equal(db.trouble, "");
+    assert_true(kc_sample_add(&db, second));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,6 +126,7 @@ int main(void)
         KC_IN_FOLDER(damage_in_use_empties_the_store_and_says_so),
         KC_IN_FOLDER(a_store_that_cannot_be_opened_is_tried_again),
         KC_IN_FOLDER(a_read_only_store_serves_what_it_has),
+        KC_IN_FOLDER(a_store_that_is_writable_again_has_no_trouble),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
