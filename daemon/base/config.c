@@ -178,6 +178,9 @@ static int apply(struct kc_config *config, const struct setting *setting, const 
     if (rc == 0 && (setting->parse == parse_bytes || setting->parse == parse_floor ||
                     setting->parse == parse_ms))
         warn_of_number(config, setting, text, *(uint64_t *)field);
+    if (rc == 0 && strstr(setting->key, "_file") && *text && *text != '/')
+        kc_config_warn(config, "%s: '%s' is relative, so it depends on where the daemon starts",
+                       setting->key, text);
     return rc < 0 ? kc_fail(rc, "%s: %s", setting->key, kc_error_message()) : 0;
 }
 

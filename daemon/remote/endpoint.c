@@ -1,5 +1,6 @@
 #include "daemon/remote/endpoint.h"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
@@ -8,6 +9,7 @@
 #include "daemon/remote/secret.h"
 
 #define OWN_KEY_NAME "key"
+#define MAX_CERTIFICATE_BYTES (4 << 20)
 
 const char *kc_tls_trouble(void)
 {
@@ -79,9 +81,20 @@ static int read_password(struct kc_address *address, const char *path)
     return 0;
 }
 
+static struct kc_digest digest_certificate(const char *path)
+{
+    KC_CLEANUP(kc_secret_deinit) struct kc_buffer bytes = {0};
+    KC_CLEANUP(kc_closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || kc_buffer_read(&bytes, fd, MAX_CERTIFICATE_BYTES) < 0)
+        return (struct kc_digest){0};
+    return kc_digest_of(kc_buffer_span(&bytes));
+}
+
 static int prepare_tls(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
     const char *authority = config->cluster_ca_file, *own = config->cluster_cert_file;
+    endpoint->ca_file = digest_certificate(authority);
+    endpoint->cert_file = digest_certificate(own);
     endpoint->tls = SSL_CTX_new(TLS_client_method());
     if (!endpoint->tls)
         return kc_fail_memory();

@@ -16,6 +16,7 @@ struct kc_endpoint {
     atomic_bool lacks_key; /* until kc_endpoint_make_key() succeeds; `keys` are not to be read */
     bool in_home;          /* the default tier, in the user's cache folder */
     SSL_CTX *tls;          /* NULL without TLS */
+    struct kc_digest ca_file, cert_file; /* as `tls` read them, to tell that they were renewed */
 
     uint64_t timeout_ms;
     uint64_t lease_ms;

@@ -52,6 +52,15 @@ static void check_secret(struct kc_config *config, const char *setting, const ch
         kc_config_warn(config, "%s holds another secret, which needs a restart", setting);
 }
 
+static void check_certificate(struct kc_config *config, const char *setting, bool unused,
+                              bool changed)
+{
+    if (unused)
+        kc_config_warn(config, "%s is not used, as cluster.url is not rediss://", setting);
+    else if (changed)
+        kc_config_warn(config, "%s holds another certificate, which needs a restart", setting);
+}
+
 int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running)
 {
     if (!names_tier(config))
@@ -72,6 +81,11 @@ int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running)
     check_secret(config, "cluster.password_file", config->cluster_password_file,
                  running && *config->cluster_password_file &&
                      strcmp(running->address.password, endpoint.address.password) != 0);
+    check_certificate(config, "cluster.ca_file", *config->cluster_ca_file && !endpoint.address.tls,
+                      running && !kc_digest_equal(&running->ca_file, &endpoint.ca_file));
+    check_certificate(config, "cluster.cert_file",
+                      *config->cluster_cert_file && !endpoint.address.tls,
+                      running && !kc_digest_equal(&running->cert_file, &endpoint.cert_file));
     return 0;
 }
 

@@ -32,6 +32,7 @@ void kc_launch_init(struct kc_launch *launch)
     *launch = (struct kc_launch){.folder_lock_fd = -1,
                                  .socket_lock_fd = -1,
                                  .socket_file_fd = -1,
+                                 .socket_folder_fd = -1,
                                  .listen_fd = kc_systemd_listener()};
     launch->activated = launch->listen_fd >= 0;
 }
@@ -40,6 +41,7 @@ void kc_launch_deinit(struct kc_launch *launch)
 {
     kc_launch_stop_listening(launch);
     kc_closep(&launch->socket_file_fd);
+    kc_closep(&launch->socket_folder_fd);
     kc_closep(&launch->socket_lock_fd);
     kc_closep(&launch->folder_lock_fd);
     kc_buffer_deinit(&launch->config_path);
@@ -191,6 +193,12 @@ static bool is_served(const struct kc_launch *launch)
     return kc_socket_connect(fd, launch->socket.data) == 0 || errno == EAGAIN;
 }
 
+static int open_folder_of(const char *path, int flags)
+{
+    KC_CLEANUP(kc_freep) char *folder = strndup(path, kc_path_folder_size(path));
+    return folder ? open(folder, flags | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
 /* Bound under another name and renamed, so that clients see a restart as a pause. */
 static int bind_socket(struct kc_launch *launch, mode_t mode, gid_t group)
 {
@@ -209,6 +217,8 @@ static int bind_socket(struct kc_launch *launch, mode_t mode, gid_t group)
         return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
     kc_closep(&launch->socket_file_fd);
     launch->socket_file_fd = open(path, O_PATH | O_CLOEXEC);
+    kc_closep(&launch->socket_folder_fd);
+    launch->socket_folder_fd = open_folder_of(path, O_PATH);
     return 0;
 }
 
@@ -298,11 +308,30 @@ static int check_socket_file(const char *path)
     return 0;
 }
 
+/* A link counts even if it leads nowhere, since no folder can be made in its place. */
+static bool exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+/* Such as one that a run by root has left. */
+static int check_socket_lock(const char *socket)
+{
+    KC_BUFFER(path);
+    kc_buffer_printf(&path, "%s.lock", socket);
+    struct stat status;
+    if (lstat(kc_buffer_text(&path), &status) < 0 ||
+        (S_ISREG(status.st_mode) && access(path.data, R_OK) == 0))
+        return 0;
+    return kc_fail(KC_EIO, "%s is not a file that this user can read; remove it", path.data);
+}
+
 /* Appends as much of the path as exists, with a final slash. */
 static const char *existing_part(struct kc_buffer *out, struct kc_span path)
 {
     kc_buffer_append(out, path);
-    while (out->size > 0 && access(out->data, F_OK) < 0)
+    while (out->size > 0 && !exists(out->data))
         kc_buffer_truncate(out, kc_path_folder_size(out->data));
     kc_buffer_printf(out, "/");
     return kc_buffer_text(out);
@@ -314,19 +343,23 @@ int kc_launch_check(const struct kc_launch *launch)
     KC_BUFFER(above_store);
     int rc = check_local(existing_part(&above_store, kc_span_text(folder)), folder);
     KC_CLEANUP(kc_closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (rc == 0 && (fd >= 0 || access(folder, F_OK) == 0))
+    if (rc == 0 && exists(folder))
         rc = fd < 0 ? kc_fail(KC_EIO, "cannot open the folder %s", folder)
                     : check_folder(fd, folder);
+    if (rc == 0 && access(kc_buffer_text(&above_store), W_OK | X_OK) < 0)
+        kc_log(LOG_WARNING, "nothing will be stored: cannot write to %s: %m", folder);
     if (rc < 0 || launch->activated)
         return rc;
 
     /* The system's socket is usually systemd's to make. */
+    if (strcmp(path, KC_SYSTEM_SOCKET) == 0)
+        return check_socket_file(path);
     KC_BUFFER(above_socket);
-    if (strcmp(path, KC_SYSTEM_SOCKET) != 0 &&
-        access(existing_part(&above_socket, KC_SPAN(path, kc_path_folder_size(path))),
+    if (access(existing_part(&above_socket, KC_SPAN(path, kc_path_folder_size(path))),
                W_OK | X_OK) < 0)
         return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
-    return check_socket_file(path);
+    rc = check_socket_lock(path);
+    return rc < 0 ? rc : check_socket_file(path);
 }
 
 static int claim_folder(struct kc_launch *launch)
@@ -420,6 +453,18 @@ bool kc_launch_has_lost_socket(const struct kc_launch *launch)
     return launch->socket_file_fd >= 0 && !is_at(launch->socket_file_fd, launch->socket.data);
 }
 
+/* The folder may be what admits one group alone. */
+static void restore_folder_rights(const struct kc_launch *launch)
+{
+    KC_CLEANUP(kc_closep) int fd = open_folder_of(launch->socket.data, O_RDONLY | O_NOFOLLOW);
+    struct stat old, made;
+    if (!is_removed(launch->socket_folder_fd) || fstat(launch->socket_folder_fd, &old) < 0 ||
+        fstat(fd, &made) < 0 || made.st_uid != geteuid())
+        return;
+    if (fchmod(fd, old.st_mode & ALLPERMS) < 0 || fchown(fd, (uid_t)-1, old.st_gid) < 0)
+        kc_log(LOG_WARNING, "cannot give the socket's folder its old group and mode: %m");
+}
+
 int kc_launch_restore_socket(struct kc_launch *launch)
 {
     const char *path = launch->socket.data;
@@ -431,6 +476,7 @@ int kc_launch_restore_socket(struct kc_launch *launch)
         return kc_fail(KC_EIO, "%s is in use by another kerncached", path);
     launch->socket_lock_fd = kc_take_fd(&lock_fd);
 
+    restore_folder_rights(launch);
     struct stat old; /* whoever could use it can use the new one */
     if (fstat(launch->socket_file_fd, &old) < 0)
         return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
@@ -468,4 +514,12 @@ void kc_launch_announce(const struct kc_launch *launch)
     if (fd >= 0 && lseek(fd, 0, SEEK_END) > MAX_LOG_BYTES && ftruncate(fd, 0) < 0)
         kc_closep(&fd);
     dup2(fd >= 0 ? fd : STDIN_FILENO, STDERR_FILENO);
+}
+
+void kc_launch_restore_log(const struct kc_launch *launch)
+{
+    if (!launch->detached || !is_removed(STDERR_FILENO))
+        return;
+    kc_launch_announce(launch);
+    kc_log(LOG_WARNING, "the log was deleted; made it again");
 }

@@ -21,7 +21,8 @@ struct kc_launch {
     int folder_lock_fd;      /* the store's thread's, once the daemon serves */
     atomic_bool lost_folder; /* it was deleted, and cannot be made again */
     int socket_lock_fd;
-    int socket_file_fd; /* the socket's name, to see it removed */
+    int socket_file_fd;   /* the socket's name, to see it removed */
+    int socket_folder_fd; /* to give its rights to one that is made in its place */
     int listen_fd;
     bool activated; /* the socket is systemd's */
 };
@@ -61,3 +62,4 @@ bool kc_launch_is_orphaned(const struct kc_launch *launch);
 
 /* A detached daemon lets go of its standard error, and logs to a file in its folder. */
 void kc_launch_announce(const struct kc_launch *launch);
+void kc_launch_restore_log(const struct kc_launch *launch); /* if that file was deleted */

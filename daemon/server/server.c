@@ -138,9 +138,12 @@ static void watch_files(struct server *server)
     server->watched_ms = uv_now(server->loop);
     if (!server->launch->detached && kc_launch_has_lost_socket(server->launch))
         restore_socket(server);
+    kc_launch_restore_log(server->launch);
     kc_maintenance_watch_disk(&server->store);
     if (server->launch->activated && (server->lacks_socket || server->launch->lost_folder))
         drain(server, "so that systemd makes again what was deleted");
+    else if (server->launch->detached && server->launch->lost_folder)
+        drain(server, "its folder was moved");
 }
 
 static void tick_cb(uv_timer_t *clock)

@@ -115,6 +115,7 @@ json_t *kc_status_stats(struct kc_services *services, const struct kc_user *view
     kc_json_add(stats, "queued", services->scheduler.queued);
     kc_json_add(stats, "pch_bytes", services->precompiler.cache.bytes);
     kc_json_add(stats, "max_size", services->config->store_max_size);
+    kc_json_add(stats, "max_size_per_user", services->config->store_max_size_per_user);
     if (kc_user_is_admin(viewer))
         add_warnings(stats, services);
     if (services->tier)

@@ -52,7 +52,7 @@ JOIN_CLUSTER = """set -e
 install -d -o kerncache -g kerncache -m 2770 /shared/kerncache
 head -c 32 /dev/urandom | install -o kerncache -m 600 /dev/stdin /etc/kerncache/key
 printf 'url = file:///shared/kerncache\\nkey_file = /etc/kerncache/key\\n' >>/etc/kerncache/*.conf
-printf '[Service]\\nReadWritePaths=/shared/kerncache\\n' |
+printf '[Service]\\nReadWritePaths=-/shared/kerncache\\n' |
     install -D -m 644 /dev/stdin /etc/systemd/system/kerncached.service.d/tier.conf
 systemctl daemon-reload
 """

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from harness import ALICE, needs_root, wait_until
+from harness.system import process_status
 
 
 @pytest.mark.parametrize("pattern", ["store/store.db", "store/store.db*", "store", "s*"])
@@ -32,6 +33,19 @@ def test_a_deleted_log_loses_nothing(daemon, library, name):
     assert daemon.start().stats()["entries"] == 2
 
 
+def test_a_private_daemon_makes_its_log_file_again(programs, private_dir):
+    programs.run("stats")
+    log = private_dir / "kerncached.log"
+    log.unlink()
+    wait_until(lambda: log.exists() and "was deleted" in log.read_text())
+
+
+def test_a_private_daemon_leaves_a_folder_that_was_moved(programs, private_dir, work):
+    pid = programs.json("stats")["pid"]
+    private_dir.rename(work / "moved")
+    wait_until(lambda: not process_status(pid))
+
+
 def test_a_deleted_socket_comes_back_as_it_was_and_locked(daemon, programs, work):
     daemon.socket.chmod(0o660)
     shutil.rmtree(daemon.socket.parent, ignore_errors=True)
@@ -40,6 +54,17 @@ def test_a_deleted_socket_comes_back_as_it_was_and_locked(daemon, programs, work
     for places in ((daemon.socket, work), (work / "socket", daemon.dir)):
         arguments = ["--socket", places[0], "--dir", places[1]]
         assert "is in use" in programs.run(*arguments, program="kerncached", status=3).stderr
+    daemon.log_path.touch()
+
+
+@needs_root
+def test_a_deleted_socket_folder_admits_the_same_group_alone(daemon):
+    folder = daemon.socket.parent
+    shutil.chown(folder, group=ALICE)
+    folder.chmod(0o750)
+    shutil.rmtree(folder, ignore_errors=True)
+    wait_until(daemon.is_listening)
+    assert (folder.stat().st_gid, folder.stat().st_mode & 0o777) == (ALICE, 0o750)
     daemon.log_path.touch()
 
 

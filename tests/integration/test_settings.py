@@ -35,7 +35,31 @@ def file_as_socket_folder(work):
     write(work / "run", "")
 
 
-@pytest.mark.parametrize("fault", [open_folder, newer_store, file_as_socket, file_as_socket_folder])
+def dangling_store(work):
+    (work / "store").rmdir()
+    (work / "store").symlink_to("unmounted/store")
+
+
+def dangling_socket_folder(work):
+    (work / "run").symlink_to("unmounted/run")
+
+
+def unusable_lock(work):
+    (work / "run/socket.lock").mkdir(parents=True)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        open_folder,
+        newer_store,
+        file_as_socket,
+        file_as_socket_folder,
+        dangling_store,
+        dangling_socket_folder,
+        unusable_lock,
+    ],
+)
 def test_a_check_refuses_the_places_that_a_start_does(programs, work, fault):
     (work / "store").mkdir()
     arguments = ["--dir", work / "store", "--socket", work / "run/socket"]
@@ -66,6 +90,25 @@ def test_doubtful_settings_are_named_by_check_log_and_stats(start_daemon, progra
     for said in (checked, daemon.run("stats").stdout, daemon.log):
         for words in ("departed-user", "counts seconds", f"{work}/typo", "ends with a space"):
             assert words in said
+
+
+def test_a_check_warns_of_files_that_a_start_may_miss_or_ignore(programs, work):
+    write_secret(work / "key")
+    settings = [f"url=file://{work}/tier", "key_file=key", f"ca_file={work}/ca"]
+    arguments = ["--check", "--dir", work / "store", *(f"--set=cluster.{s}" for s in settings)]
+    said = programs.run(*arguments, program="kerncached", cwd=work).stderr
+    assert "cluster.key_file: 'key' is relative" in said
+    assert "cluster.ca_file is not used" in said
+
+
+@needs_root
+def test_a_check_warns_of_a_store_that_cannot_be_made(programs, work):
+    (work / "closed").mkdir(0o755)
+    (work / "run").mkdir()
+    os.chown(work / "run", ALICE, ALICE)
+    arguments = ["--check", "--dir", work / "closed/store", "--socket", work / "run/socket"]
+    said = programs.run(*arguments, program="kerncached", user=ALICE).stderr
+    assert "nothing will be stored" in said
 
 
 def test_toolchains_are_listed_before_any_compile_and_after_a_reload(start_daemon, work):
@@ -110,3 +153,10 @@ def test_a_group_stands_for_its_members(programs, work):
     """
     done = programs.run_with_own_mounts(script, env={"KERNCACHE_SOCKET": work / "socket"}, cwd=work)
     assert re.findall(r'"admin": (\w+)', done.stdout) == ["true", "true", "false"]
+
+
+@needs_root
+def test_a_user_sees_their_space_against_their_own_limit(start_daemon):
+    daemon = start_daemon({"store.max_size": "1G", "store.max_size_per_user": "5M"})
+    assert "0 B of 5 MiB" in daemon.run("stats", user=ALICE).stdout
+    assert "0 B of 1 GiB" in daemon.run("stats").stdout

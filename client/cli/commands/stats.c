@@ -56,6 +56,17 @@ static void print_each(const char *label, const json_t *texts)
     }
 }
 
+static void print_space(const json_t *stats)
+{
+    bool is_admin = json_is_true(json_object_get(stats, "admin"));
+    uint64_t limit = kc_cli_number(stats, "max_size");
+    uint64_t quota = is_admin ? 0 : kc_cli_number(stats, "max_size_per_user");
+    printf("%-14s %s of %s, in %s\n", is_admin ? "space" : "your space",
+           kc_format_bytes(kc_cli_number(stats, "bytes")).text,
+           kc_format_bytes(quota ? KC_MIN(quota, limit) : limit).text,
+           kc_cli_text(stats, "dir").text);
+}
+
 static void print_stats(json_t *stats)
 {
     printf("%-14s %s, process %llu, up for %s\n", "daemon",
@@ -77,10 +88,7 @@ static void print_stats(json_t *stats)
     printf("%-14s %s\n", "time saved", kc_format_ms(kc_cli_number(stats, "saved_ms")).text);
     printf("%-14s %s\n", "CPU time", kc_format_ms(kc_cli_number(stats, "cpu_ms")).text);
     print_count("entries", stats, "entries");
-    printf("%-14s %s of %s, in %s\n",
-           json_is_true(json_object_get(stats, "admin")) ? "space" : "your space",
-           kc_format_bytes(kc_cli_number(stats, "bytes")).text,
-           kc_format_bytes(kc_cli_number(stats, "max_size")).text, kc_cli_text(stats, "dir").text);
+    print_space(stats);
     if (kc_cli_number(stats, "precompiled_bytes") > 0)
         printf("%-14s %s of headers, beside that space\n", "precompiled",
                kc_format_bytes(kc_cli_number(stats, "precompiled_bytes")).text);

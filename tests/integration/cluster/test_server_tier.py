@@ -1,8 +1,10 @@
 """The tier on Valkey or Redis: outages, passwords and TLS."""
 
 import contextlib
+import os
 import random
 import re
+import signal
 import subprocess
 
 import pytest
@@ -229,6 +231,17 @@ def test_tls_checks_both_sides(unstarted_server, start_node, on, work):
     assert "hostname mismatch" in trouble("url", url.replace("127.0.0.1", "localhost"))
     assert trouble("cert_file", "")
     assert trouble("url", url.replace("rediss", "redis"))
+
+
+@pytest.mark.parametrize("setting", ["cluster.ca_file", "cluster.cert_file"])
+def test_a_reload_names_a_renewed_certificate(unstarted_server, start_node, work, setting):
+    url = f"rediss://127.0.0.1:{unstarted_server.port}"
+    certificate = make_certificate(work / "node.pem", "DNS:node")
+    node = start_node(unstarted_server, {"cluster.url": url, setting: certificate})
+    make_certificate(certificate, "DNS:node")
+    os.kill(node.pid, signal.SIGHUP)
+    (warning,) = wait_until(lambda: node.stats()["warnings"])
+    assert warning == f"{setting} holds another certificate, which needs a restart"
 
 
 @pytest.mark.parametrize(
