@@ -193,6 +193,20 @@ enum kc_tag {
     KC_TAG_FORCE = 323,      /* pinned ones too */
     KC_TAG_PID = 324,
 
+    /* Admission by memory. A LOOKUP asks for it with the first three. */
+    KC_TAG_GUESS_BYTES = 340,
+    KC_TAG_COMMAND_ID = 341, /* the same for commands that differ in their source alone */
+    KC_TAG_SOURCE_ID = 342,
+    KC_TAG_MEASURE = 343, /* in WAIT and LEASE: send the rest in one HEARTBEAT, or in each */
+    KC_TAG_CGROUP = 344,
+    KC_TAG_LIMIT_BYTES = 345,
+    KC_TAG_FREE_BYTES = 346,
+    KC_TAG_NESTED = 347,     /* the client runs inside another build */
+    KC_TAG_USED_BYTES = 348, /* by the build's processes */
+    KC_TAG_PEAK_BYTES = 349,
+    KC_TAG_COMPLETE = 350, /* the command has succeeded */
+    KC_TAG_ALONE = 351,    /* in a LOOKUP: it was killed for lack of memory, so it asks for all */
+
     /* A precompiled header. None of this outlives the zygote. */
     KC_TAG_PCH = 224, /* INTEGERS, then PATH, STATE, NUMBER, FILE_SIZE of each file */
     KC_TAG_PCH_ROOM = 225,

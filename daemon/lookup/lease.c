@@ -73,17 +73,19 @@ static void free_lease(struct kc_builder *builder)
     free(OF_BUILDER(builder));
 }
 
-static void grant(const struct kc_query *query)
+static void grant(const struct kc_query *query, bool measured)
 {
     const struct kc_config *config = query->services->config;
     KC_BUFFER(terms);
     kc_put_number(&terms, KC_TAG_INTERVAL_MS, config->client_timeout_ms / HEARTBEATS_PER_TIMEOUT);
     kc_put_number(&terms, KC_TAG_MEMORY_BYTES, config->build_max_memory);
     kc_put_number(&terms, KC_TAG_TIMEOUT_MS, config->build_timeout_ms);
+    if (measured)
+        kc_put_number(&terms, KC_TAG_MEASURE, true);
     kc_channel_send(query->peer->channel, KC_MSG_LEASE, &terms, NULL);
 }
 
-int kc_lease_start(struct kc_builder **out, struct kc_query *query)
+int kc_lease_start(struct kc_builder **out, struct kc_query *query, bool measured)
 {
     static const struct kc_builder_type type = {.step = step, .free = free_lease};
     KC_CLEANUP(kc_freep) struct lease *lease = malloc(sizeof(*lease));
@@ -97,7 +99,7 @@ int kc_lease_start(struct kc_builder **out, struct kc_query *query)
         return rc;
     lease->builder.pending.entry->builder.leased = !query->publishing;
     if (!query->publishing)
-        grant(query);
+        grant(query, measured);
     *out = &KC_TAKE(lease)->builder;
     return 0;
 }

@@ -6,5 +6,8 @@
 
 #include "daemon/lookup/builder.h"
 
-/* Grants the lease, unless the query is a PUBLISH. The query of a later PUBLISH may step it. */
-int kc_lease_start(struct kc_builder **out, struct kc_query *query);
+/*
+ * Grants the lease, unless the query is a PUBLISH. The query of a later PUBLISH may step it. A
+ * `measured` build reports its memory.
+ */
+int kc_lease_start(struct kc_builder **out, struct kc_query *query, bool measured);

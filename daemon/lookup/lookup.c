@@ -67,6 +67,7 @@ static int key(struct kc_lookup *lookup)
 static int search(struct kc_lookup *lookup)
 {
     kc_builder_free(KC_TAKE(lookup->builder));
+    kc_memory_wait_end(&lookup->miss.memory, &lookup->query);
     kc_search_drop_candidate(&lookup->search);
     lookup->query.files.confirmed = false;
     return kc_search_pick(&lookup->search, &lookup->query);
@@ -93,7 +94,7 @@ static int publish(struct kc_lookup *lookup)
         kc_builder_free(KC_TAKE(lookup->builder)); /* the lease was for something else */
     if (!kc_query_has_family(query))
         return kc_query_wait(query, &query->family->waiters);
-    int rc = lookup->builder ? 0 : kc_lease_start(&lookup->builder, query);
+    int rc = lookup->builder ? 0 : kc_lease_start(&lookup->builder, query, false);
     return rc < 0 ? rc : KC_STEP_DONE;
 }
 
@@ -228,7 +229,7 @@ void kc_lookup_free(struct kc_lookup *lookup)
         return;
     lookup->stepping = true; /* so that nothing resumes it */
     kc_list_remove(&lookup->link);
-    kc_miss_deinit(&lookup->miss);
+    kc_miss_deinit(&lookup->miss, &lookup->query);
     kc_search_deinit(&lookup->search);
     kc_query_deinit(&lookup->query);
     kc_builder_free(lookup->builder); /* last, so that whoever takes over finds the charges freed */
@@ -240,9 +241,16 @@ int kc_lookup_receive(struct kc_lookup *lookup, enum kc_message_type type, struc
     return kc_client_files_receive(&lookup->query.files, type, kc_blob_span(body));
 }
 
+void kc_lookup_receive_heartbeat(struct kc_lookup *lookup, struct kc_blob *body)
+{
+    if (kc_memory_wait_report(&lookup->miss.memory, kc_blob_span(body)))
+        kc_lookup_resume(lookup);
+}
+
 bool kc_lookup_awaits_client(const struct kc_lookup *lookup)
 {
-    return lookup->query.files.question || kc_lookup_holds_lease(lookup);
+    return lookup->query.files.question || kc_lookup_holds_lease(lookup) ||
+           kc_memory_wait_awaits_client(&lookup->miss.memory);
 }
 
 bool kc_lookup_holds_lease(const struct kc_lookup *lookup)
@@ -261,9 +269,14 @@ static bool awaits_other_node(const struct kc_lookup *lookup)
     return lookup->state == MISSED && kc_remote_lookup_is_waiting(lookup->miss.remote);
 }
 
+static bool awaits_memory(const struct kc_lookup *lookup)
+{
+    return lookup->state == MISSED && lookup->miss.memory.asked;
+}
+
 bool kc_lookup_depends_on_lease(const struct kc_lookup *lookup)
 {
-    return kc_lookup_holds_lease(lookup) || awaits_other_node(lookup) ||
+    return kc_lookup_holds_lease(lookup) || awaits_other_node(lookup) || awaits_memory(lookup) ||
            (is_following(lookup) && entry_of(lookup)->builder.leased);
 }
 
@@ -274,8 +287,13 @@ static const char *status_of(const struct kc_lookup *lookup)
 
 static void describe(const struct kc_lookup *lookup, char *out, size_t room)
 {
+    const struct kc_reservation *reservation = &lookup->miss.memory.reservation;
     if (awaits_other_node(lookup))
         snprintf(out, room, "waiting for another node");
+    else if (kc_reservation_is_queued(reservation) && kc_reservation_blocker(reservation))
+        snprintf(out, room, "waiting for memory behind %d", kc_reservation_blocker(reservation));
+    else if (kc_reservation_is_queued(reservation))
+        snprintf(out, room, "waiting for memory");
     else if (!is_following(lookup))
         snprintf(out, room, "%s", status_of(lookup));
     else if (entry_of(lookup)->builder.uid == lookup->query.peer->user->uid)
@@ -296,6 +314,8 @@ static void send_heartbeat(struct kc_lookup *lookup)
     memcpy(lookup->status, status, sizeof(status));
     KC_BUFFER(fields);
     kc_put_text(&fields, KC_TAG_TEXT, status);
+    if (kc_reservation_is_queued(&lookup->miss.memory.reservation))
+        kc_put_number(&fields, KC_TAG_MEASURE, true); /* which shows that it is not suspended */
     kc_channel_send(channel, KC_MSG_WAIT, &fields, NULL);
 }
 
@@ -305,7 +325,7 @@ static bool awaits_disk(const struct kc_lookup *lookup)
     const struct kc_entry *entry = entry_of(lookup);
     if (lookup->query.files.local_read)
         return true;
-    if (kc_lookup_awaits_client(lookup))
+    if (kc_lookup_awaits_client(lookup) || awaits_memory(lookup))
         return false;
     if (entry)
         return entry->state == KC_ENTRY_BUILDING && entry->saving;
@@ -328,18 +348,21 @@ void kc_lookup_tick(struct kc_lookup *lookup)
     send_heartbeat(lookup);
     if (lookup->state == BUILDING && lookup->builder->type->tick)
         lookup->builder->type->tick(lookup->builder, &lookup->query);
-    if (lookup->state > KEYING && lookup->state != MISSED)
+    if (lookup->state > KEYING && (lookup->state != MISSED || awaits_memory(lookup)))
         kc_lookup_resume(lookup);
 }
 
 static struct kc_activity activity_of(const struct kc_lookup *lookup, const char *status)
 {
     const struct kc_query *query = &lookup->query;
+    const struct kc_reservation *reservation = &lookup->miss.memory.reservation;
     return (struct kc_activity){.id = lookup->id,
                                 .uid = query->peer->user->uid,
                                 .pid = query->peer->pid,
                                 .name = kc_path_base(query->spec.name),
                                 .status = status,
+                                .memory_bytes =
+                                    reservation->pool ? kc_reservation_bytes(reservation) : 0,
                                 .elapsed_ms = kc_query_now_ms(query) - lookup->started_ms};
 }
 

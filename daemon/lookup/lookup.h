@@ -23,6 +23,7 @@ void kc_lookup_free(struct kc_lookup *lookup);
 /* Each of these may end the lookup. */
 void kc_lookup_resume(struct kc_lookup *lookup);
 int kc_lookup_receive(struct kc_lookup *lookup, enum kc_message_type type, struct kc_blob *body);
+void kc_lookup_receive_heartbeat(struct kc_lookup *lookup, struct kc_blob *body);
 void kc_lookup_tick(struct kc_lookup *lookup);
 
 /* Whether it waits for a message from the client. */
@@ -40,6 +41,7 @@ struct kc_activity {
     const char *status;
     uint64_t elapsed_ms;
     uint64_t id;
+    uint64_t memory_bytes; /* that it has reserved or waits for, or 0 */
 };
 
 void kc_lookups_each(struct kc_services *services,

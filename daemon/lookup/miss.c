@@ -61,6 +61,28 @@ static int explain(struct kc_miss *miss, struct kc_query *query, const char *mis
     return reason ? kc_fail(KC_ENOENT, "%s", reason) : KC_STEP_WAIT;
 }
 
+/*
+ * A step. Nobody is to wait for a build that is queued, so it has no entry yet and gives the
+ * cluster's lease back. And one that waits for another node keeps no memory.
+ */
+static int start_lease(struct kc_miss *miss, struct kc_query *query, struct kc_builder **out)
+{
+    const struct kc_reservation *reservation = &miss->memory.reservation;
+    if (!kc_reservation_is_queued(reservation) &&
+        awaits_tier(miss, query, kc_user_publishes_for(query->peer->user))) {
+        if (kc_remote_lookup_is_waiting(miss->remote))
+            kc_memory_wait_end(&miss->memory, query);
+        return kc_query_wait(query, &query->family->waiters);
+    }
+    int rc = kc_memory_wait_step(&miss->memory, query);
+    if (kc_reservation_is_queued(reservation))
+        kc_remote_lookup_leave(KC_TAKE(miss->remote));
+    if (rc <= KC_STEP_WAIT || (rc = kc_lease_start(out, query, reservation->granted)) < 0)
+        return rc;
+    (*out)->pending.entry->builder.queued_ms = miss->memory.queued_ms;
+    return KC_STEP_DONE;
+}
+
 int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *mismatch,
                  struct kc_builder **out)
 {
@@ -72,19 +94,18 @@ int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *misma
     if (rc <= KC_STEP_WAIT)
         return rc;
 
-    bool by_client = rc == KC_STEP_MISS;
-    if (awaits_tier(miss, query,
-                    by_client ? kc_user_publishes_for(query->peer->user) : KC_EVERYONE))
+    if (rc == KC_STEP_MISS)
+        return start_lease(miss, query, out);
+    if (awaits_tier(miss, query, KC_EVERYONE))
         return kc_query_wait(query, &query->family->waiters);
-    if (by_client)
-        rc = kc_lease_start(out, query);
-    else if ((rc = kc_toolchain_check_arch(query->toolchain, query->spec.arch.number)) == 0)
+    if ((rc = kc_toolchain_check_arch(query->toolchain, query->spec.arch.number)) == 0)
         rc = kc_worker_build_start(out, query);
     return rc < 0 ? rc : KC_STEP_DONE;
 }
 
-void kc_miss_deinit(struct kc_miss *miss)
+void kc_miss_deinit(struct kc_miss *miss, const struct kc_query *query)
 {
+    kc_memory_wait_end(&miss->memory, query);
     kc_explanation_free(miss->explanation);
     kc_remote_lookup_leave(miss->remote);
 }

@@ -96,6 +96,8 @@ static int stop(struct connection *connection)
 static int dispatch(struct connection *connection, enum kc_message_type type, struct kc_blob *body)
 {
     struct kc_lookup *lookup = connection->lookup;
+    if (type == KC_MSG_HEARTBEAT && lookup)
+        kc_lookup_receive_heartbeat(lookup, body);
     if (type == KC_MSG_HEARTBEAT)
         return 0;
     if (connection->caller.rpc && connection->caller.rpc->type->receive)

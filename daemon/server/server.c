@@ -6,8 +6,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/fs/resources.h"
 #include "daemon/base/log.h"
-#include "daemon/base/resources.h"
 #include "daemon/remote/remote.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/maintenance.h"

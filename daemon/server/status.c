@@ -139,10 +139,11 @@ static void list_activity(void *context, const struct kc_activity *activity)
     struct listing *listing = context;
     if (may_see(listing->viewer, activity->uid))
         json_array_append_new(
-            listing->rows, json_pack("{sI sI si so ss sI}", "id", (json_int_t)activity->id, "uid",
-                                     (json_int_t)activity->uid, "pid", activity->pid, "name",
+            listing->rows, json_pack("{sI sI si so ss sI sI}", "id", (json_int_t)activity->id,
+                                     "uid", (json_int_t)activity->uid, "pid", activity->pid, "name",
                                      kc_json_text(activity->name), "status", activity->status,
-                                     "elapsed_ms", (json_int_t)activity->elapsed_ms));
+                                     "elapsed_ms", (json_int_t)activity->elapsed_ms, "memory_bytes",
+                                     (json_int_t)activity->memory_bytes));
 }
 
 json_t *kc_status_lookups(struct kc_services *services, const struct kc_user *viewer)

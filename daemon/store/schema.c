@@ -75,6 +75,10 @@ const char *const kc_schema_steps[KC_STORE_VERSION] = {version_1};
 #define KINDS_TABLE "kinds (entry INTEGER PRIMARY KEY, kind TEXT NOT NULL);"
 #define PUBLISHERS_TABLE "publishers (entry INTEGER PRIMARY KEY, uid INTEGER NOT NULL);"
 #define QUEUE_TIMES_TABLE "queue_times (build INTEGER PRIMARY KEY, queued_ms INTEGER NOT NULL);"
+#define PEAKS_TABLE                                                                                \
+    "peaks (uid INTEGER, command INTEGER, source INTEGER, bytes INTEGER NOT NULL,"                 \
+    "  serial INTEGER NOT NULL, PRIMARY KEY (uid, command, source), UNIQUE (uid, serial))"         \
+    "  WITHOUT ROWID;"
 
 const char kc_schema_additions[] =
     "BEGIN;"
@@ -90,13 +94,14 @@ const char kc_schema_additions[] =
     "CREATE TRIGGER IF NOT EXISTS queue_time_removed AFTER DELETE ON history BEGIN"
     "  DELETE FROM queue_times WHERE build = old.id;"
     "END;"
+    "CREATE TABLE IF NOT EXISTS " PEAKS_TABLE
     "CREATE INDEX IF NOT EXISTS entries_by_name ON entries (name);"
     "CREATE INDEX IF NOT EXISTS history_by_cause ON history (uid, " KC_SQL_IS_NO_BUILD ");"
     "COMMIT";
 
 const char kc_schema_temporary_additions[] =
     "CREATE TEMP TABLE " KINDS_TABLE "CREATE TEMP TABLE " PUBLISHERS_TABLE
-    "CREATE TEMP TABLE " QUEUE_TIMES_TABLE
+    "CREATE TEMP TABLE " QUEUE_TIMES_TABLE "CREATE TEMP TABLE " PEAKS_TABLE
     "CREATE TEMP TRIGGER stand_in_removed AFTER DELETE ON entries BEGIN"
     "  DELETE FROM kinds WHERE entry = old.id;"
     "  DELETE FROM publishers WHERE entry = old.id;"
@@ -107,5 +112,5 @@ const char kc_schema_end_temporary_additions[] =
     "REPLACE INTO main.kinds SELECT * FROM temp.kinds;"
     "REPLACE INTO main.publishers SELECT * FROM temp.publishers;"
     "DROP TRIGGER stand_in_removed; DROP TABLE temp.kinds; DROP TABLE temp.publishers;"
-    "DROP TABLE temp.queue_times;"
+    "DROP TABLE temp.queue_times; DROP TABLE temp.peaks;"
     "COMMIT";

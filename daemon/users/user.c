@@ -11,8 +11,10 @@ struct shared_charge {
 
 void kc_users_deinit(struct kc_users *users)
 {
-    KC_MAP_EACH (user, &users->by_uid, struct kc_user)
+    KC_MAP_EACH (user, &users->by_uid, struct kc_user) {
         kc_map_free_values(&user->shared_charges);
+        kc_map_deinit(&user->memory_pools);
+    }
     kc_map_free_values(&users->by_uid);
 }
 

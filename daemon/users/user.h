@@ -47,6 +47,8 @@ struct kc_user {
     struct kc_list queues[2]; /* interactive, then background */
     struct kc_list turn;
     unsigned running;
+
+    struct kc_map memory_pools; /* of admission.h, by cgroup */
 };
 
 struct kc_users {

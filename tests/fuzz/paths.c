@@ -1,6 +1,6 @@
 /* Paths that a source makes the daemon resolve, paths that users type, and /proc/self/cgroup. */
 #include "common/fs/paths.h"
-#include "daemon/base/resources.h"
+#include "common/fs/resources.h"
 #include "daemon/nvrtc/local_files.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -137,21 +137,23 @@ int kc_cli_log(int argc, char **argv)
 
 static void print_request(const json_t *row)
 {
-    printf("%8llu  %-12s %8llu %8s  %-28s %s\n", (unsigned long long)kc_cli_number(row, "id"),
+    uint64_t memory_bytes = kc_cli_number(row, "memory_bytes");
+    printf("%8llu  %-12s %8llu %8s %10s  %-33s %s\n", (unsigned long long)kc_cli_number(row, "id"),
            kc_cli_user(kc_cli_number(row, "uid")).text,
            (unsigned long long)kc_cli_number(row, "pid"),
-           kc_format_ms(kc_cli_number(row, "elapsed_ms")).text, kc_cli_text(row, "status").text,
+           kc_format_ms(kc_cli_number(row, "elapsed_ms")).text,
+           memory_bytes ? kc_format_bytes(memory_bytes).text : "-", kc_cli_text(row, "status").text,
            kc_cli_text(row, "name").text);
 }
 
 int kc_cli_ps(int argc, char **argv)
 {
-    static const struct listing listing = {
-        KC_MSG_PS,
-        "requests",
-        "      ID  USER              PID      FOR  STATUS                       NAME",
-        print_request,
-        NULL,
-        NULL};
+    static const struct listing listing = {KC_MSG_PS,
+                                           "requests",
+                                           "      ID  USER              PID      FOR     MEMORY  "
+                                           "STATUS                            NAME",
+                                           print_request,
+                                           NULL,
+                                           NULL};
     return list(&listing, argc, argv);
 }

@@ -65,6 +65,13 @@ int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answ
     KC_BUFFER(tail);
     if (no_build)
         kc_put_number(&tail, KC_TAG_NO_BUILD, true);
+    const struct kc_demand *demand = &call->request->demand;
+    if (demand->guess_bytes > 0) {
+        kc_put_number(&tail, KC_TAG_GUESS_BYTES, demand->guess_bytes);
+        kc_put_number(&tail, KC_TAG_COMMAND_ID, demand->command);
+        kc_put_number(&tail, KC_TAG_SOURCE_ID, demand->source);
+        kc_put_number(&tail, KC_TAG_ALONE, demand->alone);
+    }
     int rc = kc_exchange_run(&call->exchange, KC_MSG_LOOKUP, kc_buffer_span(&call->message),
                              kc_buffer_span(&tail), answer);
     call->without_daemon[0] = '\0';

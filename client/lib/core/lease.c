@@ -1,58 +1,14 @@
 #include "client/lib/core/lease.h"
 
-#include <errno.h>
 #include <sys/socket.h>
 
-#include "client/lib/base/process.h"
 #include "client/lib/core/events.h"
 #include "client/lib/core/record.h"
 #include "client/lib/core/result.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
-
-static void *send_heartbeats(void *argument)
-{
-    struct kc_lease *lease = argument;
-    struct kc_frame_header heartbeat = kc_frame_header(KC_MSG_HEARTBEAT, 0);
-    pthread_mutex_lock(&lease->lock);
-    while (!lease->stopping) {
-        uint64_t due_ms = kc_now_ms() + lease->interval_ms;
-        struct timespec due = kc_timespec_of_ms(due_ms);
-        /* A frame this short is never sent in part. */
-        if (pthread_cond_timedwait(&lease->stopped, &lease->lock, &due) == ETIMEDOUT)
-            send(lease->call->exchange.connection->link.fd, &heartbeat, sizeof(heartbeat),
-                 MSG_DONTWAIT | MSG_NOSIGNAL);
-    }
-    pthread_mutex_unlock(&lease->lock);
-    return NULL;
-}
-
-static int start_heartbeat(struct kc_lease *lease)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&lease->stopped, &attributes);
-    pthread_mutex_init(&lease->lock, NULL);
-
-    int rc = kc_process_start_thread(&lease->thread, send_heartbeats, lease);
-    if (rc == 0)
-        lease->pid = getpid();
-    return rc;
-}
-
-static void stop_heartbeat(struct kc_lease *lease)
-{
-    if (lease->pid != getpid())
-        return;
-    pthread_mutex_lock(&lease->lock);
-    lease->stopping = true;
-    pthread_cond_signal(&lease->stopped);
-    pthread_mutex_unlock(&lease->lock);
-    pthread_join(lease->thread, NULL);
-    lease->pid = 0;
-}
+#include "common/fs/resources.h"
 
 int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span terms)
 {
@@ -62,11 +18,13 @@ int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span ter
     *lease = (struct kc_lease){
         .call = call,
         .trace = {&call->folders, &call->request->parent, .lock = PTHREAD_MUTEX_INITIALIZER},
-        .started_ms = kc_now_ms(),
-        .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U)};
+        .kills = call->request->demand.may_retry ? kc_memory_count_kills() : 0,
+        .started_ms = kc_now_ms()};
     if (call->without_daemon[0])
         kc_lease_mark_uncacheable(lease, kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon));
-    int rc = call->without_daemon[0] ? 0 : start_heartbeat(lease);
+    int rc = call->without_daemon[0]
+                 ? 0
+                 : kc_heartbeat_start(&lease->heartbeat, call->exchange.connection->link.fd, terms);
     if (rc == 0)
         *out = KC_TAKE(lease);
     return rc;
@@ -83,7 +41,7 @@ void kc_lease_free(struct kc_lease *lease)
 {
     if (!lease)
         return;
-    stop_heartbeat(lease);
+    kc_heartbeat_stop(&lease->heartbeat);
     if (lease->owns_call)
         free_call(lease->call);
     kc_trace_clear(&lease->trace);
@@ -176,6 +134,12 @@ int kc_lease_check(const struct kc_lease *lease)
     return rc;
 }
 
+bool kc_lease_lacked_memory(const struct kc_lease *lease)
+{
+    return lease && lease->heartbeat.measures && lease->call->request->demand.may_retry &&
+           kc_memory_count_kills() > lease->kills;
+}
+
 int kc_lease_note(struct kc_lease *lease, const char *path)
 {
     return kc_trace_note(&lease->trace, path);
@@ -210,7 +174,7 @@ static void count_uncached(const struct kc_request *request, bool tells_daemon)
 static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *outcome)
 {
     struct kc_exchange *exchange = &lease->call->exchange;
-    stop_heartbeat(lease);
+    kc_heartbeat_stop(&lease->heartbeat);
     KC_BUFFER(head);
     kc_buffer_append(&head, kc_buffer_span(&lease->call->message));
     kc_put_number(&head, KC_TAG_COST_MS, kc_now_ms() - lease->started_ms);

@@ -1,9 +1,8 @@
 /* A build by the caller, from the daemon's LEASE to the caller's PUBLISH. */
 #pragma once
 
-#include <pthread.h>
-
 #include "client/lib/core/call.h"
+#include "client/lib/core/heartbeat.h"
 
 struct kc_lease {
     struct kc_call *call;
@@ -11,15 +10,9 @@ struct kc_lease {
     struct kc_trace trace;
     struct kc_buffer artifact;
     uint64_t started_ms;
+    uint64_t kills; /* for lack of memory, before it started */
     bool handed_in;
-
-    /* The heartbeat has a thread, since the caller's is busy with the build. */
-    pid_t pid; /* of the process that has the thread, or 0 */
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t stopped;
-    bool stopping;
-    uint64_t interval_ms;
+    struct kc_heartbeat heartbeat;
 };
 
 /* `terms` are the fields of LEASE. The call must outlive the lease. */
@@ -36,6 +29,9 @@ int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_re
 /* KC_EABORTED once `kerncache cancel` has ended it or its parent. Call it every tick. Takes NULL.
  */
 int kc_lease_check(const struct kc_lease *lease);
+
+/* Whether a failure is to be retried, as the kernel has killed for memory meanwhile. Takes NULL. */
+bool kc_lease_lacked_memory(const struct kc_lease *lease);
 
 /* As kc_trace_mark_uncacheable(). `lease` may be NULL. */
 int kc_lease_mark_uncacheable(struct kc_lease *lease, int rc);

@@ -7,6 +7,14 @@
 #include "common/cuda/spec.h"
 #include "common/wire/kinds.h"
 
+/* A recipe that has one waits for memory before its lease. Zeroed is none. */
+struct kc_demand {
+    uint64_t guess_bytes;     /* for a build like none before */
+    uint64_t command, source; /* checksums, under which the daemon remembers the peak */
+    bool alone;               /* no other build of its cgroup is to run beside it */
+    bool may_retry;           /* if it is killed, the caller asks again, alone */
+};
+
 struct kc_request {
     enum kc_spec_kind kind;
     enum kc_kind counts_as;
@@ -23,6 +31,7 @@ struct kc_request {
     struct kc_folders folders; /* of a recipe */
     struct kc_buffer copies;   /* COPY fields, or those that name an entry to explain */
     struct kc_trace_parent parent;
+    struct kc_demand demand;
 
     struct kc_wait_options wait;
     bool background;   /* behind interactive builds */

@@ -1,5 +1,6 @@
 #include "client/lib/ipc/exchange.h"
 
+#include "client/lib/ipc/memory_report.h"
 #include "common/base/error.h"
 #include "common/base/limits.h"
 #include "common/wire/greeting.h"
@@ -76,6 +77,14 @@ int kc_exchange_connect_early(struct kc_exchange *exchange)
     return rc == KC_ECANCELED || (rc == KC_ETIMEOUT && !exchange->patience.gave_up) ? rc : 0;
 }
 
+static int take_wait(struct kc_exchange *exchange, struct kc_span fields)
+{
+    kc_deadline_set_status(&exchange->deadline, kc_get_text(fields, KC_TAG_TEXT));
+    return kc_get_number(fields, KC_TAG_MEASURE)
+               ? kc_memory_report_send(&exchange->connection->link)
+               : 0;
+}
+
 static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
 {
     struct kc_link *link = &exchange->connection->link;
@@ -85,7 +94,7 @@ static int await_answer(struct kc_exchange *exchange, struct kc_message *answer)
         if (rc < 0)
             return rc;
         if (answer->type == KC_MSG_WAIT)
-            kc_deadline_set_status(&exchange->deadline, kc_get_text(answer->body, KC_TAG_TEXT));
+            rc = take_wait(exchange, answer->body);
         else if (answer->type == KC_MSG_STAT || answer->type == KC_MSG_READ)
             rc = kc_answers_send(&exchange->answers, answer, link, &exchange->deadline);
         else
