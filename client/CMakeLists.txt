@@ -31,11 +31,15 @@ kc_sanitize(kerncache)
 install(TARGETS kerncache EXPORT kerncache INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 kc_sources(sources cli cli/*)
-add_executable(kerncache-cli ${sources})
+add_executable(kerncache-cli ${sources} launcher/launcher.c)
 target_link_libraries(kerncache-cli PUBLIC kc_client)
 kc_link_packages(kerncache-cli jansson)
 set_target_properties(kerncache-cli PROPERTIES OUTPUT_NAME kerncache)
 kc_sanitize(kerncache-cli)
+
+add_executable(kerncache-launcher launcher/main.c launcher/launcher.c)
+target_link_libraries(kerncache-launcher PRIVATE kc_client_unsanitized)
+install(TARGETS kerncache-launcher)
 
 add_executable(kerncache-gpus helpers/gpus/main.c lib/gpu/driver.c)
 install(TARGETS kerncache-cli kerncache-gpus)

@@ -1,5 +1,9 @@
 #include "client/cli/commands/commands.h"
+#include "client/launcher/launcher.h"
+#include "client/lib/arguments/compiler_names.h"
+#include "client/lib/command/compiler.h"
 #include "common/base/error.h"
+#include "common/fs/paths.h"
 
 #define COMPILE_ARGUMENTS                                                                          \
     "[--arch sm_90] [--name EXPR]... [--nvrtc LIB]\n"                                              \
@@ -56,11 +60,22 @@ static void print_usage(FILE *stream, const char *name)
         kc_subcommand_print_usage(one, stream);
         return;
     }
-    fputs("usage: kerncache COMMAND [ARGUMENT]...\n\n", stream);
+    fputs("usage: kerncache COMMAND [ARGUMENT]...\n"
+          "       kerncache COMPILER [ARGUMENT]...   one command of nvcc, gcc or clang, as with "
+          "ccache\n\n",
+          stream);
     for (size_t i = 0; i < KC_COUNT(subcommands); i++)
         fprintf(stream, "  %-9s %s\n", subcommands[i].name, subcommands[i].summary);
     fputs("\nkerncache COMMAND --help shows its arguments, and kerncache --version the release.\n",
           stream);
+}
+
+/* Any program may be named by its path. By a bare name, it could be a mistyped subcommand. */
+static bool is_compiler(const char *word)
+{
+    return kc_is_compiler_name(kc_path_base(word)) ||
+           kc_word_matches(word, KC_LAUNCHERS " mpicc mpicxx mpic++ mpiCC") ||
+           (strchr(word, '/') && access(word, X_OK) == 0);
 }
 
 static int run(int argc, char **argv)
@@ -72,6 +87,8 @@ static int run(int argc, char **argv)
         print_usage(stderr, NULL);
         return KC_EXIT_USAGE;
     }
+    if (argv[0][0] != '-' && is_compiler(argv[0]))
+        return kc_launch(argv, NULL);
     if (strcmp(argv[0], "--version") == 0)
         printf("kerncache %s\n", kc_version());
     else if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 ||

@@ -8,7 +8,6 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#define KC_AUDIT_LIBRARY "libkerncache-audit.so"
 #define KC_HOOKS_LIBRARY "libkerncache-nvrtc.so"
 #define KC_HOOKS_SYMBOL "kc_nvrtc_hooks"
 

@@ -38,6 +38,11 @@ static inline const char *kc_buffer_text(const struct kc_buffer *buffer)
     return buffer->data ? buffer->data : "";
 }
 
+static inline bool kc_buffer_is_text(const struct kc_buffer *buffer)
+{
+    return strlen(kc_buffer_text(buffer)) == buffer->size;
+}
+
 static inline struct kc_span kc_buffer_span(const struct kc_buffer *buffer)
 {
     return KC_SPAN(kc_buffer_text(buffer), buffer->size);

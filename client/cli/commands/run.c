@@ -1,12 +1,13 @@
 /* kerncache run: becomes a command, with the hooks in its environment and so in its children's. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "client/cli/base/python.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/supervisor.h"
-#include "client/interposer/nvrtc_api.h"
 #include "client/interposer/static_tls.h"
+#include "client/lib/base/audit_list.h"
 #include "client/lib/base/disabled_hooks.h"
 #include "client/lib/files/job_folders.h"
 #include "common/base/error.h"

@@ -7,7 +7,7 @@
 
 #include "client/cli/manifest/json.h"
 #include "client/cli/manifest/relocate.h"
-#include "client/lib/command/arguments.h"
+#include "client/lib/arguments/arguments.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 

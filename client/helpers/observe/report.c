@@ -9,6 +9,7 @@
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/writes.h"
 #include "common/base/map.h"
+#include "common/fs/paths.h"
 
 #define MAX_ALIASES 64
 
@@ -111,8 +112,22 @@ void kc_report_edit(const char *path)
     kc_writes_add(path, KC_WRITE_EDIT);
 }
 
+/* libc loads the time zone at its first use, which in gcc and clang is for __DATE__ or its like. */
+static void report_date(const char *path)
+{
+    const char *given = getenv("TZ"), *zone = given ? given + (*given == ':') : "localtime";
+    if (strcmp(kc_path_base(path), kc_path_base(zone)) != 0)
+        return;
+    KC_BUFFER(program);
+    kc_paths_resolve(&program, "/proc/self/exe", NULL, true);
+    const char *name = kc_path_base(program.data);
+    if (kc_text_after(name, "cc1") || strstr(name, "clang"))
+        kc_packet_send_once(KC_OBSERVE_DATE, "");
+}
+
 void kc_report_open(const char *path, uint64_t flags)
 {
+    report_date(path);
     uint64_t access = flags & O_ACCMODE;
     if (flags & O_DIRECTORY) { /* O_TMPFILE has it too */
         /* What it then does with the descriptor is seen under the folder's real path. */

@@ -1,6 +1,7 @@
 #include "client/lib/base/deadline.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
@@ -32,4 +33,11 @@ int kc_deadline_check(struct kc_deadline *deadline)
 void kc_deadline_set_status(struct kc_deadline *deadline, const char *status)
 {
     snprintf(deadline->status, sizeof(deadline->status), "%s", status);
+}
+
+/* Later in a request, a daemon that has gone away is sure to have been there. */
+int kc_deadline_refuse_dead_socket(void *context, const char *status, uint64_t waited_ms)
+{
+    (void)context;
+    return waited_ms < 2 * KC_TICK_MS && strcmp(status, KC_STATUS_CONNECTING) == 0;
 }

@@ -4,6 +4,7 @@
 #include "kerncache.h"
 
 #define KC_TICK_MS 100
+#define KC_STATUS_CONNECTING "waiting for the daemon"
 
 struct kc_wait_options {
     uint64_t timeout_ms; /* 0 for none */
@@ -24,3 +25,6 @@ void kc_deadline_init(struct kc_deadline *deadline, const struct kc_wait_options
 int kc_deadline_check(struct kc_deadline *deadline);
 
 void kc_deadline_set_status(struct kc_deadline *deadline, const char *status);
+
+/* A callback for a process of one short request, which cannot afford to wait for a restart. */
+int kc_deadline_refuse_dead_socket(void *context, const char *status, uint64_t waited_ms);

@@ -3,64 +3,82 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "client/lib/base/output_file.h"
+#include "client/lib/command/launched.h"
+#include "client/lib/command/parts.h"
 #include "client/lib/command/precompiled.h"
 #include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/core/result.h"
 #include "common/base/error.h"
-#include "common/fs/paths.h"
 
-/* The artifact's first part is the output, and its log is the standard error. */
-#define CODE_PART "code"
-#define OUTPUT_PART "stdout"
-#define EXECUTABLE_PART "executable" /* empty, and there only for an output that is */
+/* Waiters get only a log of a failure. That of a launched command ends with this and the status. */
+#define STATUS_LINE "\nexit status "
 
-#define FAILED W_EXITCODE(1, 0)
-
-static int restore(struct kc_command_result *out, const struct kc_result *result,
-                   const struct kc_request *recipe, const char *output)
+/* If there is more to a failure, the waiters run the command themselves. */
+static void hand_in_failure(struct kc_lease *lease, const struct kc_command *command,
+                            const struct kc_observation *run)
 {
-    const char *printed = kc_result_part(result, OUTPUT_PART, NULL);
-    kc_folders_map_text(&recipe->folders, &out->run.output, printed ? printed : "");
-    kc_buffer_append(&out->run.errors, kc_span_text(kc_result_log(result)));
-    if (out->run.output.failed || out->run.errors.failed)
+    KC_BUFFER(log);
+    kc_buffer_append(&log, kc_buffer_span(&run->errors));
+    if (command->is_launched)
+        kc_buffer_printf(&log, STATUS_LINE "%d", WEXITSTATUS(run->wait_status));
+    if (WIFEXITED(run->wait_status) &&
+        (command->is_launched || WEXITSTATUS(run->wait_status) == 1) && run->output.size == 0 &&
+        kc_buffer_is_text(&log) && !log.failed)
+        kc_lease_fail(lease, kc_buffer_text(&log));
+}
+
+static int restore_failure(struct kc_observation *run, const struct kc_command *command)
+{
+    const char *log = kc_error_message(), *line = strrchr(log, '\n');
+    const char *status = line && command->is_launched ? kc_text_after(line, STATUS_LINE) : NULL;
+    if (command->is_launched && !status)
+        return kc_fail(KC_ELIMIT, "the log of the build that it waited for is cut short");
+    run->wait_status = W_EXITCODE(status ? atoi(status) : 1, 0);
+    kc_buffer_append(&run->errors, status ? KC_SPAN(log, (size_t)(line - log)) : kc_span_text(log));
+    return kc_buffer_check(&run->errors);
+}
+
+static void hand_in(const struct kc_execution *execution, const struct kc_observation *run)
+{
+    const struct kc_command *command = execution->command;
+    struct kc_lease *lease = execution->lease;
+    if (command->is_launched && run->errors.size > 0) {
+        KC_BUFFER(terminal);
+        kc_launched_put_terminal(&terminal, command);
+        kc_lease_note(lease, kc_buffer_text(&terminal));
+    }
+    if (run->wait_status != 0) {
+        hand_in_failure(lease, command, run);
+        return;
+    }
+    int rc = command->is_launched ? kc_launched_check(command, run, lease) : 0;
+    if (rc == 0 && !lease->trace.uncacheable[0])
+        rc = kc_parts_add(lease, command, run, KC_OUTPUTS_OF(execution));
+    kc_lease_mark_uncacheable(lease, rc);
+    kc_lease_publish(lease, kc_buffer_text(&run->errors), NULL);
+}
+
+/* A compiler that is killed cannot remove what it has half written. */
+static int execute_whole(struct kc_command_result *out, const struct kc_execution *execution)
+{
+    const struct kc_words *paths = &execution->command->output_paths;
+    KC_CLEANUP(kc_freep) struct kc_stamp *before = calloc(paths->count + 1, sizeof(*before));
+    if (!before)
         return kc_fail_memory();
-    struct kc_span code;
-    code.data = kc_result_code(result, &code.size);
-    return kc_output_file_write(output, code, kc_result_part(result, EXECUTABLE_PART, NULL));
-}
+    for (size_t i = 0; i < paths->count; i++)
+        kc_stamp_path(&before[i], paths->items[i]);
 
-static bool is_text(const struct kc_buffer *stream)
-{
-    return strlen(kc_buffer_text(stream)) == stream->size;
-}
-
-static int add_parts(struct kc_lease *lease, const struct kc_observation *run, const char *output)
-{
-    KC_BUFFER(code);
-    KC_BUFFER(printed);
-    struct kc_stamp stamp;
-    kc_folders_fix_text(&lease->call->request->folders, &printed, kc_buffer_text(&run->output));
-    int rc = kc_stamp_load(&stamp, output, &code, KC_MAX_ARTIFACT_BYTES);
-    if (rc == 0 &&
-        (stamp.state != KC_FILE_REGULAR || !is_text(&run->output) || !is_text(&run->errors)))
-        rc = kc_fail(KC_EINVAL, "a command wrote no output file, or printed what is not text");
-    if (rc < 0 || (rc = kc_buffer_check(&printed)) < 0 ||
-        (rc = kc_lease_add_part(lease, CODE_PART, code.data, code.size)) < 0 ||
-        (rc = kc_lease_add_part(lease, OUTPUT_PART, printed.data, printed.size)) < 0)
-        return rc;
-    return access(output, X_OK) == 0 ? kc_lease_add_part(lease, EXECUTABLE_PART, "", 0) : 0;
-}
-
-/* Waiters get only a log of a failure. If there is more to it, they run the command themselves. */
-static void hand_in(struct kc_lease *lease, const struct kc_observation *run, const char *output)
-{
-    if (run->wait_status == FAILED && run->output.size == 0 && is_text(&run->errors))
-        kc_lease_fail(lease, kc_buffer_text(&run->errors));
-    if (run->wait_status == 0 &&
-        kc_lease_mark_uncacheable(lease, add_parts(lease, run, output)) == 0)
-        kc_lease_publish(lease, kc_buffer_text(&run->errors), NULL);
+    int rc = kc_execute(out, execution);
+    for (size_t i = 0; i < paths->count && (rc < 0 || WIFSIGNALED(out->run.wait_status)); i++) {
+        struct kc_stamp now;
+        if (kc_stamp_path(&now, paths->items[i]) == 0 && !kc_stamp_equal(&now, &before[i]))
+            unlink(paths->items[i]);
+    }
+    if (rc == 0 && execution->command->is_launched && out->run.is_cut_short)
+        return kc_fail(KC_ELIMIT, "what it prints is past the limit of %zu MiB",
+                       KC_MAX_STREAM_BYTES >> 20);
+    return rc;
 }
 
 static int build(struct kc_command_result *out, const struct kc_command *command,
@@ -85,9 +103,9 @@ static int build(struct kc_command_result *out, const struct kc_command *command
     if (lease && options->precompiler)
         kc_precompiled_find(&precompiled, options->precompiler, &execution);
     execution.first = kc_words_list(&precompiled.options);
-    if ((rc = kc_execute(out, &execution)) < 0 || !lease || out->declined[0])
+    if ((rc = execute_whole(out, &execution)) < 0 || !lease || out->declined[0])
         return rc;
-    hand_in(lease, &out->run, output);
+    hand_in(&execution, &out->run);
     if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])
         kc_precompiler_after(options->precompiler, &precompiled.header_command);
     return 0;
@@ -96,18 +114,16 @@ static int build(struct kc_command_result *out, const struct kc_command *command
 int kc_command_run(struct kc_command_result *out, const struct kc_command *command,
                    const char *output, const struct kc_cache_options *options)
 {
-    if (options->uncached || command->declined[0] || !output) {
+    bool has_output = output || command->is_launched;
+    if (options->uncached || command->declined[0] || !has_output) {
         int rc = build(out, command, output, options, NULL);
-        if (!output)
+        if (!has_output)
             snprintf(out->declined, sizeof(out->declined), "it names no output with -o");
         return rc;
     }
 
     KC_BUFFER(name);
-    if (command->source.size > 0)
-        kc_buffer_printf(&name, "%s.o", kc_path_base(command->source.data));
-    else
-        kc_buffer_append(&name, kc_span_text(kc_path_base(output)));
+    kc_command_put_name(&name, command, output);
     KC_CLEANUP(kc_request_freep) struct kc_request *recipe = NULL;
     int rc = name.failed ? kc_fail_memory() : kc_recipe_new(&recipe, name.data, command, 1);
     if (rc < 0 || (rc = kc_request_set_parent(recipe, options->parent, NULL)) < 0)
@@ -119,13 +135,10 @@ int kc_command_run(struct kc_command_result *out, const struct kc_command *comma
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = NULL;
     rc = kc_lease_claim(recipe, false, &result, &lease);
-    if (rc == KC_EBUILD) {
-        out->run.wait_status = FAILED;
-        kc_buffer_append(&out->run.errors, kc_span_text(kc_error_message()));
-        return kc_buffer_check(&out->run.errors);
-    }
     if (rc < 0)
-        return rc;
-    return result ? restore(out, result, recipe, output)
-                  : build(out, command, output, options, lease);
+        return rc == KC_EBUILD ? restore_failure(&out->run, command) : rc;
+    if (!result)
+        return build(out, command, output, options, lease);
+    const struct kc_execution hit = {.command = command, .output = output};
+    return kc_parts_restore(&out->run, command, result, &recipe->folders, KC_OUTPUTS_OF(&hit));
 }

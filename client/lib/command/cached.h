@@ -21,7 +21,8 @@ struct kc_cache_options {
 
 /*
  * Leaves what the examined command would: its output at `output`, its streams and its status. A
- * failing command is no error. One that is declined is run as given, and `out` says why.
+ * failing command is no error. One that is declined is run as given, and `out` says why. A launched
+ * command names its outputs itself, and `output` is then NULL.
  */
 int kc_command_run(struct kc_command_result *out, const struct kc_command *command,
                    const char *output, const struct kc_cache_options *options);

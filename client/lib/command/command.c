@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "client/lib/command/arguments.h"
+#include "client/lib/arguments/arguments.h"
 #include "client/lib/command/native.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -24,6 +24,10 @@ void kc_command_deinit(struct kc_command *command)
     kc_buffer_deinit(&command->output);
     kc_words_deinit(&command->options);
     kc_buffer_deinit(&command->cpu);
+    kc_words_deinit(&command->given);
+    kc_response_files_deinit(&command->response_files);
+    kc_outputs_deinit(&command->outputs);
+    kc_words_deinit(&command->output_paths);
 }
 
 const struct kc_compiler *kc_command_host(const struct kc_command *command)
@@ -41,12 +45,34 @@ void kc_command_resolve(const struct kc_command *command, struct kc_buffer *out,
 #define DECLINE(command, ...)                                                                      \
     snprintf((command)->declined, sizeof((command)->declined), __VA_ARGS__)
 
-static void remove_launcher_and_output(struct kc_command *command)
+void kc_command_put_name(struct kc_buffer *out, const struct kc_command *command,
+                         const char *output)
+{
+    size_t index = command->is_launched ? kc_arguments_find_source(&command->argv) : 0;
+    const char *source = index > 0 ? command->argv.items[index] : command->source.data;
+    const char *suffix = command->is_launched ? command->outputs.suffix : ".o";
+    if (source && *source)
+        kc_buffer_printf(out, "%s%s", kc_path_base(source), suffix ? suffix : "");
+    else
+        kc_buffer_printf(out, "%s", kc_path_base(output ? output : command->argv.items[0]));
+}
+
+void kc_command_remove_launcher(struct kc_command *command)
+{
+    const struct kc_words *argv = &command->argv;
+    if (argv->count < 2 || !kc_word_matches(kc_path_base(argv->items[0]), KC_LAUNCHERS) ||
+        argv->items[1][0] == '-')
+        return;
+    KC_WORDS(rest);
+    kc_words_extend(&rest, kc_words_list(argv) + 1);
+    kc_words_replace(&command->argv, &rest);
+}
+
+static void replace_output(struct kc_command *command)
 {
     const struct kc_words *argv = &command->argv;
     KC_WORDS(kept);
-    size_t first = argv->count > 1 && kc_word_matches(kc_path_base(argv->items[0]), KC_LAUNCHERS);
-    for (size_t i = first; i < argv->count; i++) {
+    for (size_t i = 0; i < argv->count; i++) {
         const char *word = argv->items[i];
         if (i > 0 && strcmp(argv->items[i - 1], "-o") == 0 &&
             !kc_word_matches(word, "- " KC_OUTPUT_WORD)) {
@@ -174,12 +200,15 @@ int kc_command_examine(struct kc_command *command)
 {
     if (command->argv.count == 0)
         return command->argv.failed ? kc_fail_memory() : kc_fail(KC_EINVAL, "the command is empty");
-    remove_launcher_and_output(command);
+    kc_command_remove_launcher(command);
+    if (!command->is_launched)
+        replace_output(command);
     int rc = command->argv.failed ? kc_fail_memory() : read_source(command);
     if (rc < 0 || (rc = find_compilers(command)) < 0)
         return rc;
 
     struct kc_environment *environment = &command->environment;
+    environment->links = !kc_outputs_find_suffix(&command->argv);
     kc_environment_select(environment, &command->compiler, &command->host, &command->options,
                           kc_buffer_text(&command->folder));
     command->exact_paths |= kc_environment_is_on(environment, "KERNCACHE_EXACT_PATHS");

@@ -1,6 +1,8 @@
 /* A compiler's command, with all that it takes from its surroundings. */
 #pragma once
 
+#include "client/lib/arguments/outputs.h"
+#include "client/lib/arguments/response_files.h"
 #include "client/lib/command/environment.h"
 
 /* In a command's words, these stand for places that are not in the key. */
@@ -23,6 +25,7 @@ struct kc_command {
     bool has_text;            /* the caller gave them */
     bool source_is_generated; /* it lies in a folder of ours, whose path never counts */
     bool exact_paths;         /* no folder gets a fixed name */
+    bool is_on_terminal;      /* with this process's standard error */
 
     struct kc_compiler compiler;    /* a caller that knows it for nvcc may set its family */
     struct kc_compiler host;        /* nvcc's host compiler, or zeroed */
@@ -31,12 +34,28 @@ struct kc_command {
     struct kc_buffer cpu;           /* what `native` means, where it is not spelled out */
     bool uses_folder;               /* otherwise it runs in an empty one */
     char declined[KC_REASON_BYTES]; /* why it cannot be cached, or empty */
+
+    /* Only of a launched command (launched.h), whose `argv` has the response files expanded. */
+    bool is_launched;
+    bool has_relative_path;
+    struct kc_words given; /* the words that it runs with */
+    struct kc_response_files response_files;
+    struct kc_outputs outputs;
+    struct kc_words output_paths; /* those files, from the root */
 };
 
 void kc_command_deinit(struct kc_command *command);
 
 /* It also takes a launcher out of `argv`, and spells `native` out. */
 int kc_command_examine(struct kc_command *command);
+
+/* Takes ccache or its like from the head of `argv`. */
+void kc_command_remove_launcher(struct kc_command *command);
+
+/* Appends what its entry is called, as "a.cpp.o". `output` names one without a source, or is NULL.
+ */
+void kc_command_put_name(struct kc_buffer *out, const struct kc_command *command,
+                         const char *output);
 
 /* The host compiler of nvcc, and any other compiler itself. */
 const struct kc_compiler *kc_command_host(const struct kc_command *command);

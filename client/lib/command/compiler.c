@@ -165,6 +165,7 @@ const char *kc_compiler_find_hidden_wrapper(const struct kc_compiler *compiler,
 
     /* One more compiler than these means that one of them only has a compiler's name. */
     int compilers_left = compiler->family == KC_FAMILY_NVCC ? 2 : 1;
+    bool has_linker = false;
     const char *first_compiler = NULL;
     KC_FIELDS_EACH (path, programs, KC_TAG_PATH) {
         if (kc_word_matches(kc_path_base(path.data), KNOWN_PROGRAMS) && is_binary(path.data))
@@ -174,6 +175,12 @@ const char *kc_compiler_find_hidden_wrapper(const struct kc_compiler *compiler,
             return path.data;
 
         if (program.wrapper == KC_WRAPPER_NONE) {
+            /* nvcc compiles with gcc, and links with g++. */
+            if (host->family == KC_FAMILY_GCC && strstr(kc_path_base(path.data), "++") &&
+                !strstr(kc_path_base(kc_buffer_text(&host->path)), "++") && !has_linker) {
+                has_linker = true;
+                continue;
+            }
             first_compiler = first_compiler ? first_compiler : path.data;
             if (compilers_left-- == 0)
                 return first_compiler;

@@ -7,15 +7,19 @@
 #define INCLUDE_PATHS "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH"
 #define READ_BY_ALL                                                                                \
     "CCC_OVERRIDE_OPTIONS COMPILER_PATH CONDA_BUILD_SYSROOT GCC_EXEC_PREFIX GNUTARGET "            \
-    "SOURCE_DATE_EPOCH"
+    "SOURCE_DATE_EPOCH BINUTILS_ROOT G++_ROOT GCC_ROOT GCC_COMPARE_DEBUG "                         \
+    "GCC_EXTRA_DIAGNOSTIC_OUTPUT CLANG_NO_DEFAULT_CONFIG"
 #define READ_BY_NVCC                                                                               \
     "CUDAFE_FLAGS INCLUDES LIBRARIES NVCC_APPEND_FLAGS NVCC_CCBIN NVCC_PREPEND_FLAGS PTXAS_FLAGS " \
-    "SYSTEM_INCLUDES"
-#define READ_BY_LINKERS "LD_RUN_PATH LDEMULATION LIBRARY_PATH"
+    "SYSTEM_INCLUDES EDG_BASE USR_INCLUDE LIBNVVM_* NVVM_* NVLINK_FLAGS OCG_FLAGS"
+#define READ_BY_LINKERS "LD_RUN_PATH LDEMULATION LIBRARY_PATH LPATH COLLECT_NO_DEMANGLE"
+
+/* They shape the messages. Only a launched command gets them. */
+#define LOCALE "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES LOCPATH NLSPATH"
 
 /* These are dropped or replaced, so that a build runs without our hooks and other caches. */
 #define REPLACED "_ CCACHE_DISABLE KERNCACHE_DISABLE LD_AUDIT TMPDIR TZ"
-#define REPLACEMENTS KC_STRINGS("CCACHE_DISABLE=1", "KERNCACHE_DISABLE=1", "TZ=UTC0")
+#define REPLACEMENTS KC_STRINGS("CCACHE_DISABLE=1", "KERNCACHE_DISABLE=1")
 
 /* Even for an opaque wrapper these count only if it has their name, or nothing would ever hit. */
 #define OF_ONE_PROCESS                                                                             \
@@ -116,7 +120,7 @@ void kc_environment_select(struct kc_environment *environment, const struct kc_c
                            const struct kc_compiler *host, const struct kc_words *options,
                            const char *folder)
 {
-    bool links = !kc_words_find(options, "-c -dc -S -E -cubin -ptx -ltoir -fatbin");
+    bool links = environment->links;
     struct kc_words *counted = &environment->counted;
     const char *listed = kc_words_value(&environment->given, "KERNCACHE_BUILD_ENV");
     KC_WORDS(users);
@@ -133,6 +137,7 @@ void kc_environment_select(struct kc_environment *environment, const struct kc_c
         /* Only the dynamic linker knows what $ORIGIN and the like stand for. */
         bool is_unresolved = strcmp(name, "LD_LIBRARY_PATH") == 0 && strchr(equals, '$');
         bool counts_whole = is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
+                            (environment->is_launched && kc_word_matches(name, LOCALE)) ||
                             is_read_by(compiler, name) || is_read_by(host, name);
         if (kc_word_matches(name, INCLUDE_PATHS)) {
             add_folder_list(&environment->include_paths, name, equals + 1, folder);
@@ -177,14 +182,18 @@ const char *kc_environment_search_path(const struct kc_environment *environment,
 void kc_environment_for_build(struct kc_words *out, const struct kc_environment *environment,
                               const struct kc_buffer first[KC_SEARCH_COUNT])
 {
-    KC_WORDS_EACH (variable,
-                   environment->is_wrapped ? &environment->given : &environment->counted) {
+    bool gets_all = environment->is_wrapped || environment->is_launched;
+    KC_WORDS_EACH (variable, gets_all ? &environment->given : &environment->counted) {
         KC_CLEANUP(kc_freep) char *name = strndup(variable, strcspn(variable, "="));
         out->failed |= !name;
         if (name && !kc_word_matches(name, REPLACED " PATH LD_LIBRARY_PATH " INCLUDE_PATHS))
             kc_words_add(out, kc_span_text(variable));
     }
     kc_words_extend(out, REPLACEMENTS);
+    /* An empty zone is UTC too, but the observer knows a use of the date by the zone's name. */
+    const char *zone = environment->is_launched ? kc_words_value(&environment->given, "TZ") : "";
+    if (zone)
+        kc_words_printf(out, "TZ=%s", zone[*zone == ':'] ? zone : "UTC0");
     const char *jobserver = kc_words_value(&environment->given, "MAKEFLAGS");
     if (jobserver && !kc_words_value(out, "MAKEFLAGS"))
         kc_words_printf(out, "MAKEFLAGS=%s", jobserver);

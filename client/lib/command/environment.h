@@ -1,6 +1,6 @@
 /*
  * Which variables can change what a compiler builds. A known compiler gets only those, so no other
- * can change it unnoticed. A wrapper gets all, and what it may read counts.
+ * can change it unnoticed. A wrapper and a launched command get all, and what they may read counts.
  */
 #pragma once
 
@@ -25,12 +25,13 @@ struct kc_environment {
     struct kc_words counted;       /* those in the key, sorted */
     struct kc_words include_paths; /* those variables, absolute and without empty folders */
     bool is_wrapped;
+    bool is_launched, links; /* of its command */
 };
 
 void kc_environment_deinit(struct kc_environment *environment);
 
 /*
- * Fills in the rest from `given`. `host` is nvcc's host compiler, or zeroed, and `options` are the
+ * Fills in the lists from `given`. `host` is nvcc's host compiler, or zeroed, and `options` are the
  * command's, as kc_arguments_split() gives them.
  */
 void kc_environment_select(struct kc_environment *environment, const struct kc_compiler *compiler,

@@ -8,6 +8,7 @@
 #include "client/lib/command/fixed_names.h"
 #include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
@@ -33,6 +34,11 @@ static bool is_at_or_above(const char *folder, const char *path)
     return rest && (*rest == '/' || !*rest);
 }
 
+static bool is_above(const char *folder, const char *path)
+{
+    return is_at_or_above(folder, path) && strcmp(folder, path) != 0;
+}
+
 static bool is_item_of(const char *folder, const char *list)
 {
     for (const char *end; *list; list = end + (*end == ':')) {
@@ -52,8 +58,8 @@ static bool is_in_options(const char *path, const struct kc_command *command)
     return false;
 }
 
-static void note_searched(const struct kc_execution *execution, struct kc_buffer *folder,
-                          struct kc_span name)
+static void note_virtual(const struct kc_execution *execution, struct kc_buffer *folder,
+                         struct kc_span name)
 {
     kc_buffer_append(folder, name);
     if (kc_lease_mark_uncacheable(execution->lease, kc_buffer_check(folder)) == 0)
@@ -67,9 +73,48 @@ static void note_in_working_folder(struct attempt *attempt, const char *name)
     KC_BUFFER(searched);
     KC_BUFFER(real);
     kc_recipe_put_working_folder(&searched, command);
-    note_searched(attempt->execution, &searched, kc_span_text(name));
+    note_virtual(attempt->execution, &searched, kc_span_text(name));
     kc_command_resolve(command, &real, name + 1);
     attempt->missed_file |= command->folder.size > 0 && access(kc_buffer_text(&real), F_OK) == 0;
+}
+
+/* Whether a path lies on the way to an output, or to a folder whose name is not in the key. */
+static bool is_on_the_way(const struct kc_execution *execution, const char *path)
+{
+    KC_STRINGS_EACH (output, KC_OUTPUTS_OF(execution))
+        if (is_above(path, output))
+            return true;
+    if (execution->command->is_launched)
+        KC_FIELDS_EACH (folder, kc_buffer_span(&execution->lease->trace.folders->pairs),
+                        KC_TAG_FOLDER)
+            if (is_above(path, folder.data))
+                return true;
+    return false;
+}
+
+/* The key has their words, and so their names and paths need not be the same again. */
+static bool is_response_file(const struct kc_command *command, const char *path)
+{
+    KC_WORDS_EACH (file, &command->response_files.paths) {
+        KC_BUFFER(plain);
+        if (kc_path_absolute(&plain, file) == 0 && strcmp(plain.data, path) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* clang refuses a precompiled header once a source of it has another mtime. */
+static void note_mtime(const struct kc_execution *execution, const char *path)
+{
+    const struct kc_command *command = execution->command;
+    struct stat status;
+    if (!command->outputs.is_header || command->compiler.family == KC_FAMILY_GCC ||
+        kc_words_find(&command->options, "-fno-pch-timestamp") || stat(path, &status) < 0 ||
+        !S_ISREG(status.st_mode))
+        return;
+    KC_BUFFER(timed);
+    kc_buffer_append(&timed, kc_span_text(KC_MTIME_ROOT));
+    note_virtual(execution, &timed, kc_span_text(path));
 }
 
 /* Notes a name that was searched for as such, and leaves out folders that are only of this run. */
@@ -86,7 +131,7 @@ static void note_path(void *context, const char *path)
             kc_recipe_put_search_folder(&searched, command, search);
             /* Thousands of headers lie in a few hundred top folders, which stand for them. */
             size_t size = search >= KC_SEARCH_HEADERS ? 1 + strcspn(name + 1, "/") : strlen(name);
-            note_searched(execution, &searched, KC_SPAN(name, size));
+            note_virtual(execution, &searched, KC_SPAN(name, size));
         }
         /* gcc never looks into a folder of -I that is absent, so that absence must be noted. */
         if (is_item_of(path, kc_environment_search_path(&command->environment, search)) &&
@@ -100,11 +145,11 @@ static void note_path(void *context, const char *path)
         bool is_inside = is_at_or_above(scratch->working.data, path);
         note_in_working_folder(attempt, is_inside ? path + scratch->working.size : "/.");
     }
-    bool holds_output =
-        is_at_or_above(path, execution->output) && strcmp(path, execution->output) != 0;
-    if (!is_at_or_above(scratch->root.data, path) && !is_at_or_above(path, scratch->root.data) &&
-        !holds_output)
-        kc_lease_note(execution->lease, path);
+    if (is_at_or_above(scratch->root.data, path) || is_at_or_above(path, scratch->root.data) ||
+        is_on_the_way(execution, path) || is_response_file(command, path))
+        return;
+    kc_lease_note(execution->lease, path);
+    note_mtime(execution, path);
 }
 
 void kc_execute_add_options(struct kc_words *out, const struct kc_command *command,
@@ -145,6 +190,10 @@ static int add_host_options(struct kc_words *argv, const struct kc_execution *ex
 static int make_argv(struct kc_words *argv, const struct kc_execution *execution, bool as_given)
 {
     const struct kc_command *command = execution->command;
+    if (command->is_launched) {
+        kc_words_extend(argv, kc_words_list(&command->given));
+        return argv->failed ? kc_fail_memory() : 0;
+    }
     KC_WORDS_EACH (word, &command->argv) {
         if (strcmp(word, KC_OBJECTS_WORD) == 0)
             kc_words_extend(argv, execution->objects);
@@ -191,8 +240,9 @@ static int run(struct kc_observation *out, struct attempt *attempt)
         .envp = kc_words_list(as_given ? &command->environment.given : &environment),
         .folder = folder ? folder : scratch->working.data,
         .scratch = scratch->files.data,
-        .outputs = KC_STRINGS(execution->output),
+        .outputs = KC_OUTPUTS_OF(execution),
         .inherits = execution->inherits,
+        .has_terminal = command->is_on_terminal,
         .untraced_lease = as_given ? execution->lease : NULL,
         .note = note_path,
         .context = attempt,
@@ -202,13 +252,15 @@ static int run(struct kc_observation *out, struct attempt *attempt)
     return kc_observe(out, &program, as_given ? NULL : execution->lease, execution->deadline);
 }
 
-/* An error at a line of the source, which names no missing file, is not of our making. */
+/* Whether a failure is not of our making, as an error at a line that names no missing file. */
 static bool is_plain_mistake(const struct kc_command *command, const struct kc_observation *run)
 {
     const char *source = kc_buffer_text(&command->source), *errors = kc_buffer_text(&run->errors);
     if (kc_compiler_find_hidden_wrapper(&command->compiler, &command->host,
                                         kc_buffer_span(&run->programs)))
         return false; /* it may have lacked a variable */
+    if (command->is_launched)
+        return !command->environment.is_wrapped; /* a compiler does not mind being observed */
     if (!*source || strstr(errors, "No such file") || strstr(errors, "not found") ||
         strstr(errors, "cannot open"))
         return false;
@@ -222,11 +274,14 @@ static bool is_plain_mistake(const struct kc_command *command, const struct kc_o
     return false;
 }
 
-static bool is_same_file(const char *a, const char *b)
+static bool is_among(const char *path, const char *const *others)
 {
     struct kc_stamp first, second;
-    return b && kc_stamp_path(&first, a) == 0 && kc_stamp_path(&second, b) == 0 &&
-           first.state == KC_FILE_REGULAR && kc_stamp_equal(&first, &second);
+    KC_STRINGS_EACH (other, others)
+        if (kc_stamp_path(&first, path) == 0 && kc_stamp_path(&second, other) == 0 &&
+            first.state == KC_FILE_REGULAR && kc_stamp_equal(&first, &second))
+            return true;
+    return false;
 }
 
 /* Returns whether its result can differ from that of the command as it was given. */
@@ -236,8 +291,12 @@ static bool find_reason_to_decline(struct kc_command_result *result,
     const struct kc_command *command = execution->command;
     const char *name = kc_path_base(command->argv.items[0]);
     char *reason = result->declined;
-    KC_FIELDS_EACH (path, kc_buffer_span(&result->run.written), KC_TAG_PATH)
-        if (!is_same_file(path.data, execution->output))
+    struct kc_span written = kc_buffer_span(&result->run.written);
+    if (command->is_launched && !execution->lease->trace.uncacheable[0] &&
+        kc_fields_count(written, KC_TAG_PATH) != command->output_paths.count)
+        snprintf(reason, KC_REASON_BYTES, "%.50s does not write the files that it names", name);
+    KC_FIELDS_EACH (path, written, KC_TAG_PATH)
+        if (!is_among(path.data, KC_OUTPUTS_OF(execution)))
             snprintf(reason, KC_REASON_BYTES, "%.50s also writes %.150s", name,
                      kc_path_base(path.data));
 
@@ -251,7 +310,7 @@ static bool find_reason_to_decline(struct kc_command_result *result,
     if (wrapper)
         snprintf(reason, KC_REASON_BYTES, "its build runs %.150s, which may read any variable",
                  wrapper);
-    return wrapper && !command->environment.is_wrapped;
+    return wrapper && !command->environment.is_wrapped && !command->is_launched;
 }
 
 int kc_execute(struct kc_command_result *out, const struct kc_execution *execution)

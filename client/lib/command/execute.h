@@ -19,6 +19,11 @@ struct kc_execution {
     bool inherits;              /* as in struct kc_program */
 };
 
+/* The paths of the files that it is to write, NULL-terminated. */
+#define KC_OUTPUTS_OF(execution)                                                                   \
+    ((execution)->command->is_launched ? kc_words_list(&(execution)->command->output_paths)        \
+                                       : KC_STRINGS((execution)->output))
+
 /* What a command gave. Zeroed is empty. */
 struct kc_command_result {
     struct kc_observation run;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "client/lib/command/arguments.h"
+#include "client/lib/arguments/arguments.h"
 #include "client/lib/files/search_path.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"

@@ -4,15 +4,20 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #include "client/helpers/observe/protocol.h"
+#include "client/lib/base/audit_list.h"
 #include "client/lib/base/process.h"
 #include "client/lib/core/lease.h"
 #include "common/base/descriptors.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+
+#define TERMINAL_BYTES (128 << 10) /* more than one can hold */
 
 /* A pipe, since a program that opens /dev/stderr would truncate a file. */
 struct stream {
@@ -26,7 +31,6 @@ struct observer {
     pid_t pid;
     int fd;
     struct stream output, errors;
-    bool cut_short; /* a stream went past the limit */
     bool ended;
     struct kc_observation observation;
 };
@@ -73,24 +77,46 @@ static int spawn(struct observer *observer, struct kc_observe_setup *setup)
     setup->command_index = (int)(words.size / sizeof(char *));
     add_words(&words, program->argv);
     kc_buffer_append(&words, KC_SPAN_OF((char *){NULL}));
-    if (words.failed)
+    KC_WORDS(environment);
+    kc_audit_list_remove(&environment, program->envp);
+    if (words.failed || environment.failed)
         return kc_fail_memory();
 
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return kc_fail(KC_EIO, "cannot make a socket: %m");
     observer->fd = ends[0];
-    rc = kc_process_spawn(&observer->pid, (char **)words.data, (char **)program->envp, ends[1],
-                          false);
+    rc = kc_process_spawn(&observer->pid, (char **)words.data, (char **)kc_words_list(&environment),
+                          ends[1], false);
     close(ends[1]);
     return rc;
 }
 
-static int open_stream(struct stream *stream, struct kc_buffer *bytes, int *writing_fd)
+/* As pipe2(). It is raw, so that the bytes arrive as they were written. */
+static int open_terminal(int ends[2])
+{
+    char name[64];
+    struct termios modes;
+    struct winsize size = {0};
+    KC_CLEANUP(kc_closep) int fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || unlockpt(fd) < 0 || ptsname_r(fd, name, sizeof(name)) != 0 ||
+        tcgetattr(fd, &modes) < 0 || (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        return -1;
+    cfmakeraw(&modes);
+    tcsetattr(ends[1], TCSANOW, &modes);
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    ioctl(ends[1], TIOCSWINSZ, &size);
+    ends[0] = fd;
+    fd = -1;
+    return 0;
+}
+
+static int open_stream(struct stream *stream, struct kc_buffer *bytes, int *writing_fd,
+                       bool is_terminal)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return kc_fail(KC_EIO, "cannot make a pipe: %m");
+    if ((is_terminal ? open_terminal(ends) : pipe2(ends, O_CLOEXEC)) < 0)
+        return kc_fail(KC_EIO, "cannot make a %s: %m", is_terminal ? "terminal" : "pipe");
     *stream = (struct stream){ends[0], bytes};
     *writing_fd = ends[1];
     fcntl(stream->fd, F_SETFL, O_NONBLOCK);
@@ -122,9 +148,10 @@ static int start(struct observer *observer)
 
     KC_CLEANUP(kc_closep) int output_fd = -1;
     KC_CLEANUP(kc_closep) int errors_fd = -1;
-    int rc = open_stream(&observer->errors, &observer->observation.errors, &errors_fd);
+    int rc = open_stream(&observer->errors, &observer->observation.errors, &errors_fd,
+                         program->has_terminal);
     if (rc == 0 && !program->log_only)
-        rc = open_stream(&observer->output, &observer->observation.output, &output_fd);
+        rc = open_stream(&observer->output, &observer->observation.output, &output_fd, false);
     if (rc < 0 || (rc = spawn(observer, &setup)) < 0)
         return rc;
 
@@ -141,21 +168,21 @@ static size_t read_stream(struct observer *observer, struct stream *stream)
 {
     char chunk[16 << 10];
     ssize_t size = stream->fd < 0 ? -1 : read(stream->fd, chunk, sizeof(chunk));
-    if (size == 0)
+    if (size == 0 || (stream->fd >= 0 && size < 0 && errno == EIO)) /* as a terminal ends */
         kc_closep(&stream->fd);
     if (size <= 0)
         return 0;
 
     size_t kept = KC_MIN((size_t)size, KC_MAX_STREAM_BYTES - stream->bytes->size);
     kc_buffer_append(stream->bytes, KC_SPAN(chunk, kept));
-    observer->cut_short |= kept < (size_t)size;
+    observer->observation.is_cut_short |= kept < (size_t)size;
     return (size_t)size;
 }
 
 /* Takes no more than the pipe holds, as a process that was left behind may write for ever. */
 static void drain_stream(struct observer *observer, struct stream *stream)
 {
-    ssize_t left = stream->fd < 0 ? 0 : fcntl(stream->fd, F_GETPIPE_SZ);
+    ssize_t left = KC_MAX(fcntl(stream->fd, F_GETPIPE_SZ), TERMINAL_BYTES);
     for (size_t size; left > 0 && (size = read_stream(observer, stream)) > 0;)
         left -= (ssize_t)size;
 }
@@ -190,6 +217,9 @@ static int receive_packet(struct observer *observer)
     case KC_OBSERVE_EXECUTED:
         kc_put_text(&observer->observation.programs, KC_TAG_PATH, text);
         break;
+    case KC_OBSERVE_DATE:
+        observer->observation.used_date = true;
+        break;
     case KC_OBSERVE_ENDED:
         observer->observation.wait_status = atoi(text);
         observer->ended = true;
@@ -217,9 +247,9 @@ static int finish(struct observer *observer)
     struct kc_observation *observation = &observer->observation;
     drain_stream(observer, &observer->output);
     drain_stream(observer, &observer->errors);
-    if (observer->cut_short)
+    if (observation->is_cut_short)
         kc_buffer_printf(&observation->errors, "\n(the rest is left out)\n");
-    if (observer->cut_short && !observer->program->log_only)
+    if (observation->is_cut_short && !observer->program->log_only)
         kc_lease_mark_uncacheable(observer->lease,
                                   kc_fail(KC_ELIMIT, "what %s printed is past the limit of %zu MiB",
                                           observer->program->argv[0], KC_MAX_STREAM_BYTES >> 20));

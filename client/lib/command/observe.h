@@ -9,7 +9,7 @@
 
 struct kc_program {
     const char *const *argv;
-    const char *const *envp; /* all of its environment; TMPDIR is added */
+    const char *const *envp; /* all of its environment, but for TMPDIR and our LD_AUDIT */
     const char *folder;      /* its working folder */
 
     /*
@@ -32,6 +32,9 @@ struct kc_program {
      */
     bool inherits;
 
+    /* Its standard error is a terminal like this process's, so that its messages have colours. */
+    bool has_terminal;
+
     /* For a run that is not traced: the lease with which it is canceled, or NULL. */
     const struct kc_lease *untraced_lease;
 
@@ -49,6 +52,8 @@ struct kc_program {
 /* Zeroed is empty. `written` and `programs` stay so if the program was not observed. */
 struct kc_observation {
     int wait_status;
+    bool is_cut_short;               /* a stream went past the limit */
+    bool used_date;                  /* a preprocessor expanded __DATE__ or its like */
     struct kc_buffer output, errors; /* standard output and standard error, byte for byte */
 
     /*

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 
 #include "client/lib/command/fixed_names.h"
+#include "client/lib/command/launched.h"
+#include "client/lib/command/launched_folders.h"
 #include "client/lib/files/search_path.h"
 #include "common/base/checksum.h"
 #include "common/base/error.h"
@@ -32,18 +34,24 @@ static void add_list(struct kc_request *recipe, const char *label, const struct 
     recipe->source.failed |= words->failed;
 }
 
+static void add_path(struct kc_words *facts, const char *label, const struct kc_folders *folders,
+                     const struct kc_buffer *real)
+{
+    KC_BUFFER(path);
+    kc_folders_to_fixed(folders, &path, kc_buffer_text(real));
+    kc_words_printf(facts, "%s=%s", label, kc_buffer_text(&path));
+    facts->failed |= path.failed;
+}
+
 /* The trace has the source's digest. This keeps different sources of one name apart before that. */
 static void add_source(struct kc_words *facts, const struct kc_command *command,
                        const struct kc_folders *folders)
 {
     uint64_t checksum = 0;
     kc_checksum_add(&checksum, kc_buffer_span(&command->text));
-    KC_BUFFER(path);
-    kc_folders_to_fixed(folders, &path, command->source.data);
     kc_words_printf(facts, "source-content=%016" PRIx64 ":%s", checksum,
                     kc_path_base(command->source.data));
-    kc_words_printf(facts, "source=%s", kc_buffer_text(&path));
-    facts->failed |= path.failed;
+    add_path(facts, "source", folders, &command->source);
 }
 
 /* Clang chooses a C++ library among these. */
@@ -65,25 +73,28 @@ static void add_command(struct kc_request *recipe, const struct kc_command *comm
     const struct kc_folders *folders = &recipe->folders;
     KC_WORDS(argv);
     KC_WORDS(host_options);
-    kc_fixed_names_apply(&argv, command, &command->argv, folders);
+    if (command->is_launched)
+        kc_launched_folders_apply(&argv, command, folders);
+    else
+        kc_fixed_names_apply(&argv, command, &command->argv, folders);
     kc_fixed_names_apply(&host_options, command, &command->host_options, folders);
     add_list(recipe, "argument", &argv);
     add_list(recipe, "host-option", &host_options);
     add_list(recipe, "variable", &command->environment.counted);
 
     KC_WORDS(facts);
-    kc_words_printf(&facts, "compiler=%s", kc_buffer_text(&command->compiler.path));
-    kc_words_printf(&facts, "host-compiler=%s", kc_buffer_text(&command->host.path));
-    kc_words_printf(&facts, "cpu=%s", kc_buffer_text(&command->cpu));
-    if (command->uses_folder) {
-        KC_BUFFER(folder);
-        kc_folders_to_fixed(folders, &folder, command->folder.data);
-        kc_words_printf(&facts, "folder=%s", kc_buffer_text(&folder));
-        facts.failed |= folder.failed;
-    }
     if (kc_command_host(command)->family == KC_FAMILY_CLANG)
         add_gcc_installations(&facts);
+    const struct kc_folders *of_compilers =
+        command->is_launched ? folders : &(struct kc_folders){0};
+    add_path(&facts, "compiler", of_compilers, &command->compiler.path);
+    add_path(&facts, "host-compiler", of_compilers, &command->host.path);
+    kc_words_printf(&facts, "cpu=%s", kc_buffer_text(&command->cpu));
+    if (command->uses_folder)
+        add_path(&facts, "folder", folders, &command->folder);
     add_list(recipe, "fact", &facts);
+    if (command->is_launched)
+        kc_recipe_add(recipe, "response-files", kc_buffer_span(&command->response_files.ambiguous));
 }
 
 /* Whether it is the folder of a generated source, to which no other folder leads. */
@@ -100,7 +111,8 @@ static bool holds_generated(struct kc_span folder, const struct kc_command *comm
 /*
  * A trace names a path by the innermost folder that holds it, even if the build reached it through
  * an outer one. So the key says which folder lies where in another. A temporary folder is left out:
- * its name is random, so no source includes a path through it.
+ * its name is random, so no source includes a path through it. Nor does any reach an environment
+ * that way, or go through a working folder that no argument starts from.
  */
 static void add_nesting(struct kc_request *recipe, const struct kc_command *commands, size_t count)
 {
@@ -111,6 +123,9 @@ static void add_nesting(struct kc_request *recipe, const struct kc_command *comm
         KC_FIELDS_EACH (outer, pairs, KC_TAG_NAME) {
             const char *rest =
                 kc_text_after(inner_path.data, kc_get_text(outer_rest, KC_TAG_FOLDER));
+            if (kc_text_after(inner.data, KC_ENVIRONMENT_NAME) ||
+                (strcmp(outer.data, KC_WORKING_NAME) == 0 && !commands->has_relative_path))
+                continue;
             if (rest && *rest == '/' && !holds_generated(inner_path, commands, count) &&
                 inner_path.data + kc_path_temporary_size(inner_path.data, kc_job_start_ms()) <=
                     rest)
@@ -147,7 +162,10 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
 {
     KC_CLEANUP(kc_request_freep) struct kc_request *recipe = NULL;
     int rc = kc_request_new_recipe(&recipe, name, RECIPE_FORMAT, sizeof(RECIPE_FORMAT));
-    if (rc < 0 || (rc = kc_fixed_names_choose(&recipe->folders, commands, count)) < 0)
+    if (rc == 0)
+        rc = commands->is_launched ? kc_launched_folders_choose(&recipe->folders, commands)
+                                   : kc_fixed_names_choose(&recipe->folders, commands, count);
+    if (rc < 0)
         return rc;
 
     KC_WORDS(sources);
@@ -164,6 +182,12 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
         kc_recipe_put_search_folder(&folder, commands, search);
         rc = folder.failed ? kc_fail_memory()
                            : kc_request_add_folder(recipe, kc_search_variable(search), folder.data);
+    }
+    KC_BUFFER(terminal);
+    if (rc == 0 && commands->is_launched) {
+        kc_launched_put_terminal(&terminal, commands);
+        rc = terminal.failed ? kc_fail_memory()
+                             : kc_request_add_folder(recipe, "terminal", terminal.data);
     }
     KC_BUFFER(working);
     kc_recipe_put_working_folder(&working, commands);

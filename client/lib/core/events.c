@@ -79,7 +79,8 @@ int kc_count_uncached(enum kc_kind kind, const char *name, const char *reason, b
     if (!tells_daemon)
         return 0;
 
-    static const struct kc_wait_options wait = {.timeout_ms = COUNT_TIMEOUT_MS};
+    static const struct kc_wait_options wait = {.timeout_ms = COUNT_TIMEOUT_MS,
+                                                .on_wait = kc_deadline_refuse_dead_socket};
     KC_CLEANUP(kc_exchange_deinit) struct kc_exchange exchange;
     kc_exchange_init(&exchange, &wait);
     KC_BUFFER(fields);

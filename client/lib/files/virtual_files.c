@@ -1,10 +1,11 @@
 #include "client/lib/files/virtual_files.h"
 
+#include <sys/stat.h>
+
 #include "client/lib/files/listing.h"
 #include "client/lib/files/search_path.h"
 #include "client/lib/files/standard_headers.h"
 #include "common/base/checksum.h"
-#include "common/wire/protocol.h"
 
 /* A checksum stands for the time of change, so that the daemon tells two texts apart. */
 static struct kc_stamp stamp_of(struct kc_span text, uint64_t inode)
@@ -25,11 +26,20 @@ static bool find(const char *path, struct kc_stamp *stamp, struct kc_span *text,
 {
     const char *header = kc_text_after(path, KC_FIXED_STANDARD "/");
     const char *searched = kc_text_after(path, KC_SEARCH_ROOT);
+    const char *value = kc_text_after(path, KC_VALUE_ROOT);
+    const char *timed = kc_text_after(path, KC_MTIME_ROOT);
     enum kc_file_state state;
     uint64_t inode = 0;
     if (header) {
         inode = kc_standard_header_find(text, header);
         state = inode ? KC_FILE_REGULAR : KC_FILE_ABSENT;
+    } else if (value || timed) {
+        struct stat status = {0};
+        if (timed)
+            stat(timed, &status);
+        kc_buffer_printf(storage, "%s%lld", value ? value : "", (long long)status.st_mtime);
+        state = storage->failed ? KC_FILE_UNREADABLE : KC_FILE_REGULAR;
+        *text = kc_buffer_span(storage);
     } else if (searched || kc_path_is_listing(path)) {
         state = searched ? kc_search_path_read(storage, searched) : kc_listing_read(storage, path);
         *text = kc_buffer_span(storage);

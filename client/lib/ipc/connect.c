@@ -112,7 +112,7 @@ static int connect_retrying(struct kc_pooled *connection, const char *path, uint
                                                               : 0;
         if (kc_now_ms() - wait.since_ms >= limit_ms)
             return unreachable(path);
-        kc_deadline_set_status(patience->deadline, "waiting for the daemon");
+        kc_deadline_set_status(patience->deadline, KC_STATUS_CONNECTING);
         if ((rc = check_wait(&wait)) == 0)
             poll(NULL, 0, POLL_MS);
     }

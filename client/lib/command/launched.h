@@ -1,0 +1,21 @@
+/*
+ * A command that came through the launcher. It runs as it was given, in its own folder and with all
+ * its variables, and writes its outputs where it says.
+ */
+#pragma once
+
+#include "client/lib/command/command.h"
+#include "client/lib/command/observe.h"
+
+/* As kc_command_examine(). A command that is declined may be examined in part. */
+int kc_launched_examine(struct kc_command *command);
+
+/* Whether it is a host compiler's without a source, which no hook counts as a build. */
+bool kc_launched_is_no_build(const struct kc_command *command);
+
+/* What stands for the terminal in a trace. It matters only to a command that has messages. */
+void kc_launched_put_terminal(struct kc_buffer *out, const struct kc_command *command);
+
+/* After a success under the lease: fails with the reason if another run may give something else. */
+int kc_launched_check(const struct kc_command *command, const struct kc_observation *run,
+                      const struct kc_lease *lease);
