@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import struct
+import time
 from types import SimpleNamespace
 
 from .library import ERROR_NAMES, encoded
@@ -136,3 +137,41 @@ class Client:
         kind, body = self.converse()
         assert kind == MSG.ERROR
         return error_of(body)
+
+
+class Build(Client):
+    """Asks for a lease as a compiler command does, and reports the sizes that it is given."""
+
+    def __init__(self, daemon, source, guess, limit, free=None, cgroup=1, command=1, user=None):
+        super().__init__(daemon, user)
+        self.memory = field(TAG.CGROUP, cgroup) + field(TAG.LIMIT_BYTES, limit)
+        self.memory += field(TAG.FREE_BYTES, limit if free is None else free)
+        self.spec = recipe_spec(f"{source} {command}")
+        demand = field(TAG.GUESS_BYTES, guess) + field(TAG.COMMAND_ID, command)
+        self.send(MSG.LOOKUP, self.spec + demand + field(TAG.SOURCE_ID, source))
+        self.state = self.settle()
+
+    def settle(self):
+        """Gives "leased", "served", or what it is waiting for."""
+        while True:
+            _, _, kind, size = FRAME.unpack(self.read(FRAME.size))
+            body = self.read(size)
+            assert kind in (MSG.WAIT, MSG.LEASE, MSG.RESULT), error_of(body)
+            if kind != MSG.WAIT:
+                return "leased" if kind == MSG.LEASE else "served"
+            if values(body, TAG.MEASURE):
+                self.send(MSG.HEARTBEAT, self.memory)
+            status = values(body, TAG.TEXT)[0].decode()
+            if status.startswith("waiting"):
+                return status.partition(" behind")[0]
+
+    def outcome(self):
+        deadline = time.monotonic() + TIMEOUT_S
+        while self.state.startswith("waiting") and time.monotonic() < deadline:
+            self.state = self.settle()
+        return self.state
+
+    def finish(self, peak, complete=True):
+        self.send(MSG.HEARTBEAT, field(TAG.PEAK_BYTES, peak) + field(TAG.COMPLETE, complete))
+        failure = field(TAG.CODE, 1) + field(TAG.TEXT, "failed")
+        self.ask(MSG.PUBLISH, self.spec + (artifact("code") if complete else failure))

@@ -175,6 +175,13 @@ def test_extensions_and_nvcc_kernels_of_both_share_a_store(old, programs, start,
         assert builds_during(daemon, functools.partial(use, client)) == 0
 
 
+def test_an_old_daemon_grants_a_lease_without_asking_for_memory(old, programs, start, work):
+    daemon = start(old, arguments=())
+    for _ in range(2):
+        programs.run("gcc", "-c", write(work / "a.c", "int a;"), "-o", work / "a.o")
+    assert (daemon.stats()["builds"], daemon.stats()["hits"]) == (1, 1)
+
+
 def test_an_old_manifest_warms_and_then_the_job_hits(old, programs, start, work):
     start(old, "recorder")
     run_job(old, work, "--record", "job.json")

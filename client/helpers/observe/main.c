@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -29,7 +30,11 @@ static bool has_inherited;
 
 static _Noreturn void finish(int wait_status)
 {
-    char text[16];
+    char text[32];
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    snprintf(text, sizeof(text), "%ld", usage.ru_maxrss * 1024);
+    kc_packet_send(KC_OBSERVE_PEAK, text);
     snprintf(text, sizeof(text), "%d", wait_status);
     kc_packet_send(KC_OBSERVE_ENDED, text);
     _exit(EXIT_SUCCESS);

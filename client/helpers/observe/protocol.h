@@ -32,5 +32,6 @@ enum kc_observe_packet {
     KC_OBSERVE_WRITTEN = 'W',     /* a file that it left made, changed or removed */
     KC_OBSERVE_EXECUTED = 'X',    /* a program or a script */
     KC_OBSERVE_DATE = 'D',        /* no text: a preprocessor asked for the date or the time */
+    KC_OBSERVE_PEAK = 'P',        /* the most bytes that one of its processes had resident */
     KC_OBSERVE_ENDED = 'E',       /* its wait status, in decimal */
 };

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "client/lib/command/demand.h"
 #include "client/lib/command/launched.h"
 #include "client/lib/command/parts.h"
 #include "client/lib/command/precompiled.h"
@@ -13,6 +14,8 @@
 
 /* Waiters get only a log of a failure. That of a launched command ends with this and the status. */
 #define STATUS_LINE "\nexit status "
+
+#define AGAIN 1 /* in place of an error: it was killed for lack of memory */
 
 /* If there is more to a failure, the waiters run the command themselves. */
 static void hand_in_failure(struct kc_lease *lease, const struct kc_command *command,
@@ -105,10 +108,27 @@ static int build(struct kc_command_result *out, const struct kc_command *command
     execution.first = kc_words_list(&precompiled.options);
     if ((rc = execute_whole(out, &execution)) < 0 || !lease || out->declined[0])
         return rc;
+    if (out->run.wait_status != 0 && kc_lease_lacked_memory(lease))
+        return AGAIN;
     hand_in(&execution, &out->run);
     if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])
         kc_precompiler_after(options->precompiler, &precompiled.header_command);
     return 0;
+}
+
+static int restore_or_build(struct kc_command_result *out, const struct kc_command *command,
+                            const char *output, const struct kc_cache_options *options,
+                            const struct kc_request *recipe)
+{
+    KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
+    KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = NULL;
+    int rc = kc_lease_claim(recipe, false, &result, &lease);
+    if (rc < 0)
+        return rc == KC_EBUILD ? restore_failure(&out->run, command) : rc;
+    if (!result)
+        return build(out, command, output, options, lease);
+    const struct kc_execution hit = {.command = command, .output = output};
+    return kc_parts_restore(&out->run, command, result, &recipe->folders, KC_OUTPUTS_OF(&hit));
 }
 
 int kc_command_run(struct kc_command_result *out, const struct kc_command *command,
@@ -132,13 +152,13 @@ int kc_command_run(struct kc_command_result *out, const struct kc_command *comma
     if (options->parent)
         recipe->counts_as = options->parent->call->request->counts_as;
 
-    KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
-    KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = NULL;
-    rc = kc_lease_claim(recipe, false, &result, &lease);
-    if (rc < 0)
-        return rc == KC_EBUILD ? restore_failure(&out->run, command) : rc;
-    if (!result)
-        return build(out, command, output, options, lease);
-    const struct kc_execution hit = {.command = command, .output = output};
-    return kc_parts_restore(&out->run, command, result, &recipe->folders, KC_OUTPUTS_OF(&hit));
+    recipe->demand = kc_command_demand(command);
+    recipe->demand.may_retry = true;
+    if ((rc = restore_or_build(out, command, output, options, recipe)) != AGAIN)
+        return rc;
+    kc_command_result_deinit(out);
+    *out = (struct kc_command_result){0};
+    recipe->demand.may_retry = false;
+    recipe->demand.alone = true;
+    return restore_or_build(out, command, output, options, recipe);
 }

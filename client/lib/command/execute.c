@@ -332,7 +332,7 @@ int kc_execute(struct kc_command_result *out, const struct kc_execution *executi
         return rc;
     if (status == 0)
         return find_reason_to_decline(out, execution) ? run(&out->run, &as_given) : 0;
-    if (is_plain_mistake(command, &out->run))
+    if (is_plain_mistake(command, &out->run) || kc_lease_lacked_memory(execution->lease))
         return 0;
 
     rc = run(&out->run, &as_given);

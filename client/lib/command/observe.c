@@ -32,6 +32,7 @@ struct observer {
     int fd;
     struct stream output, errors;
     bool ended;
+    uint64_t peak_bytes;
     struct kc_observation observation;
 };
 
@@ -220,6 +221,9 @@ static int receive_packet(struct observer *observer)
     case KC_OBSERVE_DATE:
         observer->observation.used_date = true;
         break;
+    case KC_OBSERVE_PEAK:
+        observer->peak_bytes = strtoull(text, NULL, 10);
+        break;
     case KC_OBSERVE_ENDED:
         observer->observation.wait_status = atoi(text);
         observer->ended = true;
@@ -265,10 +269,16 @@ int kc_observe(struct kc_observation *out, const struct kc_program *program, str
     KC_CLEANUP(observer_deinit)
     struct observer observer = {
         .program = program, .lease = lease, .fd = -1, .output.fd = -1, .errors.fd = -1};
+    struct kc_lease *held = lease ? lease : program->untraced_lease;
     int rc = start(&observer);
+    if (held)
+        kc_heartbeat_begin_command(&held->heartbeat, observer.pid);
     while (rc == 0 && !observer.ended && (rc = kc_deadline_check(deadline)) == 0 &&
-           (rc = kc_lease_check(lease ? lease : program->untraced_lease)) == 0)
+           (rc = kc_lease_check(held)) == 0)
         rc = wait_one_tick(&observer);
+    if (held)
+        kc_heartbeat_end_command(&held->heartbeat, observer.peak_bytes,
+                                 rc == 0 && observer.observation.wait_status == 0);
     if (rc < 0 || (rc = finish(&observer)) < 0)
         return rc;
 

@@ -36,7 +36,7 @@ struct kc_program {
     bool has_terminal;
 
     /* For a run that is not traced: the lease with which it is canceled, or NULL. */
-    const struct kc_lease *untraced_lease;
+    struct kc_lease *untraced_lease;
 
     /*
      * For kc_lease_run(): both streams go to `errors` in the order written, that log is cached even

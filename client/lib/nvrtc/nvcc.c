@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "client/lib/command/demand.h"
 #include "client/lib/command/execute.h"
 #include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
@@ -255,8 +256,10 @@ int kc_nvcc_compile(const char *nvcc, const struct kc_source *source, bool no_bu
     KC_CLEANUP(build_deinit) struct build build = {.source = source};
     struct kc_result *result;
     int rc = make_command(&build.command, nvcc, source);
-    if (rc < 0 || (rc = make_recipe(&build)) < 0 ||
-        (rc = kc_lease_claim(build.recipe, no_build, &result, &build.lease)) < 0 ||
+    if (rc < 0 || (rc = make_recipe(&build)) < 0)
+        return rc;
+    build.recipe->demand = kc_command_demand(&build.command);
+    if ((rc = kc_lease_claim(build.recipe, no_build, &result, &build.lease)) < 0 ||
         (build.lease && (rc = build_under_lease(&build, &result)) < 0))
         return rc;
 
