@@ -75,8 +75,11 @@ static struct kc_reservation *grant_next(struct kc_memory_pool *pool)
 
 static void dispatch_cb(uv_timer_t *timer)
 {
-    for (struct kc_reservation *next; (next = grant_next(timer->data));)
-        kc_waiter_wake(next->waiter);
+    struct kc_reservation *next = grant_next(timer->data);
+    if (!next)
+        return;
+    uv_timer_start(timer, dispatch_cb, 0, DISPATCH_INTERVAL_MS); /* for the one after it */
+    kc_waiter_wake(next->waiter);
 }
 
 /* From the timer, so that closing all connections in turn grants nothing on the way. */
