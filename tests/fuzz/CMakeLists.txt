@@ -23,6 +23,10 @@ endforeach()
 target_sources(fuzz_diagnosis PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/diagnosis.c)
 target_sources(fuzz_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
                                          ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
+foreach(name arguments/arguments arguments/outputs arguments/response_files base/words
+             files/depfile files/folders)
+  target_sources(fuzz_command_line PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/${name}.c)
+endforeach()
 foreach(name journal json merge relocate schema versions)
   target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/manifest/${name}.c)
 endforeach()

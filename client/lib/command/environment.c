@@ -86,6 +86,14 @@ static void add_folder_list(struct kc_words *out, const char *name, const char *
     out->failed |= kept.failed;
 }
 
+static bool has_relative_item(const char *list)
+{
+    for (const char *colon = list; (colon = strchr(colon, ':'));)
+        if (*++colon != '/')
+            return true;
+    return *list && *list != '/';
+}
+
 static bool is_read_by(const struct kc_compiler *compiler, const char *name)
 {
     if (compiler->wrapper == KC_WRAPPER_OPAQUE &&
@@ -139,7 +147,11 @@ void kc_environment_select(struct kc_environment *environment, const struct kc_c
         bool counts_whole = is_unresolved || kc_words_have(&users, kc_span_text(name)) ||
                             (environment->is_launched && kc_word_matches(name, LOCALE)) ||
                             is_read_by(compiler, name) || is_read_by(host, name);
-        if (kc_word_matches(name, INCLUDE_PATHS)) {
+        /* A compiler writes a relative folder as it is, so a launched command must get it so. */
+        if (environment->is_launched && has_relative_item(equals + 1) &&
+            kc_word_matches(name, links ? INCLUDE_PATHS " LIBRARY_PATH" : INCLUDE_PATHS)) {
+            counts_whole = environment->has_relative_folder = true;
+        } else if (kc_word_matches(name, INCLUDE_PATHS)) {
             add_folder_list(&environment->include_paths, name, equals + 1, folder);
             counts_whole |=
                 strcmp(name, "CPATH") != 0 && demotes_folder(equals + 1, environment, options);

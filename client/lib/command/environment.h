@@ -25,7 +25,8 @@ struct kc_environment {
     struct kc_words counted;       /* those in the key, sorted */
     struct kc_words include_paths; /* those variables, absolute and without empty folders */
     bool is_wrapped;
-    bool is_launched, links; /* of its command */
+    bool has_relative_folder; /* in an include path or LIBRARY_PATH, of a launched command */
+    bool is_launched, links;  /* of its command */
 };
 
 void kc_environment_deinit(struct kc_environment *environment);

@@ -122,7 +122,7 @@ int kc_launched_examine(struct kc_command *command)
         return rc;
     if (command->compiler.path.size == 0)
         return DECLINE(command, "its compiler is not found");
-    command->has_relative_path = command->uses_folder;
+    command->has_relative_path = command->uses_folder || command->environment.has_relative_folder;
     command->uses_folder = true;
     rc = examine_outputs(command);
     count_working_folder(command);

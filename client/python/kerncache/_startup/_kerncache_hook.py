@@ -1,6 +1,6 @@
 """Runs at every start of Python under `kerncache run` or after `kerncache enable`.
 
-So it does nothing but watch imports, and imports nothing that Python has not loaded by then.
+So it does little but watch imports, and imports nothing that Python has not loaded by then.
 """
 
 import os
@@ -41,6 +41,7 @@ _HOOKS = {"torch", "repair", "nvrtc", "commands", "triton", "inductor"}
 _HOOK_OF_PART = {"_torch": "torch", "_compat": "repair", "_nvrtc": "nvrtc"}
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_AUDIT_LIBRARY = "libkerncache-audit.so"
 _complaints: "set[str]" = set()
 
 
@@ -64,6 +65,22 @@ def recipe_files() -> "dict[str, str]":
             if entry.lower().endswith(".ini") and not entry.startswith("."):
                 found.setdefault(entry[: -len(".ini")], os.path.join(folder, entry))
     return found
+
+
+def _catch_compilers() -> None:
+    """Gives the programs that this Python starts the audit library, as `kerncache run` does."""
+    others = os.environ.get("LD_AUDIT", "")
+    if _AUDIT_LIBRARY in others or "commands" in disabled_hooks():
+        return
+    for folder in (_PACKAGE_PARENT, _PACKAGE_PARENT + "/kerncache/lib"):  # the second in a wheel
+        library = f"{folder}/{_AUDIT_LIBRARY}"
+        if ":" not in library and os.path.exists(library):
+            import time
+
+            os.environ["LD_AUDIT"] = f"{library}:{others}" if others else library
+            # The times of files lag behind this clock by up to a tick.
+            os.environ.setdefault("KERNCACHE_JOB_START", str(int(time.time() * 1000) - 10))
+            return
 
 
 def _complain(message: str) -> None:
@@ -147,3 +164,4 @@ class Finder:
 if __name__ == "_kerncache_hook" and disabled_hooks() != _HOOKS:
     FINDERS.update(dict.fromkeys(recipe_files(), _JUDGE))
     sys.meta_path.insert(0, Finder())
+    _catch_compilers()
