@@ -68,9 +68,15 @@ def gcc_range(*, cuda: bool) -> GccRange:
 def identify(compiler: str) -> tuple[str, int]:
     """As in ("gcc", 12). The family is empty if the command compiles no C++."""
     command = [*shlex.split(compiler), "-E", "-P", "-x", "c++", "-"]
+    environment = {**os.environ, "KERNCACHE_DISABLE": "commands"}  # it is no build
     try:
         probe = subprocess.run(
-            command, input=b"__GNUC__ __clang_major__", capture_output=True, check=True, timeout=60
+            command,
+            env=environment,
+            input=b"__GNUC__ __clang_major__",
+            capture_output=True,
+            check=True,
+            timeout=60,
         )
         gnu, clang = probe.stdout.split()[-2:]
         return ("clang", int(clang)) if clang.isdigit() else ("gcc", int(gnu))

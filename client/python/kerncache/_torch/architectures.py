@@ -15,8 +15,9 @@ _RELOCATABLE = " --device-c"
 
 def _planned(command: list[str], plan: Plan) -> set[str]:
     words = [*("unwritten.o" if word == OUTPUT else word for word in command), "--dryrun"]
+    environment = {**plan.environment, "KERNCACHE_DISABLE": "commands"}  # it is no build
     answer = subprocess.run(
-        words, cwd=plan.folder, env=plan.environment, capture_output=True, errors="replace"
+        words, cwd=plan.folder, env=environment, capture_output=True, errors="replace"
     )
     lines = [line for line in answer.stderr.split("\n") if "fatbinary" in line]
     return {
