@@ -20,6 +20,7 @@
 #define SYSTEM_CONFIG "/etc/kerncache/" KC_CONFIG_NAME
 #define LOG_NAME "kerncached.log"
 #define REPLACE_LOCK_NAME "replace.lock"
+#define ASIDE_SUFFIX ".new"
 #define MAX_LOG_BYTES (1 << 20)
 #define PRIVATE_IDLE_MS (10 * KC_MINUTE_MS)
 
@@ -204,7 +205,7 @@ static int bind_socket(struct kc_launch *launch, mode_t mode, gid_t group)
 {
     const char *path = launch->socket.data;
     KC_BUFFER(aside);
-    kc_buffer_printf(&aside, "%s.new", path);
+    kc_buffer_printf(&aside, "%s" ASIDE_SUFFIX, path);
     unlink(kc_buffer_text(&aside));
     KC_CLEANUP(kc_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || aside.failed || kc_socket_bind(fd, aside.data) < 0 ||
@@ -327,6 +328,21 @@ static int check_socket_lock(const char *socket)
     return kc_fail(KC_EIO, "%s is not a file that this user can read; remove it", path.data);
 }
 
+/* The name under which it is bound first. A long path is bound through its folder's descriptor. */
+static int check_socket_aside(const char *socket)
+{
+    KC_BUFFER(aside);
+    kc_buffer_printf(&aside, "%s" ASIDE_SUFFIX, socket);
+    const char *path = kc_buffer_text(&aside);
+    struct stat status;
+    if (KC_MIN(aside.size, strlen("/proc/self/fd/99/") + strlen(kc_path_base(path))) >=
+        sizeof((struct sockaddr_un){0}.sun_path))
+        return kc_fail(KC_EIO, "cannot listen on %s: %s", socket, strerror(ENAMETOOLONG));
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return kc_fail(KC_EIO, "%s is a folder; remove it", path);
+    return 0;
+}
+
 /* Appends as much of the path as exists, with a final slash. */
 static const char *existing_part(struct kc_buffer *out, struct kc_span path)
 {
@@ -358,8 +374,9 @@ int kc_launch_check(const struct kc_launch *launch)
     if (access(existing_part(&above_socket, KC_SPAN(path, kc_path_folder_size(path))),
                W_OK | X_OK) < 0)
         return kc_fail(KC_EIO, "cannot listen on %s: %m", path);
-    rc = check_socket_lock(path);
-    return rc < 0 ? rc : check_socket_file(path);
+    if ((rc = check_socket_lock(path)) < 0 || (rc = check_socket_aside(path)) < 0)
+        return rc;
+    return check_socket_file(path);
 }
 
 static int claim_folder(struct kc_launch *launch)

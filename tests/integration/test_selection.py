@@ -101,6 +101,7 @@ def test_an_administrator_selects_by_user_publisher_kind_and_key(node):
     assert removed_by("--key", keys["bobs.cu"][:11].upper(), "--key", keys["module"]) == {"bobs.cu"}
     assert removed_by("--kind", "nvrtc") == {"both.cu"}
     assert node.compile("both.cu", user=BOB)["outcome"] == "compiled"
+    assert removed_by("--publisher", "daemon") == {"both.cu"}
 
 
 @pytest.mark.parametrize("command", [["gc", "--force"], ["unpin"]], ids=lambda each: each[0])

@@ -48,6 +48,10 @@ def unusable_lock(work):
     (work / "run/socket.lock").mkdir(parents=True)
 
 
+def folder_as_new_socket(work):
+    (work / "run/socket.new").mkdir(parents=True)
+
+
 @pytest.mark.parametrize(
     "fault",
     [
@@ -58,6 +62,7 @@ def unusable_lock(work):
         dangling_store,
         dangling_socket_folder,
         unusable_lock,
+        folder_as_new_socket,
     ],
 )
 def test_a_check_refuses_the_places_that_a_start_does(programs, work, fault):
@@ -68,6 +73,12 @@ def test_a_check_refuses_the_places_that_a_start_does(programs, work, fault):
     fault(work)
     for how in (["--check"], []):
         assert str(work) in programs.run(*arguments, *how, program="kerncached", status=3).stderr
+
+
+def test_a_check_refuses_a_socket_name_that_is_too_long(programs, work):
+    arguments = ["--dir", work / "store", "--socket", work / ("s" * 100)]
+    for how in (["--check"], []):
+        assert "too long" in programs.run(*arguments, *how, program="kerncached", status=3).stderr
 
 
 def test_doubtful_settings_are_named_by_check_log_and_stats(start_daemon, programs, work):

@@ -39,6 +39,8 @@ static int put_option(struct kc_buffer *fields, enum kc_tag tag, const char *tex
         rc = put_number(fields, tag, text);
     else if (tag == KC_TAG_PUBLISHER && strcmp(text, "unknown") == 0)
         kc_put_number(fields, tag, (uint64_t)KC_PUBLISHER_UNKNOWN);
+    else if (tag == KC_TAG_PUBLISHER && strcmp(text, "daemon") == 0) /* as `ls` says, not uid 1 */
+        kc_put_number(fields, tag, (uint64_t)KC_PUBLISHER_DAEMON);
     else if (tag == KC_TAG_PUBLISHER || tag == KC_TAG_HOLDER)
         rc = put_user(fields, tag, text);
     else if (!text || (rc = kc_cli_parse_period(&number, text)) == 0)
