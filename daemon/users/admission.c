@@ -4,7 +4,6 @@
 
 #define DISPATCH_INTERVAL_MS 500 /* to notice a silence */
 #define WINDOW_MS 500
-#define MOST_HALVINGS 3  /* of a guess: the first siblings to finish are the smallest */
 #define HEADROOM_PART 16 /* of the limit, for the kernel and the compilers' code */
 
 struct kc_memory_pool {
@@ -27,9 +26,10 @@ uint64_t kc_reservation_bytes(const struct kc_reservation *reservation)
         return reservation->pool->limit_bytes;
     const struct kc_peaks *peaks = &reservation->peaks;
     uint64_t expected = peaks->own_bytes + peaks->own_bytes / 8;
+    /* The guess gives way slowly, since the first siblings to finish are the smallest. */
     if (expected == 0)
         expected = KC_MAX(peaks->sibling_bytes + peaks->sibling_bytes / 4,
-                          reservation->guess_bytes >> KC_MIN(peaks->siblings, MOST_HALVINGS));
+                          reservation->guess_bytes / KC_MAX(2 * peaks->siblings, 1U));
     return KC_MAX(expected, reservation->peak_bytes + reservation->peak_bytes / 8);
 }
 
