@@ -107,8 +107,7 @@ static int open_terminal(int ends[2])
     tcsetattr(ends[1], TCSANOW, &modes);
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     ioctl(ends[1], TIOCSWINSZ, &size);
-    ends[0] = fd;
-    fd = -1;
+    ends[0] = kc_take_fd(&fd);
     return 0;
 }
 
