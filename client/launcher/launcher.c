@@ -9,8 +9,8 @@
 
 #include "client/lib/base/audit_list.h"
 #include "client/lib/base/disabled_hooks.h"
-#include "client/lib/command/cached.h"
 #include "client/lib/command/launched.h"
+#include "client/lib/command/record_command.h"
 #include "client/lib/core/events.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -109,7 +109,7 @@ int kc_launch(char **argv, const char *caught)
     handle_signals(keep_signal);
     KC_CLEANUP(kc_command_result_deinit) struct kc_command_result result = {0};
     struct kc_cache_options options = {.wait.on_wait = wait_cb, .inherits = true};
-    int rc = kc_command_run(&result, &command, NULL, &options);
+    int rc = kc_command_run_recorded(&result, &command, options);
     handle_signals(SIG_DFL);
     if (received_signal)
         return end_by_signal(received_signal);

@@ -167,6 +167,12 @@ enum kc_tag {
     KC_TAG_SLIP_MAY_FAIL = 207,
     KC_TAG_SLIP_MADE = 260,      /* a folder that the job made */
     KC_TAG_SLIP_TEMPORARY = 261, /* one of those, whose name is random */
+    KC_TAG_SLIP_WORD = 360,      /* of a compiler command */
+    KC_TAG_SLIP_INPUT = 361,     /* a binary file that the job wrote, and then its checksum */
+    KC_TAG_SLIP_OUTPUT = 362,    /* a checksum */
+    KC_TAG_SLIP_PACKAGES = 363,  /* an environment that the job made */
+    KC_TAG_SLIP_COMPILER = 364,  /* its path, and then its checksum */
+    KC_TAG_SLIP_FOLLOWS_GPU = 365,
 
     /* Asking ahead for headers. */
     KC_TAG_PREFETCH = 300, /* in COMPILE it allows that, and in READ it marks a search */

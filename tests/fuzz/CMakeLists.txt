@@ -27,7 +27,7 @@ foreach(name arguments/arguments arguments/outputs arguments/response_files base
              files/depfile files/folders)
   target_sources(fuzz_command_line PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/${name}.c)
 endforeach()
-foreach(name journal json merge relocate schema versions)
+foreach(name inputs journal json merge relocate schema texts versions)
   target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/manifest/${name}.c)
 endforeach()
 target_sources(fuzz_manifest PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/base/words.c)

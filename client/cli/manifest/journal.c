@@ -8,6 +8,7 @@
 
 #include "client/cli/manifest/relocate.h"
 #include "client/cli/manifest/schema.h"
+#include "client/cli/manifest/texts.h"
 #include "client/lib/core/record.h"
 #include "common/base/error.h"
 #include "common/wire/wire.h"
@@ -50,6 +51,12 @@ static const struct conversion {
     {KC_TAG_SLIP_MAY_FAIL, FLAG, "may_fail", NULL, NULL},
     {KC_TAG_SLIP_RECIPE, TEXT, "recipe", NULL, NULL},
     {KC_TAG_FOLDER, PAIR, "folders", "name", "folder"},
+    {KC_TAG_SLIP_WORD, ITEM, "command", NULL, NULL},
+    {KC_TAG_SLIP_INPUT, PAIR, "inputs", "file", "checksum"},
+    {KC_TAG_SLIP_OUTPUT, ITEM, "outputs", NULL, NULL},
+    {KC_TAG_SLIP_PACKAGES, ITEM, "packages", NULL, NULL},
+    {KC_TAG_SLIP_COMPILER, PAIR, "compilers", "file", "checksum"},
+    {KC_TAG_SLIP_FOLLOWS_GPU, FLAG, "follows_gpu", NULL, NULL},
     {KC_TAG_SLIP_EXTENSION, MEMBERS, NULL, NULL, NULL},
 };
 
@@ -117,9 +124,10 @@ int kc_journal_parse_record(json_t **out, const char *name, struct kc_span recor
         return rc;
 
     /* Written out and parsed again, a record gets the same checks as a manifest. */
-    enum kc_section section = json_object_get(entry, "plan")     ? KC_SECTION_EXTENSIONS
-                              : json_object_get(entry, "recipe") ? KC_SECTION_RECIPES
-                                                                 : KC_SECTION_KERNELS;
+    enum kc_section section = json_object_get(entry, "plan")      ? KC_SECTION_EXTENSIONS
+                              : json_object_get(entry, "command") ? KC_SECTION_COMMANDS
+                              : json_object_get(entry, "recipe")  ? KC_SECTION_RECIPES
+                                                                  : KC_SECTION_KERNELS;
     json_auto_t *manifest =
         json_pack("{si s[O]}", "version", KC_MANIFEST_VERSION, kc_section_names[section], entry);
     KC_CLEANUP(kc_freep) char *text = json_dumps(manifest, JSON_COMPACT);
@@ -144,6 +152,8 @@ static int read_record(struct kc_journal *journal, const char *path)
         json_t *entry = json_array_get(json_object_get(manifest, name), 0);
         if (entry && append(journal->entries, name, json_incref(entry)) < 0)
             return kc_fail_memory();
+        if (section == KC_SECTION_COMMANDS && (rc = kc_texts_share(journal->entries, entry)) < 0)
+            return rc;
     }
     journal->count++;
     kc_put_text(&journal->paths, KC_TAG_PATH, path);

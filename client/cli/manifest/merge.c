@@ -1,12 +1,16 @@
 #include "client/cli/manifest/merge.h"
 
+#include "client/cli/manifest/inputs.h"
 #include "client/cli/manifest/relocate.h"
 #include "client/cli/manifest/schema.h"
+#include "client/cli/manifest/texts.h"
 #include "client/cli/manifest/versions.h"
 #include "common/base/error.h"
 
 /* A request is recorded as it begins, in case the job dies, and again with its outcome. */
-#define FINDINGS "toolchain", "written", "nvcc", "environment", "in_place", "may_fail", "python"
+#define FINDINGS                                                                                   \
+    "toolchain", "written", "nvcc", "environment", "in_place", "may_fail", "python", "inputs",     \
+        "outputs"
 
 /* Search paths count by what they resolve to, and every build is given the others. */
 #define UNCOUNTED_VARIABLES "PATH", "LD_LIBRARY_PATH", "CCACHE_DISABLE", "TZ"
@@ -37,13 +41,27 @@ static void reduce_to_real_path(json_t *compiler)
     KC_CLEANUP(kc_freep) char *real = path && path[0] == '/' ? realpath(path, NULL) : NULL;
     if (real)
         json_object_set_new(compiler, "file", kc_json_from_word(kc_span_text(real)));
-    json_object_del(compiler, "sha256");
+    remove_keys(compiler, KC_STRINGS("sha256", "checksum"));
+}
+
+/* Unlike a kernel's, a command's variables are part of its request. */
+static void keep_counted_variables(json_t *request, const json_t *variables)
+{
+    json_t *counted = json_array();
+    for (size_t i = 0; i < json_array_size(variables); i++) {
+        const char *variable = json_string_value(json_array_get(variables, i));
+        if (!variable || !kc_word_matches(variable, "PATH=* LD_LIBRARY_PATH=*"))
+            json_array_append(counted, json_array_get(variables, i));
+    }
+    json_object_set_new(request, "environment", counted);
 }
 
 static char *request_of(const struct index *index, const json_t *entry)
 {
     json_auto_t *request = json_deep_copy(entry);
     remove_keys(request, KC_STRINGS(FINDINGS, "comment", "made"));
+    if (json_object_get(entry, "command"))
+        keep_counted_variables(request, json_object_get(entry, "environment"));
     if (index->unites_versions)
         json_object_del(request, "versions");
     remove_keys(json_object_get(json_object_get(request, "plan"), "environment"),
@@ -56,9 +74,11 @@ static char *request_of(const struct index *index, const json_t *entry)
 
 static void get_made(struct kc_words *out, json_t *entry)
 {
-    json_auto_t *part = json_pack("{so*}", "made", json_deep_copy(json_object_get(entry, "made")));
-    out->failed |= kc_entry_make_absolute(part, KC_MANIFEST_FOLDER) < 0;
-    kc_json_get_words(out, json_object_get(part, "made"));
+    KC_STRINGS_EACH (key, KC_STRINGS("made", "packages")) {
+        json_auto_t *part = json_pack("{so*}", key, json_deep_copy(json_object_get(entry, key)));
+        out->failed |= kc_entry_make_absolute(part, KC_MANIFEST_FOLDER) < 0;
+        kc_json_get_words(out, json_object_get(part, key));
+    }
 }
 
 /*
@@ -115,7 +135,14 @@ static int append(struct index *index, struct lists lists, json_t *entry)
 
 static bool has_ended(const json_t *entry)
 {
-    return json_object_get(entry, "toolchain") || json_object_get(entry, "written");
+    return json_object_get(entry, "toolchain") || json_object_get(entry, "written") ||
+           json_object_get(entry, "outputs");
+}
+
+static bool have_equal(const json_t *entry, const json_t *other, const char *key)
+{
+    const json_t *first = json_object_get(entry, key), *second = json_object_get(other, key);
+    return first == second || json_equal(first, second);
 }
 
 /* One request is two entries only where the job wrote other files for it. */
@@ -124,10 +151,9 @@ static json_t *find_same(const struct index *index, const json_t *alike, json_t 
     for (size_t i = 0; i < json_array_size(alike); i++) {
         json_t *other = json_array_get(alike, i);
         json_auto_t *renamed = with_folders_of(other, entry);
-        const json_t *written = json_object_get(renamed, "written");
-        const json_t *others = json_object_get(other, "written");
         bool is_open = !index->unites_versions && !(has_ended(entry) && has_ended(other));
-        if (is_open || written == others || json_equal(written, others))
+        if (is_open ||
+            (have_equal(renamed, other, "written") && have_equal(renamed, other, "inputs")))
             return other;
     }
     return NULL;
@@ -144,7 +170,7 @@ static int add(struct index *index, json_t *entry)
 
     json_auto_t *renamed = with_folders_of(same, entry);
     if (!index->unites_versions)
-        return json_object_update(same, renamed);
+        return kc_inputs_follow(index->entries, same, entry) | json_object_update(same, renamed);
     json_auto_t *versions = kc_entry_unite_versions(same, entry);
     if (kc_entry_version(entry) < kc_entry_version(same) && json_object_update(same, renamed) < 0)
         return -1;
@@ -164,8 +190,10 @@ static int merge_section(json_t *manifest, enum kc_section section, const json_t
         json_t *entry = json_array_get(singles, i);
         failed |= append(&merged, lists_for(&merged, entry), entry);
     }
-    for (size_t i = 0; i < json_array_size(additions); i++)
-        failed |= add(&merged, json_array_get(additions, i));
+    json_auto_t *ordered = kc_inputs_order(additions);
+    failed |= !ordered;
+    for (size_t i = 0; i < json_array_size(ordered); i++)
+        failed |= add(&merged, json_array_get(ordered, i));
 
     /* Only now is it known which versions were built from the same files. */
     KC_CLEANUP(index_deinit) struct index united = {json_array(), json_object(), true};
@@ -185,7 +213,7 @@ int kc_manifest_merge(json_t *manifest, const json_t *additions)
         if (json_array_size(entries) > 0)
             rc = merge_section(manifest, section, entries);
     }
-    return rc;
+    return rc < 0 ? rc : kc_texts_merge(manifest, additions);
 }
 
 struct sortable {

@@ -23,8 +23,9 @@ static bool is_one_of(const char *key, const char *const *keys)
 
 static enum role role_of(const json_t *object, const char *key, enum role outer)
 {
-    static const char *const paths[] = {"file", "folder", "nvrtc", "nvcc", "python", "made", NULL};
-    static const char *const words[] = {"options", "environment", "plan", NULL};
+    static const char *const paths[] = {"file",   "folder", "nvrtc",    "nvcc",
+                                        "python", "made",   "packages", NULL};
+    static const char *const words[] = {"options", "environment", "plan", "command", NULL};
     if (outer == WORDS)
         return strcmp(key, "generated") == 0 ? OTHER : WORDS;
     if (strcmp(key, "file") == 0 && json_is_true(json_object_get(object, "verbatim")))

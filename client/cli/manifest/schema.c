@@ -8,6 +8,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 const char *const kc_section_names[] = {[KC_SECTION_EXTENSIONS] = "extensions",
+                                        [KC_SECTION_COMMANDS] = "commands",
                                         [KC_SECTION_KERNELS] = "kernels",
                                         [KC_SECTION_RECIPES] = "recipes"};
 
@@ -80,10 +81,27 @@ static int check_word(const json_t *value)
     return expect(is_word && kc_value_is_text(kc_buffer_span(&bytes)), "a string");
 }
 
+static int check_command(const json_t *value)
+{
+    bool is_command = json_array_size(value) > 0;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        is_command &= check_word(json_array_get(value, i)) == 0;
+    return expect(is_command, "a list of words, with the compiler first");
+}
+
 static int check_text(const json_t *value)
 {
     KC_BUFFER(bytes);
     return expect(kc_json_get_bytes(&bytes, value), "a string or a list of lines");
+}
+
+static int check_texts(const json_t *value)
+{
+    json_t *texts = (json_t *)value;
+    bool are_texts = json_is_object(texts);
+    for (void *at = json_object_iter(texts); at; at = json_object_iter_next(texts, at))
+        are_texts &= check_text(json_object_iter_value(at)) == 0;
+    return expect(are_texts, "an object of texts");
 }
 
 static int check_arch(const json_t *value)
@@ -162,6 +180,29 @@ static const struct member extension[] = {
     {0},
 };
 
+static const struct member checksummed[] = {
+    {"file", REQUIRED, check_word, NULL},
+    {"checksum", REQUIRED, check_string, NULL},
+    {0},
+};
+
+static const struct member written_or_shared[] = {
+    {"file", REQUIRED, check_word, NULL},
+    {"text", OPTIONAL, check_text, NULL},
+    {"shared", OPTIONAL, check_string, NULL},
+    {0},
+};
+
+static const struct member command[] = {
+    {"name", REQUIRED, check_word, NULL},        {"command", REQUIRED, check_command, NULL},
+    {"folder", REQUIRED, check_word, NULL},      {"environment", LIST, check_word, NULL},
+    {"follows_gpu", OPTIONAL, check_flag, NULL}, {"compilers", LIST, NULL, checksummed},
+    {"outputs", LIST, check_string, NULL},       {"inputs", LIST, NULL, checksummed},
+    {"written", LIST, NULL, written_or_shared},  {"made", LIST, check_word, NULL},
+    {"packages", LIST, check_word, NULL},        {"in_place", OPTIONAL, check_flag, NULL},
+    {"comment", OPTIONAL, check_text, NULL},     {0},
+};
+
 static const struct member folder[] = {
     {"name", REQUIRED, check_word, NULL},
     {"folder", REQUIRED, check_word, NULL},
@@ -177,6 +218,7 @@ static const struct member recipe[] = {
 static const struct member manifest[] = {
     {"version", REQUIRED, check_version, NULL}, {"kernels", LIST, NULL, kernel},
     {"extensions", LIST, NULL, extension},      {"recipes", LIST, NULL, recipe},
+    {"commands", LIST, NULL, command},          {"texts", OPTIONAL, check_texts, NULL},
     {"comment", OPTIONAL, check_text, NULL},    {0},
 };
 

@@ -9,6 +9,7 @@
 
 enum kc_section {
     KC_SECTION_EXTENSIONS, /* first, as they take longest */
+    KC_SECTION_COMMANDS,
     KC_SECTION_KERNELS,
     KC_SECTION_RECIPES,
     KC_SECTION_COUNT,

@@ -76,7 +76,7 @@ int kc_task_warm_extension(struct kc_task *task, const struct kc_warming *warmin
     int was_built;
     if (json_unpack(answer, "{ss sb}", "key", &value, "built", &was_built) == 0) {
         snprintf(task->key, sizeof(task->key), "%s", value);
-        task->was_built |= was_built;
+        task->was_built = task->was_built || was_built;
         return 0;
     }
     if (json_unpack(answer, "{ss}", "missing", &value) == 0)

@@ -116,7 +116,8 @@ static int ask(struct kc_task *task, const struct kc_request *request, const cha
                        "the job used %s, but here it is %s; name the job's with --nvrtc or, if the "
                        "job has changed too, record it anew",
                        toolchain, used);
-    task->was_built |= !request->explain && kc_result_outcome(result) == KC_OUTCOME_COMPILED;
+    if (!request->explain && kc_result_outcome(result) == KC_OUTCOME_COMPILED)
+        task->was_built = true;
     snprintf(task->key, sizeof(task->key), "%s", kc_result_key(result));
     return 0;
 }

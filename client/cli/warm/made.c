@@ -7,9 +7,11 @@
 
 #include "client/cli/manifest/json.h"
 #include "client/cli/manifest/relocate.h"
+#include "client/cli/manifest/texts.h"
 #include "client/lib/arguments/arguments.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "common/fs/stamp.h"
 
 bool kc_made_is_ambiguous(const json_t *entry)
 {
@@ -27,6 +29,33 @@ bool kc_made_is_ambiguous(const json_t *entry)
     KC_WORDS_EACH (word, &words)
         kc_arguments_split(&options, word);
     return kc_arguments_want_debug_info(&options);
+}
+
+static bool is_as_written(const json_t *file, const json_t *texts)
+{
+    KC_BUFFER(path);
+    KC_BUFFER(text);
+    KC_BUFFER(present);
+    kc_json_get_bytes(&path, json_object_get(file, "file"));
+    kc_json_get_bytes(&text, kc_texts_find(texts, file));
+    return access(kc_buffer_text(&path), F_OK) < 0 ||
+           (kc_stamp_load(&(struct kc_stamp){0}, path.data, &present, text.size) == 0 &&
+            kc_span_equal(kc_buffer_span(&present), kc_buffer_span(&text)));
+}
+
+bool kc_made_is_left(const json_t *entry, const json_t *texts)
+{
+    KC_WORDS(folders);
+    kc_json_get_words(&folders, json_object_get(entry, "made"));
+    bool is_left = false;
+    KC_WORDS_EACH (folder, &folders)
+        is_left |= access(folder, F_OK) == 0;
+    const json_t *files = json_object_get(entry, "written");
+    for (size_t i = 0; is_left && i < json_array_size(files); i++)
+        is_left = is_as_written(json_array_get(files, i), texts);
+
+    /* The job's own objects are in the way of those that it will get from the cache. */
+    return is_left && !json_object_get(entry, "inputs");
 }
 
 /* A node's scratch disk may be missing here, or closed to the user. */

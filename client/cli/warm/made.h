@@ -10,5 +10,11 @@
  */
 bool kc_made_is_ambiguous(const json_t *entry);
 
+/*
+ * Whether a command's folders and texts are still as its job left them. If the next run finds them
+ * there, the key has their paths.
+ */
+bool kc_made_is_left(const json_t *entry, const json_t *texts);
+
 /* Moves to TMPDIR all of them, or else those that cannot be made at their own paths. */
 int kc_made_move(json_t *entry, bool all);

@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "client/cli/warm/command.h"
 #include "client/cli/warm/extension.h"
 #include "client/cli/warm/kernel.h"
 #include "client/cli/warm/progress.h"
+#include "client/cli/warm/workspace.h"
 #include "client/cli/warm/written.h"
+#include "client/lib/files/job_folders.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 
@@ -31,7 +34,7 @@ struct worker {
     const struct kc_task *task;
 };
 
-static int do_task(struct kc_task *task, const struct kc_warming *warming)
+static int do_with_written(struct kc_task *task, const struct kc_warming *warming)
 {
     static kc_task_fn *const functions[] = {[KC_SECTION_EXTENSIONS] = kc_task_warm_extension,
                                             [KC_SECTION_KERNELS] = kc_task_warm_kernel,
@@ -42,6 +45,13 @@ static int do_task(struct kc_task *task, const struct kc_warming *warming)
         return rc;
     rc = functions[task->section](task, warming);
     kc_written_release(written);
+    return rc;
+}
+
+static int do_task(struct kc_task *task, const struct kc_warming *warming)
+{
+    int rc = task->section == KC_SECTION_COMMANDS ? kc_task_warm_command(task, warming)
+                                                  : do_with_written(task, warming);
     if (rc == 0 && !task->key[0])
         return kc_fail(KC_EIO, "it was built, but could not be cached");
     return rc;
@@ -97,12 +107,35 @@ static void show_progress(struct pool *pool, size_t count)
     kc_progress_erase();
 }
 
-static int run(struct kc_tasks *tasks, const struct kc_warming *warming)
+/* A command's key shows which of its folders are older than its job, so those are made first. */
+static int prepare_commands(const struct kc_tasks *tasks)
 {
+    bool has_commands = false;
+    int rc = 0;
+    for (size_t i = 0; i < tasks->count && rc == 0; i++) {
+        if (tasks->items[i].section == KC_SECTION_COMMANDS) {
+            has_commands = true;
+            rc = kc_workspace_prepare(tasks->items[i].entry);
+        }
+    }
+    if (has_commands)
+        unsetenv(KC_JOB_START_VARIABLE);
+    return rc == 0 && has_commands ? kc_job_begin() : rc;
+}
+
+static int run(struct kc_tasks *tasks, struct kc_warming *warming)
+{
+    warming->tasks = tasks->items;
+    warming->task_count = tasks->count;
     size_t wanted = KC_MIN(tasks->count, warming->jobs);
     KC_CLEANUP(kc_freep) struct worker *workers = calloc(wanted + 1, sizeof(*workers));
     if (!workers)
         return kc_fail_memory();
+    int rc = prepare_commands(tasks);
+    if (rc < 0) {
+        kc_written_remove_all();
+        return rc;
+    }
     struct pool pool = {.tasks = tasks,
                         .warming = warming,
                         .mutex = PTHREAD_MUTEX_INITIALIZER,

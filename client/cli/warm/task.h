@@ -4,27 +4,33 @@
 #include "client/cli/manifest/schema.h"
 #include "client/lib/files/stamper.h"
 
+/* For an entry that only its job can build here. It is listed, and fails nothing but a check. */
+#define KC_CANNOT_WARM (-1000)
+
 struct kc_task {
     enum kc_section section;
     json_t *entry;          /* its "arch", if it has one, is a string */
+    json_t *texts;          /* of its manifest, or NULL */
     struct kc_buffer place; /* where it was named, as in "job.json: kernels[3]"; may be empty */
     struct kc_buffer label; /* as in "scale.cu for sm_90" */
 
     int rc; /* KC_ENOENT if it is missing */
     struct kc_buffer problem;
-    bool was_built;
+    _Atomic bool was_built; /* a command may be built by the task that reads its output */
     char key[65];
 };
 
 static inline bool kc_task_may_fail(const struct kc_task *task)
 {
-    return json_is_true(json_object_get(task->entry, "may_fail"));
+    return task->rc == KC_CANNOT_WARM || json_is_true(json_object_get(task->entry, "may_fail"));
 }
 
-/* It failed in the recorded job too, which then fell back on its own NVRTC. */
+/* It cannot be warmed, or it failed in the recorded job too, which then fell back on its own NVRTC.
+ */
 static inline bool kc_task_is_uncached(const struct kc_task *task)
 {
-    return (task->rc == KC_EBUILD || task->rc == KC_EINVAL) && kc_task_may_fail(task);
+    return (task->rc == KC_CANNOT_WARM || task->rc == KC_EBUILD || task->rc == KC_EINVAL) &&
+           kc_task_may_fail(task);
 }
 
 static inline bool kc_task_has_failed(const struct kc_task *task)
@@ -38,6 +44,8 @@ struct kc_warming {
     const char *nvrtc;            /* in place of the entries' own, or NULL */
     unsigned jobs;
     unsigned jobs_per_extension;
+    struct kc_task *tasks; /* all of them */
+    size_t task_count;
 };
 
 /* Does a task, and fills in `key` and `was_built`. Several threads may call it at once. */

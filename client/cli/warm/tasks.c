@@ -15,6 +15,7 @@ void kc_tasks_deinit(struct kc_tasks *tasks)
 {
     for (size_t i = 0; i < tasks->count; i++) {
         json_decref(tasks->items[i].entry);
+        json_decref(tasks->items[i].texts);
         kc_buffer_deinit(&tasks->items[i].place);
         kc_buffer_deinit(&tasks->items[i].label);
         kc_buffer_deinit(&tasks->items[i].problem);
@@ -74,10 +75,40 @@ static int retarget_words(json_t *words, const struct kc_arch *arch)
     return 0;
 }
 
+/* Gives a command an "arch" if its words name just one. */
+static int find_arch(json_t *entry)
+{
+    KC_WORDS(words);
+    KC_WORDS(pieces);
+    kc_json_get_words(&words, json_object_get(entry, "command"));
+    for (size_t i = 1; i < words.count; i++) {
+        const char *rest = after_arch_option(words.items[i]);
+        if (rest)
+            kc_words_split(&pieces, *rest || i + 1 == words.count ? rest : words.items[i + 1],
+                           " ,=[]\"");
+    }
+    struct kc_arch only = {0};
+    KC_WORDS_EACH (piece, &pieces) {
+        KC_BUFFER(name);
+        struct kc_arch arch;
+        if (!strchr(piece, '_'))
+            continue;
+        kc_buffer_printf(&name, "sm%s", strchr(piece, '_'));
+        if (kc_arch_parse(&arch, kc_buffer_text(&name)) < 0 ||
+            (only.number && strcmp(only.name, arch.name) != 0))
+            return 0;
+        only = arch;
+    }
+    bool failed = words.failed || pieces.failed ||
+                  (only.number && json_object_set_new(entry, "arch", json_string(only.name)) < 0);
+    return failed ? kc_fail_memory() : 0;
+}
+
 static int retarget(json_t *entry, const struct kc_arch *arch)
 {
     const json_t *steps = json_object_get(json_object_get(entry, "plan"), "compiles");
-    int failed = retarget_words(json_object_get(entry, "options"), arch);
+    int failed = retarget_words(json_object_get(entry, "options"), arch) |
+                 retarget_words(json_object_get(entry, "command"), arch);
     for (size_t i = 0; i < json_array_size(steps); i++)
         failed |= retarget_words(json_object_get(json_array_get(steps, i), "command"), arch);
     return failed;
@@ -95,7 +126,7 @@ static int add_task(struct kc_tasks *tasks, enum kc_section section, json_t *own
         tasks->seen = json_object();
     if (json_object_set_new(tasks->seen, text, json_true()) < 0)
         return kc_fail_memory();
-    int rc = kc_made_move(entry, false);
+    int rc = section == KC_SECTION_COMMANDS ? 0 : kc_made_move(entry, false);
     if (rc < 0)
         return rc;
     if (tasks->count == tasks->capacity) {
@@ -178,6 +209,20 @@ int kc_tasks_add_kernel(struct kc_tasks *tasks, json_t *entry, const json_t *arc
     return add_entry(tasks, KC_SECTION_KERNELS, entry, archs, "");
 }
 
+static int expand_command(json_t *entries, json_t *entry, const json_t *texts)
+{
+    int rc = find_arch(entry);
+    if (rc < 0 || json_array_append(entries, entry) < 0)
+        return kc_fail_memory();
+    if (!kc_made_is_left(entry, texts))
+        return 0;
+    json_t *in_place = json_copy(entry);
+    return json_array_append_new(entries, in_place) < 0 ||
+                   json_object_set_new(in_place, "in_place", json_true()) < 0
+               ? kc_fail_memory()
+               : 0;
+}
+
 /* Appends an entry for each request that the job may make by this one, architectures aside. */
 static int expand(json_t *entries, json_t *entry)
 {
@@ -193,18 +238,24 @@ int kc_tasks_add_manifest(struct kc_tasks *tasks, const char *path, const json_t
 {
     json_auto_t *manifest = NULL;
     int rc = kc_manifest_read(&manifest, path);
+    json_t *texts = json_object_get(manifest, "texts");
+    size_t first = tasks->count;
     for (enum kc_section section = 0; section < KC_SECTION_COUNT; section++) {
         const json_t *entries = json_object_get(manifest, kc_section_names[section]);
         for (size_t i = 0; i < json_array_size(entries) && rc == 0; i++) {
             KC_BUFFER(place);
             kc_buffer_printf(&place, "%s: %s[%zu]", path, kc_section_names[section], i);
             json_auto_t *expanded = json_array();
-            rc = expand(expanded, json_array_get(entries, i));
+            json_t *entry = json_array_get(entries, i);
+            rc = section == KC_SECTION_COMMANDS ? expand_command(expanded, entry, texts)
+                                                : expand(expanded, entry);
             for (size_t j = 0; j < json_array_size(expanded) && rc == 0; j++)
                 rc = add_entry(tasks, section, json_array_get(expanded, j), archs,
                                kc_buffer_text(&place));
         }
     }
+    for (size_t i = first; i < tasks->count; i++)
+        tasks->items[i].texts = json_incref(texts);
     return rc;
 }
 

@@ -14,7 +14,7 @@
 
 struct made {
     struct made *earlier;
-    const json_t *text; /* NULL for a folder */
+    json_t *text; /* NULL for a folder */
     struct kc_stamp stamp;
     size_t users;
     char path[];
@@ -32,13 +32,13 @@ static struct made *find(const json_t *file)
     return kc_map_get(&by_path, kc_buffer_span(&path));
 }
 
-static int remember(const char *path, const json_t *text)
+static int remember(const char *path, json_t *text)
 {
     struct made *made = calloc(1, sizeof(*made) + strlen(path) + 1);
     if (!made)
         return kc_fail_memory();
     memcpy(made->path, path, strlen(path) + 1);
-    made->text = text;
+    made->text = json_incref(text);
     kc_stamp_path(&made->stamp, path);
     made->earlier = latest;
     latest = made;
@@ -70,7 +70,7 @@ static int compare(const char *path, struct kc_span text)
 {
     KC_BUFFER(present);
     struct kc_stamp stamp;
-    int rc = kc_stamp_load(&stamp, path, &present, KC_MAX_HEADER_BYTES);
+    int rc = kc_stamp_load(&stamp, path, &present, KC_MAX_ARTIFACT_BYTES);
     if (rc == 0 && !kc_span_equal(kc_buffer_span(&present), text))
         return kc_fail(KC_EINVAL, "%s is not as the job wrote it; move it away, or record anew",
                        path);
@@ -79,7 +79,7 @@ static int compare(const char *path, struct kc_span text)
 
 static int restore(const json_t *file)
 {
-    const json_t *value = json_object_get(file, "text");
+    json_t *value = json_object_get(file, "text");
     struct made *made = find(file);
     if (made && json_equal(made->text, value))
         return 0;
@@ -172,6 +172,7 @@ void kc_written_remove_all(void)
         struct made *made = latest;
         latest = made->earlier;
         remove_made(made);
+        json_decref(made->text);
         free(made);
     }
     pthread_mutex_unlock(&mutex);

@@ -42,7 +42,13 @@ static int restore_failure(struct kc_observation *run, const struct kc_command *
     return kc_buffer_check(&run->errors);
 }
 
-static void hand_in(const struct kc_execution *execution, const struct kc_observation *run)
+static void keep_key(struct kc_command_result *out, const struct kc_result *result)
+{
+    snprintf(out->key, sizeof(out->key), "%s", result ? kc_result_key(result) : "");
+}
+
+static void hand_in(const struct kc_execution *execution, const struct kc_observation *run,
+                    struct kc_result **result)
 {
     const struct kc_command *command = execution->command;
     struct kc_lease *lease = execution->lease;
@@ -59,7 +65,7 @@ static void hand_in(const struct kc_execution *execution, const struct kc_observ
     if (rc == 0 && !lease->trace.uncacheable[0])
         rc = kc_parts_add(lease, command, run, KC_OUTPUTS_OF(execution));
     kc_lease_mark_uncacheable(lease, rc);
-    kc_lease_publish(lease, kc_buffer_text(&run->errors), NULL);
+    kc_lease_publish(lease, kc_buffer_text(&run->errors), result);
 }
 
 /* A compiler that is killed cannot remove what it has half written. */
@@ -110,7 +116,10 @@ static int build(struct kc_command_result *out, const struct kc_command *command
         return rc;
     if (out->run.wait_status != 0 && kc_lease_lacked_memory(lease))
         return AGAIN;
-    hand_in(&execution, &out->run);
+    KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
+    hand_in(&execution, &out->run, options->wants_key ? &result : NULL);
+    keep_key(out, result);
+    out->was_built = true;
     if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])
         kc_precompiler_after(options->precompiler, &precompiled.header_command);
     return 0;
@@ -122,11 +131,14 @@ static int restore_or_build(struct kc_command_result *out, const struct kc_comma
 {
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = NULL;
-    int rc = kc_lease_claim(recipe, false, &result, &lease);
+    int rc = kc_lease_claim(recipe, options->no_build, &result, &lease);
     if (rc < 0)
         return rc == KC_EBUILD ? restore_failure(&out->run, command) : rc;
     if (!result)
         return build(out, command, output, options, lease);
+    keep_key(out, result);
+    if (options->explain)
+        return 0;
     const struct kc_execution hit = {.command = command, .output = output};
     return kc_parts_restore(&out->run, command, result, &recipe->folders, KC_OUTPUTS_OF(&hit));
 }
@@ -149,6 +161,8 @@ int kc_command_run(struct kc_command_result *out, const struct kc_command *comma
     if (rc < 0 || (rc = kc_request_set_parent(recipe, options->parent, NULL)) < 0)
         return rc;
     recipe->wait = options->wait;
+    recipe->background = options->background;
+    recipe->explain = options->explain;
     if (options->parent)
         recipe->counts_as = options->parent->call->request->counts_as;
 

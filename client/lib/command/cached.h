@@ -11,6 +11,9 @@ struct kc_cache_options {
     const char *file_name;    /* of a target; the linker may write it into the file */
     bool inherits;            /* as in struct kc_program */
     bool uncached;            /* just run it as given */
+    bool wants_key;           /* which costs a copy of the output after a build */
+    bool background, explain; /* as in struct kc_request */
+    bool no_build;            /* a miss is KC_ENOENT */
 
     struct kc_precompiler *precompiler; /* of the target that this is a step of, or NULL */
 

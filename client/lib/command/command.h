@@ -38,6 +38,7 @@ struct kc_command {
     /* Only of a launched command (launched.h), whose `argv` has the response files expanded. */
     bool is_launched;
     bool has_relative_path;
+    bool follows_gpu;      /* it was given -arch=native */
     struct kc_words given; /* the words that it runs with */
     struct kc_response_files response_files;
     struct kc_outputs outputs;

@@ -30,6 +30,9 @@ struct kc_command_result {
 
     /* Why this command cannot be cached, now or later, or empty. Its result is still right. */
     char declined[KC_REASON_BYTES];
+
+    char key[65]; /* of its entry, if it has one and the caller wants it */
+    bool was_built;
 };
 
 void kc_command_result_deinit(struct kc_command_result *result);

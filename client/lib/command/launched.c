@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "client/lib/arguments/arguments.h"
+#include "client/lib/command/native.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/files/job_folders.h"
 #include "client/lib/files/virtual_files.h"
@@ -122,6 +123,12 @@ int kc_launched_examine(struct kc_command *command)
         return rc;
     if (command->compiler.path.size == 0)
         return DECLINE(command, "its compiler is not found");
+    /* It must build for the GPUs in its key, and not ask a program that no trace can follow. */
+    command->follows_gpu =
+        command->compiler.family == KC_FAMILY_NVCC &&
+        kc_words_find(&command->given, "native -arch=native --gpu-architecture=native");
+    if (command->follows_gpu && (rc = kc_native_spell_out_gpus(&command->given)) < 0)
+        return rc;
     command->has_relative_path = command->uses_folder || command->environment.has_relative_folder;
     command->uses_folder = true;
     rc = examine_outputs(command);
@@ -134,7 +141,7 @@ void kc_launched_put_terminal(struct kc_buffer *out, const struct kc_command *co
     uint64_t checksum = command->is_on_terminal;
     KC_WORDS(variables);
     KC_WORDS_EACH (variable, &command->environment.given)
-        if (kc_word_matches(variable, "GCC_COLORS=* GCC_URLS=* TERM_URLS=* NO_COLOR=* NOCOLOR=*") ||
+        if (kc_word_matches(variable, KC_COLOR_VARIABLES) ||
             (command->is_on_terminal && kc_word_matches(variable, "TERM=* COLORTERM=* COLUMNS=*")))
             kc_words_add(&variables, kc_span_text(variable));
     kc_words_sort(&variables);

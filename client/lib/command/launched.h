@@ -7,6 +7,9 @@
 #include "client/lib/command/command.h"
 #include "client/lib/command/observe.h"
 
+/* They shape a compiler's messages, on a terminal or not. */
+#define KC_COLOR_VARIABLES "GCC_COLORS=* GCC_URLS=* TERM_URLS=* NO_COLOR=* NOCOLOR=*"
+
 /* As kc_command_examine(). A command that is declined may be examined in part. */
 int kc_launched_examine(struct kc_command *command);
 

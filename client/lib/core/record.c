@@ -123,6 +123,8 @@ bool kc_recording_is_written(const struct kc_recording *recording, const char *p
            (changed_ms >= (int64_t)recording->since_ms || is_in_made_folder(recording, path));
 }
 
+static kc_file_fn add_if_written;
+
 bool kc_recording_begin(struct kc_recording *recording, const struct kc_request *request)
 {
     *recording = (struct kc_recording){0};
@@ -132,6 +134,7 @@ bool kc_recording_begin(struct kc_recording *recording, const struct kc_request 
     const char *since = secure_getenv(KC_SINCE_VARIABLE);
     recording->since_ms = since ? strtoull(since, NULL, 10) : 0;
     recording->request = request;
+    recording->on_file = add_if_written;
     current = recording;
     kc_put_number(&recording->fields, KC_TAG_VERSION, KC_RECORD_VERSION);
     return true;
@@ -163,7 +166,7 @@ static void add_if_written(const char *fixed_path, const char *real_path,
 
 kc_file_fn *kc_recording_file_hook(void)
 {
-    return current ? add_if_written : NULL;
+    return current ? current->on_file : NULL;
 }
 
 static int compare_paths(const void *a, const void *b)

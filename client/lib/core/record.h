@@ -20,6 +20,7 @@ struct kc_recording {
     uint64_t since_ms;
     struct kc_buffer fields; /* of the record */
     struct kc_map written;   /* the files that the job itself wrote: paths, each its own value */
+    kc_file_fn *on_file;     /* which fills `written` */
 };
 
 /*
