@@ -73,6 +73,16 @@ static int add_stand_in(struct kc_words *out, const char *gone)
     return 0;
 }
 
+static int make_folder(struct kc_workspace *workspace, const char *path, bool is_environment)
+{
+    int rc = kc_path_make_folders(path, 0700);
+    if (rc < 0 || !is_environment)
+        return rc;
+    KC_BUFFER(mark);
+    kc_buffer_printf(&mark, "%s/pyvenv.cfg", path);
+    return mark.failed ? kc_fail_memory() : kc_workspace_add(workspace, mark.data, KC_SPAN("", 0));
+}
+
 /* A folder keeps its whole path below the workspace, as the key says which lies in which. */
 static int move_folders(struct kc_workspace *workspace)
 {
@@ -81,28 +91,31 @@ static int move_folders(struct kc_workspace *workspace)
     KC_WORDS(made);
     KC_WORDS(packages);
     KC_WORDS(old);
-    KC_WORDS(new);
+    KC_WORDS(moved);
     kc_json_get_words(&made, json_object_get(entry, "made"));
     kc_json_get_words(&packages, json_object_get(entry, "packages"));
     KC_WORDS_EACH (folder, &made) {
+        bool is_packages = kc_words_have(&packages, kc_span_text(folder));
         const char *number = kc_text_after(folder, KC_TEMPORARY_FOLDER);
         if (number) /* this name makes it a temporary folder to kc_path_temporary_size() */
-            kc_words_printf(&new, "%s/tmp-kerncache-%s", root, number);
-        else if (!json_is_true(json_object_get(entry, "in_place")))
-            kc_words_printf(&new, "%s%s", root, folder);
+            kc_words_printf(&moved, "%s/tmp-kerncache-%s", root, number);
+        else if (is_packages || !json_is_true(json_object_get(entry, "in_place")))
+            kc_words_printf(&moved, "%s%s", root, folder);
         else
             continue;
         kc_words_add(&old, kc_span_text(folder));
     }
-    int rc = made.failed || packages.failed || new.failed ? kc_fail_memory() : 0;
-    for (size_t i = 0; i < new.count &&rc == 0; i++)
-        if (kc_workspace_holds(workspace, new.items[i]))
-            rc = kc_path_make_folders(new.items[i], 0700);
+    int rc = made.failed || packages.failed || old.failed || moved.failed ? kc_fail_memory() : 0;
+    for (size_t i = 0; i < moved.count && rc == 0; i++)
+        if (kc_workspace_holds(workspace, moved.items[i]))
+            rc = make_folder(workspace, moved.items[i],
+                             kc_words_have(&packages, kc_span_text(old.items[i])));
     for (size_t i = 0; i < packages.count && rc == 0; i++)
-        if (access(packages.items[i], F_OK) < 0 &&
-            (rc = add_stand_in(&new, packages.items[i])) == 0)
+        if (!kc_words_have(&old, kc_span_text(packages.items[i])) &&
+            access(packages.items[i], F_OK) < 0 &&
+            (rc = add_stand_in(&moved, packages.items[i])) == 0)
             kc_words_add(&old, kc_span_text(packages.items[i]));
-    return rc < 0 ? rc : kc_entry_rename_folders(entry, &old, &new);
+    return rc < 0 ? rc : kc_entry_rename_folders(entry, &old, &moved);
 }
 
 int kc_workspace_add(struct kc_workspace *workspace, const char *path, struct kc_span bytes)

@@ -94,6 +94,18 @@ static void pin(struct recorder *recorder, const char *path)
         recorder->in_place = true;
 }
 
+/* setuptools names its environment even if nothing is read there. Then an empty one will do. */
+static void add_packages(struct recorder *recorder, const char *folder)
+{
+    kc_put_text(&recorder->recording.fields, KC_TAG_SLIP_PACKAGES, folder);
+    KC_MAP_EACH (path, &recorder->recording.written, char) {
+        struct stat status;
+        if (is_within(path, folder) && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+            return;
+    }
+    add_made(recorder, folder);
+}
+
 /* A recipe's words spell out the paths that have no fixed name, and those that are relative. */
 static void add_folders(struct recorder *recorder, const struct kc_request *recipe)
 {
@@ -104,7 +116,7 @@ static void add_folders(struct recorder *recorder, const struct kc_request *reci
             add_made(recorder, folder);
         else if (kc_text_after(name.data, KC_ENVIRONMENT_NAME) &&
                  kc_folder_is_made_after(folder, recorder->start_ms))
-            kc_put_text(&recorder->recording.fields, KC_TAG_SLIP_PACKAGES, folder);
+            add_packages(recorder, folder);
     }
 
     /* The key then says where they lie in the working folder. */
@@ -134,7 +146,7 @@ static bool is_installed(const struct recorder *recorder, const char *path)
     KC_FIELDS_EACH (name, kc_buffer_span(&recorder->folders->pairs), KC_TAG_NAME)
         if (kc_text_after(name.data, KC_ENVIRONMENT_NAME) &&
             is_within(path, kc_get_text(name_rest, KC_TAG_FOLDER)))
-            return true;
+            return !kc_words_have(&recorder->made, kc_get(name_rest, KC_TAG_FOLDER));
     return strstr(path, "-packages/");
 }
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import write
+from harness.tiers import Folder
 from jobs import assert_runs_without_a_build, counts, record
 
 # As pip builds an sdist: in a random folder, with debug info and depfiles, after some probes.
@@ -101,6 +102,15 @@ def test_a_package_is_built_ahead_without_its_folder(daemon, start_daemon, work,
     assert names(json.loads(path.read_text())) == names(manifest)
 
 
+def test_a_check_fetches_commands_from_the_tier(daemon, start_daemon, work, path, env):
+    job = shell(PACKAGE)
+    record(daemon, path, job, env=env)
+    login, node = map(start_daemon, [Folder(work).settings] * 2)
+    assert counts(login.json("warm", path, env=env)) == {"built": 2}
+    assert counts(node.json("warm", "--check", path, env=env)) == {"cached": 2}
+    assert node.stats()["builds"] == 0
+
+
 def test_a_job_that_is_recorded_again_keeps_its_entries(daemon, work, path, env):
     job = shell(JIT)
     for suffix in ("first", "second"):
@@ -188,6 +198,18 @@ def test_the_active_environment_stands_in_for_one_that_is_gone(daemon, work, pat
     write(work / "venv/lib/python3.12/site-packages/p/p.h", "int of_package;\n")
     assert counts(warm_anew(daemon, path, {**env, "VIRTUAL_ENV": work / "venv"})) == {"built": 1}
     assert_runs_without_a_build(daemon, job, env=env)
+
+
+@pytest.mark.parametrize("folder", ["", "include"])
+def test_an_environment_that_supplies_nothing_needs_no_stand_in(daemon, work, path, env, folder):
+    write(path.parent / "a.c", "#include <stddef.h>")
+    job = shell(f"""
+        venv=$CACHE/$$; mkdir -p $venv/{folder}; touch $venv/pyvenv.cfg
+        gcc -I$venv/include -c a.c; rm -r $CACHE""")
+    record(daemon, path, job, env=env)
+    env = {**env, "VIRTUAL_ENV": None, "CONDA_PREFIX": None}
+    assert counts(warm_anew(daemon, path, env)) == {"built": 1}
+    assert_runs_without_a_build(daemon, job, env=env, cwd=path.parent)
 
 
 def test_variables_count_and_another_compiler_fails(daemon, path, env):
