@@ -68,6 +68,8 @@ static int examine(struct kc_command *command, char **argv, const char *caught)
     if (fcntl(STDOUT_FILENO, F_GETFD) < 0 || fcntl(STDERR_FILENO, F_GETFD) < 0)
         return kc_fail(KC_EIO, "one of its standard streams is closed");
     int rc = kc_path_absolute(&command->folder, ".");
+    if (rc == 0 && !kc_path_is_same_file(".", command->folder.data))
+        return kc_fail(KC_EIO, "its working folder cannot be reached by its path");
     if (rc < 0 || (rc = kc_launched_examine(command)) < 0)
         return rc;
     if (command->declined[0])

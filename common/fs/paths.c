@@ -132,3 +132,10 @@ int kc_socket_bind(int fd, const char *path)
         return -1;
     return bind(fd, (struct sockaddr *)&address, sizeof(address));
 }
+
+bool kc_path_is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

@@ -26,3 +26,6 @@ int kc_path_find_program(struct kc_buffer *out, const char *name);
 /* These take a path of any length, and return as connect() and bind() do. */
 int kc_socket_connect(int fd, const char *path);
 int kc_socket_bind(int fd, const char *path);
+
+/* Whether both lead to one inode. */
+bool kc_path_is_same_file(const char *a, const char *b);

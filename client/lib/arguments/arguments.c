@@ -2,7 +2,9 @@
 
 #include "common/fs/paths.h"
 
-#define SOURCES "*.c *.cc *.cpp *.cxx *.c++ *.C *.cu *.cuh *.s *.S *.i *.ii *.ptx " KC_HEADER_FILES
+#define SOURCES                                                                                    \
+    "*.c *.cc *.cp *.cpp *.cxx *.c++ *.C *.CPP *.cu *.cuh *.s *.S *.sx *.i *.ii "                  \
+    "*.ptx " KC_HEADER_FILES
 #define OBJECTS "*.o *.a *.cubin *.fatbin *.ltoir"
 #define TAKE_A_PATH                                                                                \
     "-I -L -B -T -o -MF -MT -MQ -isystem -iquote -idirafter -isysroot -imacros -include "          \
@@ -83,12 +85,19 @@ static bool is_operand(const struct kc_words *argv, size_t index)
            !kc_word_matches(argv->items[index - 1], TAKE_A_PATH " -D -U");
 }
 
+/* As in "-x c NAME" and "-x c -c NAME". Further on, a word may be the value of an unknown option.
+ */
+static bool follows_language(const struct kc_words *argv, size_t index)
+{
+    index -= index > 1 && kc_word_matches(argv->items[index - 1], "-c -S");
+    return kc_argument_value(argv, index - 1, "-x --x", false);
+}
+
 bool kc_argument_is_source(const struct kc_words *argv, size_t index)
 {
-    /* A file of any name is one where a language comes just before it. */
     return is_operand(argv, index) && (kc_word_matches(argv->items[index], SOURCES) ||
                                        (!kc_word_matches(argv->items[index], OBJECTS " *.so") &&
-                                        kc_argument_value(argv, index - 1, "-x --x", false)));
+                                        follows_language(argv, index)));
 }
 
 bool kc_argument_is_input(const struct kc_words *argv, size_t index)

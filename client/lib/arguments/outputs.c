@@ -116,7 +116,7 @@ void kc_outputs_find(struct kc_outputs *out, const struct kc_words *argv, bool i
     choose_mode(out, argv, is_nvcc, kc_words_list(&sources)[0]);
     out->holds_name =
         kc_words_find(argv, "*-version-script* *-default-symver* *record-command-line "
-                            "-frecord-gcc-switches") != NULL;
+                            "-frecord-gcc-switches -grecord-gcc-switches") != NULL;
     if (!has_input)
         return;
 

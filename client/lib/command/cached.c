@@ -19,16 +19,21 @@
 
 /* If there is more to a failure, the waiters run the command themselves. */
 static void hand_in_failure(struct kc_lease *lease, const struct kc_command *command,
-                            const struct kc_observation *run)
+                            struct kc_command_result *result)
 {
+    const struct kc_observation *run = &result->run;
     KC_BUFFER(log);
     kc_buffer_append(&log, kc_buffer_span(&run->errors));
     if (command->is_launched)
         kc_buffer_printf(&log, STATUS_LINE "%d", WEXITSTATUS(run->wait_status));
     if (WIFEXITED(run->wait_status) &&
-        (command->is_launched || WEXITSTATUS(run->wait_status) == 1) && run->output.size == 0 &&
-        kc_buffer_is_text(&log) && !log.failed)
+        (command->is_launched ? kc_launched_shares_failure(command, run)
+                              : WEXITSTATUS(run->wait_status) == 1) &&
+        run->output.size == 0 && kc_buffer_is_text(&log) && !log.failed)
         kc_lease_fail(lease, kc_buffer_text(&log));
+    else if (command->is_launched)
+        snprintf(result->declined, sizeof(result->declined),
+                 "it failed in a way that another run may not");
 }
 
 static int restore_failure(struct kc_observation *run, const struct kc_command *command)
@@ -47,25 +52,23 @@ static void keep_key(struct kc_command_result *out, const struct kc_result *resu
     snprintf(out->key, sizeof(out->key), "%s", result ? kc_result_key(result) : "");
 }
 
-static void hand_in(const struct kc_execution *execution, const struct kc_observation *run,
+static void hand_in(const struct kc_execution *execution, struct kc_command_result *out,
                     struct kc_result **result)
 {
+    const struct kc_observation *run = &out->run;
     const struct kc_command *command = execution->command;
     struct kc_lease *lease = execution->lease;
-    if (command->is_launched && run->errors.size > 0) {
-        KC_BUFFER(terminal);
-        kc_launched_put_terminal(&terminal, command);
-        kc_lease_note(lease, kc_buffer_text(&terminal));
-    }
-    if (run->wait_status != 0) {
-        hand_in_failure(lease, command, run);
-        return;
-    }
-    int rc = command->is_launched ? kc_launched_check(command, run, lease) : 0;
-    if (rc == 0 && !lease->trace.uncacheable[0])
+    bool is_built = run->wait_status == 0;
+    int rc = is_built && command->is_launched ? kc_launched_check(command, run, lease) : 0;
+    if (is_built && rc == 0 && !lease->trace.uncacheable[0])
         rc = kc_parts_add(lease, command, run, KC_OUTPUTS_OF(execution));
     kc_lease_mark_uncacheable(lease, rc);
-    kc_lease_publish(lease, kc_buffer_text(&run->errors), result);
+    if (command->is_launched)
+        kc_launched_note_surroundings(lease, command, run);
+    if (is_built)
+        kc_lease_publish(lease, kc_buffer_text(&run->errors), result);
+    else
+        hand_in_failure(lease, command, out);
 }
 
 /* A compiler that is killed cannot remove what it has half written. */
@@ -117,7 +120,7 @@ static int build(struct kc_command_result *out, const struct kc_command *command
     if (out->run.wait_status != 0 && kc_lease_lacked_memory(lease))
         return AGAIN;
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
-    hand_in(&execution, &out->run, options->wants_key ? &result : NULL);
+    hand_in(&execution, out, options->wants_key ? &result : NULL);
     keep_key(out, result);
     out->was_built = true;
     if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])

@@ -284,6 +284,15 @@ static bool is_among(const char *path, const char *const *others)
     return false;
 }
 
+/* As -Wp,-v does, which then shows the folders that we put first. */
+static bool prints_search_path(const struct kc_observation *run, const struct kc_scratch *scratch)
+{
+    for (enum kc_search search = 0; search < KC_SEARCH_COUNT; search++)
+        if (strstr(kc_buffer_text(&run->errors), scratch->first[search].data))
+            return true;
+    return false;
+}
+
 /* Returns whether its result can differ from that of the command as it was given. */
 static bool find_reason_to_decline(struct kc_command_result *result,
                                    const struct kc_execution *execution)
@@ -300,6 +309,10 @@ static bool find_reason_to_decline(struct kc_command_result *result,
             snprintf(reason, KC_REASON_BYTES, "%.50s also writes %.150s", name,
                      kc_path_base(path.data));
 
+    if (command->is_launched && prints_search_path(&result->run, execution->scratch)) {
+        snprintf(reason, KC_REASON_BYTES, "%.50s prints where it searches", name);
+        return true;
+    }
     const char *working = execution->scratch->working.data;
     if (rmdir(working) < 0 || mkdir(working, 0700) < 0) {
         snprintf(reason, KC_REASON_BYTES, "%.50s also writes in its working folder", name);

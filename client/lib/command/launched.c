@@ -17,13 +17,6 @@
 #define DECLINE(command, ...)                                                                      \
     (snprintf((command)->declined, sizeof((command)->declined), __VA_ARGS__), 0)
 
-static bool is_same_inode(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static int expand(struct kc_words *out, struct kc_response_files *files,
                   const struct kc_command *command)
 {
@@ -33,7 +26,8 @@ static int expand(struct kc_words *out, struct kc_response_files *files,
 bool kc_launched_is_no_build(const struct kc_command *command)
 {
     return !strstr(kc_path_base(command->argv.items[0]), "nvcc") &&
-           !kc_arguments_find_source(&command->argv) && !kc_words_find(&command->argv, "- @*");
+           !kc_arguments_find_source(&command->argv) &&
+           !kc_arguments_find_own(&command->argv, "- @* -c -S -x*");
 }
 
 static int examine_words(struct kc_command *command)
@@ -70,10 +64,24 @@ static bool may_be_replaced(const struct kc_command *command, const char *output
         KC_BUFFER(input);
         if (kc_argument_is_input(&command->argv, i))
             kc_command_resolve(command, &input, command->argv.items[i]);
-        if (input.size > 0 && is_same_inode(input.data, output))
+        if (input.size > 0 && kc_path_is_same_file(input.data, output))
             return false;
     }
     return S_ISREG(status.st_mode);
+}
+
+/* No trace holds what comes through a FIFO, and a hit would leave its writer waiting. */
+static const char *find_special_input(const struct kc_command *command)
+{
+    for (size_t i = 1; i < command->argv.count; i++) {
+        KC_BUFFER(input);
+        struct stat status;
+        if (kc_argument_is_input(&command->argv, i))
+            kc_command_resolve(command, &input, command->argv.items[i]);
+        if (input.size > 0 && stat(input.data, &status) == 0 && !S_ISREG(status.st_mode))
+            return command->argv.items[i];
+    }
+    return NULL;
 }
 
 static int examine_outputs(struct kc_command *command)
@@ -83,7 +91,7 @@ static int examine_outputs(struct kc_command *command)
     if (outputs->paths.failed)
         return kc_fail_memory();
     if (outputs->products == 0)
-        return DECLINE(command, "it has no source");
+        return DECLINE(command, "none of its arguments is known to be a source");
 
     KC_WORDS_EACH (given, &outputs->paths) {
         KC_BUFFER(path);
@@ -102,11 +110,17 @@ static int examine_outputs(struct kc_command *command)
 }
 
 /* Debug info has $PWD in place of the working folder, if that leads there through a link. */
+static const char *working_path(const struct kc_command *command)
+{
+    const char *logical = kc_words_value(&command->environment.given, "PWD");
+    return logical && kc_path_is_same_file(logical, command->folder.data) ? logical
+                                                                          : command->folder.data;
+}
+
 static void count_working_folder(struct kc_command *command)
 {
-    const char *folder = command->folder.data;
-    const char *logical = kc_words_value(&command->environment.given, "PWD");
-    if (logical && strcmp(logical, folder) != 0 && is_same_inode(logical, folder) &&
+    const char *folder = command->folder.data, *logical = working_path(command);
+    if (strcmp(logical, folder) != 0 &&
         (command->exact_paths ||
          (kc_arguments_want_debug_info(&command->options) && !kc_folder_is_made_by_job(folder))))
         kc_words_printf(&command->environment.counted, "PWD=%s", logical);
@@ -129,6 +143,9 @@ int kc_launched_examine(struct kc_command *command)
         kc_words_find(&command->given, "native -arch=native --gpu-architecture=native");
     if (command->follows_gpu && (rc = kc_native_spell_out_gpus(&command->given)) < 0)
         return rc;
+    const char *special = find_special_input(command);
+    if (special)
+        return DECLINE(command, "its input %.150s is no regular file", special);
     command->has_relative_path = command->uses_folder || command->environment.has_relative_folder;
     command->uses_folder = true;
     rc = examine_outputs(command);
@@ -158,6 +175,42 @@ void kc_launched_put_terminal(struct kc_buffer *out, const struct kc_command *co
     out->failed |= variables.failed;
 }
 
+void kc_launched_put_working_path(struct kc_buffer *out, const struct kc_command *command)
+{
+    uint64_t checksum = 0;
+    kc_checksum_add(&checksum, kc_span_text(working_path(command)));
+    kc_buffer_printf(out, KC_VALUE_ROOT "%" PRIx64, checksum);
+}
+
+/* Whether the bytes have this path with one of `ends`, or a NUL, after it. */
+static bool has_path(const struct kc_buffer *bytes, const char *path, const char *ends)
+{
+    const char *at = kc_buffer_text(bytes), *end = at + bytes->size;
+    for (size_t size = strlen(path); size > 0 && (at = memmem(at, (size_t)(end - at), path, size));
+         at++)
+        if (strchr(ends, at[size]))
+            return true;
+    return false;
+}
+
+void kc_launched_note_surroundings(struct kc_lease *lease, const struct kc_command *command,
+                                   const struct kc_observation *run)
+{
+    KC_BUFFER(terminal);
+    if (run->errors.size > 0) {
+        kc_launched_put_terminal(&terminal, command);
+        kc_lease_note(lease, kc_buffer_text(&terminal));
+    }
+    /* Debug info needs no option that we see: a wrapper, a specs file or .loc may ask for it. */
+    KC_BUFFER(working);
+    if (!kc_folder_is_made_by_job(command->folder.data) &&
+        (has_path(&lease->artifact, working_path(command), "\"") ||
+         has_path(&lease->artifact, command->folder.data, "\""))) {
+        kc_launched_put_working_path(&working, command);
+        kc_lease_note(lease, kc_buffer_text(&working));
+    }
+}
+
 static bool has_timestamp_macro(const struct kc_lease *lease)
 {
     KC_FIELDS_EACH (fixed, kc_buffer_span(&lease->trace.paths), KC_TAG_PATH) {
@@ -185,11 +238,23 @@ static int check_date(const struct kc_command *command, const struct kc_lease *l
                : 0;
 }
 
-static bool names_output(const struct kc_command *command, const struct kc_buffer *stream)
+/* In a message, a path ends at a space, punctuation or a quote, which may be UTF-8's. */
+static bool is_named(const char *path, const struct kc_buffer *stream)
 {
-    KC_WORDS(words);
-    kc_words_split(&words, kc_buffer_text(stream), " \n:'`\"");
-    return words.failed || kc_words_have(&words, kc_span_text(command->outputs.paths.items[0]));
+    const char *text = kc_buffer_text(stream);
+    for (const char *at = text; *path && (at = strstr(at, path)); at++)
+        if ((at == text || strchr(" \n('`\"\x98", at[-1])) &&
+            strchr(" \n:)'\"\xe2", at[strlen(path)]))
+            return true;
+    return false;
+}
+
+bool kc_launched_shares_failure(const struct kc_command *command, const struct kc_observation *run)
+{
+    KC_WORDS_EACH (path, &command->outputs.paths)
+        if (is_named(path, &run->errors))
+            return false;
+    return command->outputs.products == 1; /* of several, some may have been built */
 }
 
 /* The key has the words of the response files, and the trace leaves those files out. */
@@ -209,8 +274,9 @@ int kc_launched_check(const struct kc_command *command, const struct kc_observat
     int rc = run->used_date ? check_date(command, lease) : 0;
     if (rc < 0)
         return rc;
+    const char *output = command->outputs.paths.items[0];
     if (command->outputs.output_index && !command->outputs.holds_name &&
-        names_output(command, &run->errors))
+        (is_named(output, &run->errors) || is_named(output, &run->output)))
         return kc_fail(KC_EDENIED, "its messages name its output");
     return check_response_files(command);
 }

@@ -13,11 +13,21 @@
 /* As kc_command_examine(). A command that is declined may be examined in part. */
 int kc_launched_examine(struct kc_command *command);
 
-/* Whether it is a host compiler's without a source, which no hook counts as a build. */
+/* Whether it is a host compiler's that compiles nothing, which no hook counts as a build. */
 bool kc_launched_is_no_build(const struct kc_command *command);
 
 /* What stands for the terminal in a trace. It matters only to a command that has messages. */
 void kc_launched_put_terminal(struct kc_buffer *out, const struct kc_command *command);
+
+/* The same for the working folder's path. It matters only to a product that has it. */
+void kc_launched_put_working_path(struct kc_buffer *out, const struct kc_command *command);
+
+/* After a run: notes either of them where it matters. The lease has the artifact, if any. */
+void kc_launched_note_surroundings(struct kc_lease *lease, const struct kc_command *command,
+                                   const struct kc_observation *run);
+
+/* Whether those who wait, whose outputs may lie elsewhere, would be left with the same. */
+bool kc_launched_shares_failure(const struct kc_command *command, const struct kc_observation *run);
 
 /* After a success under the lease: fails with the reason if another run may give something else. */
 int kc_launched_check(const struct kc_command *command, const struct kc_observation *run,

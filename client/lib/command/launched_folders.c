@@ -8,22 +8,28 @@
 #include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "common/wire/wire.h"
 
 /* Options whose path says where to look or write, and is not itself part of the code. */
 #define FOLDER_OPTIONS                                                                             \
     "-I -L -B -isystem -iquote -idirafter -isysroot --sysroot --include-path --system-include "    \
     "--library-path -odir --output-directory"
+#define SYSTEM_OPTIONS "-isystem -idirafter -isysroot --sysroot --system-include"
 #define FILE_OPTIONS "-include -imacros --pre-include -ccbin --compiler-bindir"
 #define TARGET_OPTIONS "-MT -MQ --dependency-target-name"
 
 /* Compilers differ in how they write these in a depfile. */
 #define SPECIAL_TO_MAKE "#$\\:\t\n"
 
+/* nvcc splits a list of paths at commas, and passes each through a shell. */
+#define SPECIAL_TO_NVCC ",\"$`\\"
+
 #define IN_ENVIRONMENT "bin include lib lib64 libexec targets compiler_compat *-conda-linux-gnu"
 
 struct chooser {
     const struct kc_command *command;
     struct kc_words environments, made;
+    struct kc_words resolved;  /* the real paths of system folders that the job made */
     struct kc_buffer kept;     /* each text that stays in the key as it is */
     struct kc_buffer relative; /* where relative arguments lead */
 };
@@ -32,6 +38,7 @@ static void chooser_deinit(struct chooser *chooser)
 {
     kc_words_deinit(&chooser->environments);
     kc_words_deinit(&chooser->made);
+    kc_words_deinit(&chooser->resolved);
     kc_buffer_deinit(&chooser->kept);
     kc_buffer_deinit(&chooser->relative);
 }
@@ -53,7 +60,7 @@ static const char *find_path(const struct kc_command *command, size_t index, boo
     *is_folder = (path = kc_argument_value(argv, index, FOLDER_OPTIONS, is_nvcc)) ||
                  (path = kc_argument_value(argv, index, "-I -L", false));
     if (*is_folder || (path = kc_argument_value(argv, index, FILE_OPTIONS, is_nvcc)))
-        return path;
+        return is_nvcc && strpbrk(path, SPECIAL_TO_NVCC) ? NULL : path;
     if (index == 0 || kc_argument_is_input(argv, index))
         return word;
     if (index == command->outputs.output_index || index == command->outputs.depfile_index)
@@ -129,6 +136,25 @@ static void scan_path(struct chooser *chooser, const char *path, bool is_folder)
         kc_buffer_printf(&chooser->kept, "%s\n", path);
 }
 
+/*
+ * gcc opens a system header by its real path if that is shorter, so ".." can take it out of a named
+ * folder unseen. Then the folder that it comes to needs a name too, or the first one must stay.
+ */
+static void scan_system_folder(struct chooser *chooser, const char *path)
+{
+    KC_BUFFER(spelled);
+    char real[PATH_MAX];
+    bool goes_up = strstr(path, "..");
+    kc_command_resolve(chooser->command, &spelled, path);
+    if ((path[0] != '/' && !goes_up) || !realpath(kc_buffer_text(&spelled), real))
+        return;
+    size_t root_size = environment_size(real);
+    if (root_size == 0 && kc_folder_is_made_by_job(real))
+        kc_words_add(&chooser->resolved, kc_span_text(real));
+    else if (goes_up && (root_size == 0 || path[0] != '/' || strncmp(path, real, root_size) != 0))
+        kc_buffer_printf(&chooser->kept, "%s\n", spelled.data);
+}
+
 static void scan(struct chooser *chooser)
 {
     const struct kc_command *command = chooser->command;
@@ -139,7 +165,13 @@ static void scan(struct chooser *chooser)
             kc_buffer_printf(&chooser->kept, "%s\n", command->argv.items[i]);
         else if (*path)
             scan_path(chooser, path, is_folder);
+        if (path && kc_argument_value(&command->argv, i, SYSTEM_OPTIONS,
+                                      command->compiler.family == KC_FAMILY_NVCC))
+            scan_system_folder(chooser, path);
     }
+    /* Its file of settings may put its own folder into -rpath, as conda's does. */
+    if (command->outputs.links && kc_command_host(command)->family == KC_FAMILY_CLANG)
+        kc_buffer_printf(&chooser->kept, "%s\n", kc_command_host(command)->path.data);
     scan_path(chooser, command->compiler.path.data, false);
     if (command->host.path.size > 0)
         scan_path(chooser, command->host.path.data, false);
@@ -177,6 +209,27 @@ static bool debug_info_has_folder(const struct kc_command *command)
                                       : kc_arguments_want_full_debug_info(&command->options);
 }
 
+static bool has_name(const struct kc_folders *folders, const char *folder)
+{
+    KC_FIELDS_EACH (named, kc_buffer_span(&folders->pairs), KC_TAG_FOLDER)
+        if (strcmp(named.data, folder) == 0)
+            return true;
+    return false;
+}
+
+/* Those above it too, since a header there may include "../NAME". */
+static void name_resolved(struct kc_folders *out, const struct chooser *chooser, size_t index)
+{
+    char name[64], folder[PATH_MAX];
+    snprintf(folder, sizeof(folder), "%s", chooser->resolved.items[index]);
+    for (unsigned level = 0; kc_folder_is_made_by_job(folder); level++) {
+        snprintf(name, sizeof(name), KC_RESOLVED_NAME "%zu-%u", index, level);
+        if (!has_name(out, folder) && may_be_named(chooser, folder))
+            kc_folders_add(out, name, kc_span_text(folder));
+        folder[kc_path_folder_size(folder)] = '\0';
+    }
+}
+
 int kc_launched_folders_choose(struct kc_folders *out, const struct kc_command *command)
 {
     if (command->exact_paths || kc_words_find(&command->options, KC_OPTION_FILES))
@@ -203,9 +256,11 @@ int kc_launched_folders_choose(struct kc_folders *out, const struct kc_command *
         !kc_words_have(&chooser.environments, working) && may_be_named(&chooser, working.data) &&
         (!debug_info_has_folder(command) || kc_folder_is_made_by_job(working.data)))
         kc_folders_add(out, KC_WORKING_NAME, working);
+    for (size_t i = 0; i < chooser.resolved.count; i++)
+        name_resolved(out, &chooser, i);
 
     bool failed = chooser.environments.failed || chooser.made.failed || chooser.kept.failed ||
-                  chooser.relative.failed;
+                  chooser.relative.failed || chooser.resolved.failed;
     return failed ? kc_fail_memory() : kc_buffer_check(&out->pairs);
 }
 

@@ -10,6 +10,7 @@
 
 #define KC_ENVIRONMENT_NAME "environment-" /* and a number */
 #define KC_WORKING_NAME "working"          /* for the working folder, unless an argument names it */
+#define KC_RESOLVED_NAME "resolved-"       /* for those at and above a system folder's real path */
 
 int kc_launched_folders_choose(struct kc_folders *out, const struct kc_command *command);
 

@@ -1,6 +1,7 @@
 #include "client/lib/command/parts.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "client/lib/base/output_file.h"
 #include "client/lib/core/lease.h"
@@ -64,7 +65,12 @@ int kc_parts_add(struct kc_lease *lease, const struct kc_command *command,
     if (rc < 0 || (rc = kc_buffer_check(&printed)) < 0 ||
         (rc = kc_lease_add_part(lease, PRINTED_PART, printed.data, printed.size)) < 0)
         return rc;
-    return access(outputs[0], X_OK) == 0 ? kc_lease_add_part(lease, EXECUTABLE_PART, "", 0) : 0;
+
+    /* access() would say no on a noexec mount, and yes where every file may be executed. */
+    struct stat status;
+    bool is_executable =
+        command->environment.links && stat(outputs[0], &status) == 0 && status.st_mode & S_IXUSR;
+    return is_executable ? kc_lease_add_part(lease, EXECUTABLE_PART, "", 0) : 0;
 }
 
 static int restore_output(const struct kc_command *command, const struct kc_result *result,

@@ -112,7 +112,8 @@ static bool holds_generated(struct kc_span folder, const struct kc_command *comm
  * A trace names a path by the innermost folder that holds it, even if the build reached it through
  * an outer one. So the key says which folder lies where in another. A temporary folder is left out:
  * its name is random, so no source includes a path through it. Nor does any reach an environment
- * that way, or go through a working folder that no argument starts from.
+ * that way, or go through a working folder that no argument starts from, or through one that only
+ * gcc's resolving leads to.
  */
 static void add_nesting(struct kc_request *recipe, const struct kc_command *commands, size_t count)
 {
@@ -124,6 +125,8 @@ static void add_nesting(struct kc_request *recipe, const struct kc_command *comm
             const char *rest =
                 kc_text_after(inner_path.data, kc_get_text(outer_rest, KC_TAG_FOLDER));
             if (kc_text_after(inner.data, KC_ENVIRONMENT_NAME) ||
+                kc_text_after(inner.data, KC_RESOLVED_NAME) ||
+                kc_text_after(outer.data, KC_RESOLVED_NAME) ||
                 (strcmp(outer.data, KC_WORKING_NAME) == 0 && !commands->has_relative_path))
                 continue;
             if (rest && *rest == '/' && !holds_generated(inner_path, commands, count) &&
@@ -157,6 +160,19 @@ void kc_recipe_put_working_folder(struct kc_buffer *out, const struct kc_command
         kc_buffer_printf(out, "%s:", command->folder.data);
 }
 
+/* These count only where the trace has them. */
+static int add_surroundings(struct kc_request *recipe, const struct kc_command *command)
+{
+    KC_BUFFER(terminal);
+    KC_BUFFER(working);
+    kc_launched_put_terminal(&terminal, command);
+    kc_launched_put_working_path(&working, command);
+    if (terminal.failed || working.failed)
+        return kc_fail_memory();
+    int rc = kc_request_add_folder(recipe, "terminal", terminal.data);
+    return rc < 0 ? rc : kc_request_add_folder(recipe, "working-path", working.data);
+}
+
 int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_command *commands,
                   size_t count)
 {
@@ -183,12 +199,8 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
         rc = folder.failed ? kc_fail_memory()
                            : kc_request_add_folder(recipe, kc_search_variable(search), folder.data);
     }
-    KC_BUFFER(terminal);
-    if (rc == 0 && commands->is_launched) {
-        kc_launched_put_terminal(&terminal, commands);
-        rc = terminal.failed ? kc_fail_memory()
-                             : kc_request_add_folder(recipe, "terminal", terminal.data);
-    }
+    if (rc == 0 && commands->is_launched)
+        rc = add_surroundings(recipe, commands);
     KC_BUFFER(working);
     kc_recipe_put_working_folder(&working, commands);
     if (rc == 0 && (rc = kc_buffer_check(&working)) == 0 &&

@@ -51,6 +51,14 @@ def test_what_is_no_build_is_left_alone(shell):
     assert shell.job("gcc -c a.c", env={"KERNCACHE_DISABLE": "torch,nvrtc"}).outcome == "built"
 
 
+def test_a_source_of_any_name_is_counted(shell, source):
+    for name in ("a.inc", "a.CPP"):
+        shutil.copy(source, shell.folder / name)
+    assert shell.job("gcc -x c -c a.inc").outcome == "built"
+    assert shell.job("gcc -c a.CPP").outcome == "built"
+    assert shell.job("gcc -x c -c -O2 a.inc").outcome == "uncached"
+
+
 def test_a_compiler_under_a_false_name_runs_plain(shell):
     done = shell.job(f'bash -c "exec -a {GCC}-false {GCC} -c a.c"')
     assert done.outcome == "uncached"

@@ -4,7 +4,7 @@ import shutil
 import venv
 
 import pytest
-from compilers import KERNEL, needs_nvcc
+from compilers import KERNEL, needs_clang, needs_nvcc
 
 # As pip does: random folders within each other, debug info, and a depfile.
 BUILD = """
@@ -131,3 +131,65 @@ def test_eight_ranks_build_a_kernel_once(shell):
     assert done.counts[1:] == (1, 0)
     assert done.stdout.splitlines() == [done.stdout.splitlines()[0]] * 8
     assert shell.job(script, shell.folder, source).counts == (8, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("$top/src/../include", "h.h"), ("$top/other", "../include/h.h")]
+)
+def test_a_system_header_that_gcc_reads_by_its_real_path(shell, folder, name):
+    shell.write("a.c", f"#include <{name}>\nint value = VALUE;\n")
+    script = f"""top=$(mktemp -d -p "$PWD"); mkdir $top/src $top/include $top/other
+        echo "#define VALUE 0x$1" > $top/include/h.h; cp a.c $top/src; cd $top/src
+        gcc -isystem {folder} -MD -c $top/src/a.c -o a.o; cp a.o a.d ../..; echo $top"""
+    for value, outcome in (("41", "built"), ("42", "built"), ("41", "hit")):
+        done = shell.job(script, value * 4)
+        assert done.outcome == outcome
+        assert bytes.fromhex(value * 4) in (shell.folder / "a.o").read_bytes()
+        assert f"{done.stdout.strip()}/include/h.h" in (shell.folder / "a.d").read_text()
+
+
+def test_a_relative_system_folder_is_that_of_ones_own_checkout(shell):
+    depth = len(str(shell.folder)) // 3 + 2  # so that the real path is the shorter
+    for value in ("41", "42"):
+        shell.write(f"{value}/h.h", f"#define VALUE 0x{value * 4}\n")
+        source = shell.write(f"{value}/{'d/' * depth}a.c", "#include <h.h>\nint value = VALUE;\n")
+        shell.launch("gcc", "-isystem", "../" * depth, "-c", "a.c", cwd=source.parent)
+        assert bytes.fromhex(value * 4) in source.with_suffix(".o").read_bytes()
+
+
+@needs_nvcc
+def test_nvccs_list_of_folders_is_not_taken_for_one(shell):
+    source = shell.write("k.cu", "#include <h.h>\n" + KERNEL.replace("42", "VALUE"))
+    script = """top=$(mktemp -d -p "$PWD"); mkdir $top/a $top/b
+        echo "#define VALUE $1" > $top/a/h.h
+        cd /; nvcc -ptx -I$top/a,$top/b "$2" -o $top/k.ptx; cat $top/k.ptx"""
+    for value in ("123456", "654321"):
+        assert value in shell.job(script, value, source).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("nop", "gcc -Wa,--gdwarf-4 -c a.s"),
+        ('.file 1 "a.c"\n.loc 1 1\nnop', "gcc -c a.s"),
+        ("int a;", "wrapper -c a.c"),
+    ],
+)
+def test_debug_info_that_no_option_shows_has_ones_own_folder(shell, text, words):
+    wrapper = shell.script("wrapper", 'exec gcc -g "$@"')
+    words = words.replace("wrapper", str(wrapper)).split()
+    for name, outcome in (("x", "built"), ("y", "built"), ("x", "hit")):
+        folder = shell.write(f"{name}/{words[-1]}", text + "\n").parent
+        assert shell.launch(*words, cwd=folder).outcome == outcome
+        assert bytes(folder) in (folder / "a.o").read_bytes()
+
+
+@needs_clang
+def test_the_environment_of_clang_counts_for_a_link(shell):
+    shell.write("a.c", "int a;")
+    outcomes = []
+    for name in ("first", "second"):
+        venv.create(shell.folder / name)
+        clang = shutil.copy(shutil.which("clang"), shell.folder / name / "bin")
+        outcomes += [shell.launch(clang, mode, "a.c").outcome for mode in ("-c", "-shared")]
+    assert outcomes == ["built", "built", "hit", "built"]

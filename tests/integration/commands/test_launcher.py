@@ -108,6 +108,7 @@ def test_a_hit_goes_where_the_command_says(shell):
         ("-shared a.c -Wl,-Map=a.map", "also writes a.map"),
         ("-c -xc - -o b.o", "argument -"),
         ("-shared a.o", "no source"),
+        ("-c -Wp,-v a.c", "prints where it searches"),
     ],
 )
 def test_what_cannot_be_cached_runs_untouched(shell, words, reason):
@@ -286,3 +287,69 @@ def test_waiters_get_the_builders_failure_and_status(shell):
         wait_until(lambda runs=runs: len((shell.folder / "runs").read_text().split()) == runs)
         (shell.folder / "gate").write_text("")
     assert [(rank.communicate(), rank.returncode) for rank in ranks] == [(("", "refused\n"), 5)] * 3
+
+
+def test_a_waiter_does_not_get_a_failure_to_write_anothers_output(shell):
+    shell.write("a.c", FUNCTION)
+    os.mkfifo(shell.folder / "gate")
+    script = 'case "$*" in *absent*) echo run >> runs; cat gate;; esac; exec gcc "$@"'
+    words = [shell.kerncache, shell.script("cc", script), "-c", "a.c", "-o"]
+    before = shell.counts()
+    builder = shell.spawn(*words, "absent/my a.o")
+    wait_until((shell.folder / "runs").exists)
+    waiter = shell.spawn(*words, "a.o")
+    shell.daemon.await_requests("waiting", 1)
+    for runs in (1, 2):
+        wait_until(lambda runs=runs: len((shell.folder / "runs").read_text().split()) == runs)
+        (shell.folder / "gate").write_text("")
+    assert "absent/my a.o" in builder.communicate()[1]
+    assert (waiter.communicate(), waiter.returncode) == (("", ""), 0)
+    assert shell.counts() == (before[0], before[1] + 1, before[2] + 1)
+
+
+def test_a_failure_of_one_among_several_sources_is_not_shared(shell):
+    shell.write("a.c", FUNCTION)
+    shell.write("b.c", "no C")
+    assert shell.launch("gcc", "-c", "a.c", "b.c", status=1).outcome == "uncached"
+    assert (shell.folder / "a.o").exists()
+
+
+def test_a_source_that_is_a_fifo_is_read_each_time(shell):
+    os.mkfifo(shell.folder / "a.c")
+    for value in ("41", "42"):
+        writer = shell.spawn("sh", "-c", f"echo 'int value = 0x{value * 4};' > a.c")
+        assert shell.launch("gcc", "-c", "a.c").outcome == "uncached"
+        writer.communicate()
+        assert bytes.fromhex(value * 4) in (shell.folder / "a.o").read_bytes()
+
+
+def test_a_link_map_names_ones_own_output(shell):
+    shell.write("a.c", FUNCTION)
+    for name in ("first.so", "second one.so"):
+        assert (
+            f"OUTPUT({name} " in shell.launch("gcc", "-shared", "a.c", "-Wl,-M", "-o", name).stdout
+        )
+
+
+@needs_clang
+def test_a_recorded_command_line_has_ones_own_output(shell):
+    shell.write("a.c", FUNCTION)
+    for name in ("first.o", "second.o"):
+        shell.launch("clang", "-g", "-grecord-gcc-switches", "-c", "a.c", "-o", name)
+        assert name.encode() in (shell.folder / name).read_bytes()
+
+
+def test_a_program_that_was_built_on_a_noexec_mount_runs_elsewhere(shell):
+    shell.write("a.c", "int main(void) { return 0; }")
+    script = "mkdir out; mount -t tmpfs -o noexec none out; kerncache gcc a.c -o out/a"
+    shell.daemon.programs.run_with_own_mounts(script, cwd=shell.folder)
+    assert shell.launch("gcc", "a.c", "-o", "a").outcome == "hit"
+    assert os.access(shell.folder / "a", os.X_OK)
+
+
+def test_a_working_folder_that_no_path_leads_to(shell):
+    source = shell.write("top/hidden/a.c", FUNCTION)
+    script = 'mount -t tmpfs none "$1"; kerncache gcc -c a.c'
+    shell.daemon.programs.run_with_own_mounts(script, shell.folder / "top", cwd=source.parent)
+    assert source.with_suffix(".o").exists()
+    assert "cannot be reached" in shell.last_reason()
