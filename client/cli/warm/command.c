@@ -129,15 +129,18 @@ static int execute(struct run *run)
         (rc = examine(&run->command, &run->workspace)) < 0)
         return rc;
 
-    bool is_check = run->warming->check != NULL;
     struct kc_cache_options options = {.wants_key = true,
                                        .background = true,
                                        .on_run = lower_priority,
-                                       .no_build = is_check && run->depth > 0,
-                                       .explain = is_check && run->depth == 0};
+                                       .explain = run->warming->check != NULL};
+    rc = kc_command_run(&run->result, &run->command, NULL, &options);
+    /* A check needs a producer's output too. Only the lookup above asks the cluster tier. */
+    if (rc == 0 && options.explain && run->depth > 0) {
+        options = (struct kc_cache_options){.background = true, .no_build = true};
+        rc = kc_command_run(&run->result, &run->command, NULL, &options);
+    }
     KC_BUFFER(log);
-    if ((rc = kc_command_run(&run->result, &run->command, NULL, &options)) < 0 ||
-        (rc = kc_command_result_check(&run->result, &run->command, &log)) < 0)
+    if (rc < 0 || (rc = kc_command_result_check(&run->result, &run->command, &log)) < 0)
         return rc;
     if (run->result.was_built)
         run->task->was_built = true;

@@ -107,7 +107,10 @@ def test_a_check_fetches_commands_from_the_tier(daemon, start_daemon, work, path
     record(daemon, path, job, env=env)
     login, node = map(start_daemon, [Folder(work).settings] * 2)
     assert counts(login.json("warm", path, env=env)) == {"built": 2}
-    assert counts(node.json("warm", "--check", path, env=env)) == {"cached": 2}
+    manifest = json.loads(path.read_text())
+    manifest["commands"].sort(key=lambda entry: "inputs" not in entry)  # the reader goes first
+    path.write_text(json.dumps(manifest))
+    assert counts(node.json("warm", "--check", "--jobs", 1, path, env=env)) == {"cached": 2}
     assert node.stats()["builds"] == 0
 
 
