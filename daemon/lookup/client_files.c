@@ -1,11 +1,15 @@
 #include "daemon/lookup/client_files.h"
 
 #include "common/base/checksum.h"
+#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "daemon/cache/trace.h"
 
+#define SILENCE_MS 500 /* after which nobody waits for a client's bytes, as it may be suspended */
+
 void kc_client_files_deinit(struct kc_client_files *files)
 {
+    kc_list_remove(&files->hashing_link);
     if (files->local_read)
         kc_work_cancel(&files->local_read->work);
     kc_map_free_values(&files->by_path);
@@ -86,7 +90,10 @@ static uint64_t generation_of(struct kc_client_files *files)
 
 const struct kc_file_info *kc_client_files_get(struct kc_client_files *files, struct kc_span path)
 {
-    const struct kc_file_info *info = kc_map_get(&files->by_path, path);
+    struct kc_file_info *info = kc_map_get(&files->by_path, path);
+    if (info && !info->complete && info->stamp.settled)
+        info->complete =
+            kc_memo_get(files->registry->memo, files->peer->user->uid, info->file, &info->digest);
     if (info || !files->toolkit)
         return info;
     generation_of(files);
@@ -169,6 +176,25 @@ int kc_client_files_read(struct kc_client_files *files, struct kc_span path, boo
     files->wants_bytes = wants_bytes;
     kc_hasher_init(&files->hasher);
     return question(files, KC_MSG_READ, &paths);
+}
+
+int kc_client_files_hash(struct kc_client_files *files, const struct kc_file_info *info,
+                         struct kc_waiter *waiter)
+{
+    struct kc_user *user = files->peer->user;
+    KC_LIST_EACH (other, &user->hashing, struct kc_client_files, hashing_link) {
+        if (kc_span_equal(other->hashing_file, info->file) &&
+            kc_now_ms() < kc_channel_active_ms(other->peer->channel) + SILENCE_MS) {
+            kc_list_append(&user->digest_waiters, &waiter->link);
+            return 0;
+        }
+    }
+    int rc = kc_client_files_read(files, info->path, false);
+    if (rc == 0 && files->question && info->stamp.settled) {
+        files->hashing_file = info->file;
+        kc_list_append(&user->hashing, &files->hashing_link);
+    }
+    return rc;
 }
 
 int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches)
@@ -290,12 +316,15 @@ int kc_client_files_receive(struct kc_client_files *files, enum kc_message_type 
     if (type == KC_MSG_CHUNK && !is_search)
         return receive_chunk(files, body);
 
+    kc_list_remove(&files->hashing_link);
     int rc = is_search ? kc_prefetched_receive(prefetched, files->peer->user, type, body)
                        : receive_files(files, body);
     if (rc < 0 || prefetched->answered < prefetched->count)
         return rc;
     kc_blob_unref(KC_TAKE(files->question));
+    struct kc_user *user = files->peer->user;
     if (!kc_client_files_is_busy(files))
         files->answered(files, 0);
+    kc_waiters_wake(&user->digest_waiters);
     return 0;
 }

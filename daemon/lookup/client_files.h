@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/base/waiter.h"
 #include "daemon/cache/receipt.h"
 #include "daemon/lookup/prefetched.h"
 #include "daemon/nvrtc/toolkit.h"
@@ -40,7 +41,9 @@ struct kc_client_files {
     bool reading;
     bool wants_bytes;
     struct kc_hasher hasher;
-    struct kc_buffer bytes; /* of the file that was read last, if they were wanted */
+    struct kc_list hashing_link;
+    struct kc_span hashing_file; /* the FILE field of what it hashes, while it is on that list */
+    struct kc_buffer bytes;      /* of the file that was read last, if they were wanted */
     struct kc_charge bytes_charge;
 
     struct kc_prefetched prefetched;
@@ -67,6 +70,13 @@ int kc_client_files_stat(struct kc_client_files *files, struct kc_span paths, bo
 
 /* Reads a file anew, which makes its info complete. */
 int kc_client_files_read(struct kc_client_files *files, struct kc_span path, bool wants_bytes);
+
+/*
+ * Gets the digest that an info lacks. If another of the user's lookups is hashing that file, as
+ * when a parallel build starts on a new node, `waiter` is woken instead, to get the info again.
+ */
+int kc_client_files_hash(struct kc_client_files *files, const struct kc_file_info *info,
+                         struct kc_waiter *waiter);
 
 /* Asks for the SEARCH fields of a worker's PREFETCH. The answers go to `prefetched`. */
 int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches);

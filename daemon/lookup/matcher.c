@@ -37,7 +37,7 @@ int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct k
         /* Only an attempt tells that a file cannot be read. */
         if (!info->complete &&
             (probe->finding.state == KC_FILE_REGULAR || probe->finding.state == KC_FILE_UNREADABLE))
-            return kc_client_files_read(&query->files, probe->path, false);
+            return kc_client_files_hash(&query->files, info, &query->waiter);
         if (info->stamp.state != probe->finding.state)
             return KC_STEP_MISS;
 

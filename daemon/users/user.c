@@ -30,6 +30,8 @@ struct kc_user *kc_users_get(struct kc_users *users, uid_t uid)
     *user = (struct kc_user){.uid = uid, .config = users->config};
     for (size_t i = 0; i < KC_COUNT(user->queues); i++)
         kc_list_init(&user->queues[i]);
+    kc_list_init(&user->hashing);
+    kc_list_init(&user->digest_waiters);
     if (kc_map_put(&users->by_uid, KC_SPAN_OF(user->uid), user) < 0) {
         free(user);
         return NULL;

@@ -49,6 +49,9 @@ struct kc_user {
     unsigned running;
 
     struct kc_map memory_pools; /* of admission.h, by cgroup */
+
+    /* Of client_files.h: lookups that are hashing a file, and those that wait for its digest. */
+    struct kc_list hashing, digest_waiters;
 };
 
 struct kc_users {

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import select
 import signal
 
 import pytest
@@ -12,6 +13,7 @@ from harness.kernels import kernel, mark_of, marked
 from harness.library import Failure
 from harness.programs import finish
 from harness.system import suspended
+from harness.wire import MSG, SOURCE_FOLDER, TAG, Client, artifact, field, recipe_spec
 
 SOURCE = marked("MARK", "mark.h")
 
@@ -136,3 +138,28 @@ def test_a_client_that_comes_while_the_daemon_drains_is_served_by_the_next(daemo
     daemon.wait()
     daemon.start()
     assert [mark_of(client.result().code) for client in (early, late)] == ["early", "late"]
+
+
+def publish_until_read(client, recipe):
+    """Hands in a build that ran the client's `compiler`, and answers the question of its stamp."""
+    path = field(TAG.PATH, f"{SOURCE_FOLDER}/compiler")
+    client.send(MSG.PUBLISH, recipe_spec(recipe) + path + artifact("code"))
+    client.answer(*client.receive())
+
+
+@pytest.mark.parametrize("sender", ["finishes", "falls silent", "leaves"])
+def test_a_file_that_two_lookups_lack_is_sent_once(daemon, sender):
+    files = {"compiler": "bytes"}
+    with Client(daemon, files=files) as first, Client(daemon, files=files) as second:
+        publish_until_read(first, "one")
+        question = first.receive()
+        publish_until_read(second, "another")
+        if sender == "finishes":
+            while not select.select([second.socket], [], [], 0.01)[0]:  # until its status comes
+                first.send(MSG.CHUNK, b"more")
+            first.answer(*question)
+        elif sender == "leaves":
+            first.socket.close()
+
+        assert second.converse()[0] == MSG.RESULT
+        assert [kind for kind, _ in second.questions].count(MSG.READ) == (sender != "finishes")
