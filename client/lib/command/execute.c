@@ -314,7 +314,7 @@ static bool find_reason_to_decline(struct kc_command_result *result,
         return true;
     }
     const char *working = execution->scratch->working.data;
-    if (rmdir(working) < 0 || mkdir(working, 0700) < 0) {
+    if (!command->is_launched && (rmdir(working) < 0 || mkdir(working, 0700) < 0)) {
         snprintf(reason, KC_REASON_BYTES, "%.50s also writes in its working folder", name);
         return true;
     }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "client/lib/base/output_file.h"
+#include "client/lib/base/process.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -49,10 +50,32 @@ void kc_remove_tree(const char *path)
     nftw(path, remove_file, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+static void *remove_folder(void *path)
+{
+    rmdir(path);
+    return NULL;
+}
+
+/* A disk that discards each freed block takes milliseconds over a folder, but does many at once. */
+static void remove_folders(const struct kc_scratch *scratch)
+{
+    char *paths[KC_SEARCH_COUNT + 2] = {scratch->files.data, scratch->working.data};
+    for (size_t i = 0; i < KC_SEARCH_COUNT; i++)
+        paths[2 + i] = scratch->first[i].data;
+    pthread_t threads[KC_COUNT(paths)];
+    size_t count = 0;
+    while (count < KC_COUNT(paths) && paths[count] &&
+           kc_process_start_thread(&threads[count], remove_folder, paths[count]) == 0)
+        count++;
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
+    kc_remove_tree(scratch->root.data);
+}
+
 void kc_scratch_deinit(struct kc_scratch *scratch)
 {
     if (scratch->root.size > 0)
-        kc_remove_tree(scratch->root.data);
+        remove_folders(scratch);
     kc_buffer_deinit(&scratch->root);
     kc_buffer_deinit(&scratch->files);
     kc_buffer_deinit(&scratch->working);
