@@ -98,6 +98,16 @@ unpack_wheels() {
     cp "$needs/$1.pip" "$envs/$1"
 }
 
+# use_conda_packages NAME: puts the programs of NAME.conda on PATH, where there is micromamba.
+use_conda_packages() {
+    command -v micromamba >/dev/null || return 0
+    if ! is_current "$1.conda"; then
+        listed "$1.conda" | xargs micromamba create -q -y -p "$envs/$1" -c conda-forge
+        cp "$needs/$1.conda" "$envs/$1"
+    fi
+    PATH=$envs/$1/bin:$PATH
+}
+
 # has_toolkit FILE: whether the machine's CUDA toolkit has this file, which may be a pattern.
 has_toolkit() {
     compgen -G "${CUDA_HOME:-/usr/local/cuda}/$1" >/dev/null
