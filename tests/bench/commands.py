@@ -137,7 +137,7 @@ def report_extension(folder, daemon, launcher, peers):
         report(work, ours, name, figure, "s")
 
     def hit(side, prefix):
-        rounds = 3 if prefix[0].endswith("sccache") else 11  # which preprocesses each time
+        rounds = 3 if prefix == [shutil.which("sccache")] else 11  # which preprocesses each time
         return statistics.median(miss(f"{side}-0", prefix, 0) for _ in range(rounds)) * 1e3
 
     before = builds(daemon)
