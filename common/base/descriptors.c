@@ -18,3 +18,19 @@ bool kc_send_fds(int socket_fd, struct iovec *pieces, size_t count, int fd, int 
     memcpy(CMSG_DATA(rights), fds, size);
     return sendmsg(socket_fd, &message, MSG_NOSIGNAL) >= 0;
 }
+
+bool kc_receive_fds(int socket_fd, void *bytes, size_t size, int *fds, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    if (recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC) != (ssize_t)size)
+        return false;
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (!rights || rights->cmsg_len != CMSG_LEN(count * sizeof(int)))
+        return false;
+    memcpy(fds, CMSG_DATA(rights), count * sizeof(int));
+    return true;
+}

@@ -18,6 +18,7 @@
 #include "client/helpers/observe/inherited.h"
 #include "client/helpers/observe/listings.h"
 #include "client/helpers/observe/packets.h"
+#include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
 #include "common/base/cleanup.h"
@@ -136,7 +137,7 @@ static const struct call {
 #define UNLESS(test, value) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 1, 0)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
-int kc_calls_trap(bool traps_reads)
+static int install_filter(bool traps_reads, bool notifies)
 {
     static const struct sock_filter start[] = {
         LOAD(arch),
@@ -156,14 +157,25 @@ int kc_calls_trap(bool traps_reads)
         if (calls[i].effect == READS_DESCRIPTOR && !traps_reads)
             continue;
         *next++ = (struct sock_filter)IF(BPF_JEQ, calls[i].number);
-        *next++ = (struct sock_filter)RETURN(SECCOMP_RET_TRACE | i);
+        *next++ =
+            (struct sock_filter)RETURN(notifies ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_TRACE | i);
     }
     *next++ = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
 
     struct sock_fprog program = {(unsigned short)(next - filter), filter};
+    return notifies ? (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                   SECCOMP_FILTER_FLAG_NEW_LISTENER, &program)
+                    : prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+int kc_calls_trap(bool traps_reads, int *listener_fd)
+{
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+    /* A process can have only one listener, which a container's manager may be. */
+    if (listener_fd && (*listener_fd = install_filter(traps_reads, true)) >= 0)
+        return 0;
+    return install_filter(traps_reads, false);
 }
 
 /* A thread that has been killed meanwhile, or a bad pointer, reads nothing either. */
@@ -296,6 +308,21 @@ static void report_path(pid_t thread, const struct call *call, const uint64_t *a
     }
 }
 
+static void report(pid_t thread, const struct call *call, const uint64_t *arguments)
+{
+    arguments += call->first;
+    if (call->effect == ESCAPES)
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
+    else if (call->effect == CONNECTS)
+        report_connect(thread, arguments[0]);
+    else if (call->effect == READS_DESCRIPTOR || call->effect == LISTS)
+        report_descriptor(thread, call, (int)arguments[0]);
+    else if (call->effect == LINKS || call->effect == RENAMES || call->effect == RENAMES_HOW)
+        report_two_paths(thread, call, arguments);
+    else
+        report_path(thread, call, arguments);
+}
+
 void kc_calls_report(pid_t thread)
 {
     unsigned long index;
@@ -311,16 +338,13 @@ void kc_calls_report(pid_t thread)
         kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
         return;
     }
-    const struct call *call = &calls[index];
-    const uint64_t all[] = ARGUMENTS(registers), *arguments = all + call->first;
-    if (call->effect == ESCAPES)
-        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
-    else if (call->effect == CONNECTS)
-        report_connect(thread, arguments[0]);
-    else if (call->effect == READS_DESCRIPTOR || call->effect == LISTS)
-        report_descriptor(thread, call, (int)arguments[0]);
-    else if (call->effect == LINKS || call->effect == RENAMES || call->effect == RENAMES_HOW)
-        report_two_paths(thread, call, arguments);
-    else
-        report_path(thread, call, arguments);
+    report(thread, &calls[index], (const uint64_t[])ARGUMENTS(registers));
+}
+
+void kc_calls_report_number(pid_t thread, unsigned number, const uint64_t *arguments)
+{
+    kc_paths_set_thread(thread);
+    for (size_t i = 0; i < KC_COUNT(calls); i++)
+        if (calls[i].number == number)
+            report(thread, &calls[i], arguments);
 }

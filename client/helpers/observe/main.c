@@ -10,11 +10,12 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "client/helpers/observe/calls.h"
 #include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/inputs.h"
+#include "client/helpers/observe/notifications.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/programs.h"
@@ -26,7 +27,7 @@
 #define EXIT_CANNOT_RUN 127 /* as a shell has it */
 
 static struct kc_observe_setup setup;
-static bool has_inherited;
+static bool has_inherited, uses_notifications;
 
 static _Noreturn void finish(int wait_status)
 {
@@ -49,17 +50,8 @@ static _Noreturn void give_up(const char *what, const char *subject)
 /* Takes one of the library's first packets, with `count` descriptors. */
 static void receive_setup(int *fds, size_t count)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
-    struct msghdr message = {.msg_iov = &(struct iovec){&setup, sizeof(setup)},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof(control)};
-    if (recvmsg(STDIN_FILENO, &message, MSG_CMSG_CLOEXEC) != sizeof(setup))
+    if (!kc_receive_fds(STDIN_FILENO, &setup, sizeof(setup), fds, count))
         _exit(EXIT_FAILURE);
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (!rights || rights->cmsg_len != CMSG_LEN(count * sizeof(int)))
-        _exit(EXIT_FAILURE);
-    memcpy(fds, CMSG_DATA(rights), count * sizeof(int));
 }
 
 /* Takes the command's output streams as this process's own. Returns its standard input. */
@@ -98,10 +90,13 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
         _exit(EXIT_CANNOT_RUN);
     if (setup.inherits)
         join_callers_group();
+    int listener_fd = -1;
     if (setup.traces && !traced)
         kc_packet_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
-    else if (traced && kc_calls_trap(has_inherited) < 0)
+    else if (traced && kc_calls_trap(has_inherited, uses_notifications ? &listener_fd : NULL) < 0)
         kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
+    if (uses_notifications)
+        kc_notifications_hand_over(listener_fd);
     if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO)
         execvp(command[0], command);
     fprintf(stderr, "cannot run %s: %m\n", command[0]);
@@ -132,7 +127,11 @@ static int follow(pid_t child)
 {
     for (;;) {
         int status;
-        pid_t thread = waitpid(-1, &status, __WALL);
+        pid_t thread = waitpid(-1, &status, __WALL | (uses_notifications ? WNOHANG : 0));
+        if (thread == 0) {
+            kc_notifications_serve();
+            continue;
+        }
         if (thread < 0)
             give_up("wait for", "the command");
         if (!WIFSTOPPED(status)) {
@@ -154,6 +153,7 @@ static int follow(pid_t child)
 static void prepare_trace(int input_fd, const char *folder, char **argv)
 {
     has_inherited = kc_inherited_init(input_fd);
+    uses_notifications = setup.is_compiler && kc_notifications_init();
     kc_paths_init(argv[2]);
     kc_report_init(setup.lists_writes);
     kc_report_links_along(folder);
@@ -183,5 +183,6 @@ int main(int argc, char **argv)
         prepare_trace(input_fd, folder, argv);
     int wait_status = follow(start_command(input_fd, argv + setup.command_index));
     kc_writes_finish(setup.lists_writes);
+    kc_inputs_finish();
     finish(wait_status);
 }

@@ -15,7 +15,7 @@ void kc_packet_send(enum kc_observe_packet kind, const char *text)
 
     /* Without the library nobody wants the result, and exiting kills the command. */
     if (send(STDIN_FILENO, packet, size, MSG_NOSIGNAL) < 0 ||
-        (packet[0] == KC_OBSERVE_INPUT && recv(STDIN_FILENO, packet, 1, 0) <= 0))
+        (packet[0] == KC_OBSERVE_SYNC && recv(STDIN_FILENO, packet, 1, 0) <= 0))
         _exit(EXIT_FAILURE);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "client/helpers/observe/inherited.h"
+#include "client/helpers/observe/inputs.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/writes.h"
@@ -42,7 +43,7 @@ static bool is_out_of_trace(const char *path)
 // NOLINTNEXTLINE(misc-no-recursion)
 static void report_with_aliases(const char *path, uint64_t applied)
 {
-    kc_packet_send_once(KC_OBSERVE_INPUT, path);
+    kc_inputs_add(path);
     for (size_t i = 0; i < alias_count; i++) {
         const char *rest = kc_paths_within(path, aliases[i].target);
         if (!rest || applied >> i & 1 || kc_paths_within(path, aliases[i].link))

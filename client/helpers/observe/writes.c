@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "client/helpers/observe/inputs.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
 #include "common/base/map.h"
@@ -131,7 +132,7 @@ void kc_writes_finish(bool lists_writes)
     KC_MAP_EACH (file, &files, struct file) {
         has_changed(file);
         if (file->is_deferred_input && !file->is_replaced)
-            kc_packet_send_once(KC_OBSERVE_INPUT, file->path);
+            kc_inputs_add(file->path);
         if (lists_writes && is_written(file))
             kc_packet_send(KC_OBSERVE_WRITTEN, file->path);
     }

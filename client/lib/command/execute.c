@@ -242,6 +242,7 @@ static int run(struct kc_observation *out, struct attempt *attempt)
         .scratch = scratch->files.data,
         .outputs = KC_OUTPUTS_OF(execution),
         .inherits = execution->inherits,
+        .is_compiler = !command->environment.is_wrapped,
         .has_terminal = command->is_on_terminal,
         .untraced_lease = as_given ? execution->lease : NULL,
         .note = note_path,

@@ -140,6 +140,7 @@ static int start(struct observer *observer)
         .traces = observer->lease != NULL,
         .lists_writes = !program->log_only,
         .inherits = program->inherits,
+        .is_compiler = program->is_compiler,
         .has_input = program->inherits && fcntl(STDIN_FILENO, F_GETFD) == 0,
         .process_group = getpgrp(),
     };
@@ -205,7 +206,13 @@ static int receive_packet(struct observer *observer)
             observer->program->note(observer->program->context, text);
         else
             kc_lease_note(observer->lease, text); /* whose failure costs only the caching */
+        break;
+    case KC_OBSERVE_SYNC:
         send(observer->fd, "", 1, MSG_NOSIGNAL);
+        break;
+    case KC_OBSERVE_CHANGED:
+        kc_lease_mark_uncacheable(observer->lease,
+                                  kc_fail(KC_ECANCELED, "%s changed during the build", text));
         break;
     case KC_OBSERVE_UNCACHEABLE:
         kc_lease_mark_uncacheable(observer->lease,

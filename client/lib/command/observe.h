@@ -32,6 +32,8 @@ struct kc_program {
      */
     bool inherits;
 
+    bool is_compiler; /* and no wrapper, which allows a faster way to observe it */
+
     /* Its standard error is a terminal like this process's, so that its messages have colours. */
     bool has_terminal;
 
