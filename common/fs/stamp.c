@@ -117,6 +117,12 @@ bool kc_stamp_equal(const struct kc_stamp *a, const struct kc_stamp *b)
            a->ctime_ns == b->ctime_ns;
 }
 
+bool kc_path_has_hard_links(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_nlink > 1;
+}
+
 int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context)
 {
     /* Look before opening, since opening a FIFO or a device has effects of its own. */

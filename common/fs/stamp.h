@@ -35,6 +35,9 @@ int kc_stamp_within(struct kc_stamp *out, int folder_fd, const char *path);
 /* Whether nothing changed from one stamp to the other, as far as metadata tells. */
 bool kc_stamp_equal(const struct kc_stamp *a, const struct kc_stamp *b);
 
+/* Making or removing another changes its ctime. */
+bool kc_path_has_hard_links(const char *path);
+
 typedef int kc_chunk_fn(void *context, struct kc_span chunk);
 
 /* Passes a regular file's bytes to `consume`. A settled stamp describes just those bytes. */

@@ -28,7 +28,8 @@ void kc_inputs_add(const char *path)
     if (!input)
         _exit(EXIT_FAILURE);
     input->is_stamped_here = !is_listing(path) && kc_stamp_path(&input->stamp, path) == 0 &&
-                             (input->stamp.state != KC_FILE_REGULAR || input->stamp.settled);
+                             (input->stamp.state != KC_FILE_REGULAR ||
+                              (input->stamp.settled && !kc_path_has_hard_links(path)));
     kc_packet_send(KC_OBSERVE_INPUT, path);
     if (!input->is_stamped_here)
         kc_packet_send(KC_OBSERVE_SYNC, "");

@@ -188,11 +188,12 @@ static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *ou
     exchange->answers.on_file = kc_recording_file_hook();
     struct kc_message answer = {0};
     kc_error_set("%s", lease->trace.uncacheable);
-    bool cached = !lease->trace.uncacheable[0] && !lease->handed_in && !head.failed &&
-                  !outcome->failed &&
-                  kc_exchange_run(exchange, KC_MSG_PUBLISH, kc_buffer_span(&head),
-                                  kc_buffer_span(outcome), &answer) == 0 &&
-                  answer.type == KC_MSG_RESULT;
+    /* A file that has changed cancels it too. */
+    int rc = lease->trace.uncacheable[0] || lease->handed_in || head.failed || outcome->failed
+                 ? KC_ECANCELED
+                 : kc_exchange_run(exchange, KC_MSG_PUBLISH, kc_buffer_span(&head),
+                                   kc_buffer_span(outcome), &answer);
+    bool cached = rc == 0 && answer.type == KC_MSG_RESULT;
     if (answer.type == KC_MSG_ERROR)
         kc_get_error(answer.body);
     bool is_first = !lease->handed_in;
@@ -208,7 +209,7 @@ static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *ou
         else if (cached)
             kc_events_add_result(request, answer.body);
         else /* a daemon that gave no answer is not waited for again */
-            count_uncached(request, lease->trace.uncacheable[0] || answer.type == KC_MSG_ERROR);
+            count_uncached(request, rc == 0 || rc == KC_ECANCELED);
     }
     return cached ? answer.body : KC_SPAN("", 0);
 }

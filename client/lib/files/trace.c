@@ -8,6 +8,10 @@
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
 
+#define MAX_LINKED_BYTES                                                                           \
+    ((size_t)128 << 20) /* to read in every build, in case it is linked anew                       \
+                         */
+
 void kc_trace_clear(struct kc_trace *trace)
 {
     kc_map_free_values(&trace->notes);
@@ -20,8 +24,22 @@ static int sum_chunk(void *checksum, struct kc_span chunk)
     return 0;
 }
 
-static int keep_note(struct kc_trace *trace, struct kc_span path, const struct kc_stamp *stamp,
-                     uint64_t checksum)
+bool kc_note_refresh(struct kc_note *note, const struct kc_stamp *stamp, const char *real_path)
+{
+    if (kc_stamp_equal(stamp, &note->stamp))
+        return true;
+    uint64_t checksum = 0;
+    struct kc_stamp relinked = note->stamp;
+    relinked.ctime_ns = stamp->ctime_ns;
+    if (!note->is_linked || !kc_stamp_equal(stamp, &relinked) ||
+        kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &checksum) < 0 ||
+        checksum != note->checksum)
+        return false;
+    note->stamp = *stamp;
+    return true;
+}
+
+static int keep_note(struct kc_trace *trace, struct kc_span path, const struct kc_note *facts)
 {
     if (trace->notes.count == KC_MAX_PROBES)
         return kc_fail(KC_ELIMIT, "the paths that the build looks at are past the limit of %d",
@@ -29,8 +47,9 @@ static int keep_note(struct kc_trace *trace, struct kc_span path, const struct k
     struct kc_note *note = KC_MAP_ADD(&trace->notes, path, struct kc_note, fixed_path);
     if (!note)
         return kc_fail_memory();
-    note->stamp = *stamp;
-    note->checksum = checksum;
+    note->stamp = facts->stamp;
+    note->checksum = facts->checksum;
+    note->is_linked = facts->is_linked;
     kc_put(&trace->paths, KC_TAG_PATH, path);
     return kc_buffer_check(&trace->paths);
 }
@@ -40,12 +59,14 @@ static int add_note(struct kc_trace *trace, const char *fixed_path, const char *
     struct kc_span path = kc_span_text(fixed_path);
     if (kc_map_get(&trace->notes, path))
         return 0;
-    struct kc_stamp stamp;
-    uint64_t checksum = 0;
-    int rc = kc_file_stamp(&stamp, real_path);
-    if (rc == 0 && stamp.state == KC_FILE_REGULAR && !stamp.settled)
-        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &checksum);
-    return rc < 0 ? rc : keep_note(trace, path, &stamp, checksum);
+    struct kc_note note = {0};
+    int rc = kc_file_stamp(&note.stamp, real_path);
+    bool is_file = rc == 0 && note.stamp.state == KC_FILE_REGULAR;
+    note.is_linked =
+        is_file && note.stamp.size <= MAX_LINKED_BYTES && kc_path_has_hard_links(real_path);
+    if (is_file && (!note.stamp.settled || note.is_linked))
+        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note.checksum);
+    return rc < 0 ? rc : keep_note(trace, path, &note);
 }
 
 int kc_trace_note_as_read(struct kc_trace *trace, struct kc_span fixed_path,
@@ -55,8 +76,10 @@ int kc_trace_note_as_read(struct kc_trace *trace, struct kc_span fixed_path,
     if (text.size > 0 && !stamp->settled)
         kc_checksum_add(&checksum, text);
     pthread_mutex_lock(&trace->lock);
-    int rc =
-        kc_map_get(&trace->notes, fixed_path) ? 0 : keep_note(trace, fixed_path, stamp, checksum);
+    int rc = kc_map_get(&trace->notes, fixed_path)
+                 ? 0
+                 : keep_note(trace, fixed_path,
+                             &(struct kc_note){.stamp = *stamp, .checksum = checksum});
     pthread_mutex_unlock(&trace->lock);
     return kc_trace_mark_uncacheable(trace, rc);
 }

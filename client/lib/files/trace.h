@@ -12,9 +12,13 @@
 
 struct kc_note {
     struct kc_stamp stamp;
-    uint64_t checksum; /* of a file too new for its stamp to show a change */
+    uint64_t checksum; /* of a file too new for its stamp to show a change, or of a linked one */
+    bool is_linked;    /* uv changes the ctime of such a file whenever it makes an environment */
     char fixed_path[];
 };
+
+/* Whether the file, which has this stamp now, is as it was noted. The note then has that stamp. */
+bool kc_note_refresh(struct kc_note *note, const struct kc_stamp *stamp, const char *real_path);
 
 /* The larger build that a build is a step of. Zeroed is none. */
 struct kc_trace_parent {

@@ -9,7 +9,7 @@
 
 #define HEARTBEAT_MS 200
 
-static const struct kc_note *note_of(const struct kc_answers *answers, struct kc_span path)
+static struct kc_note *note_of(const struct kc_answers *answers, struct kc_span path)
 {
     return answers->trace ? kc_map_get(&answers->trace->notes, path) : NULL;
 }
@@ -66,8 +66,8 @@ static int stamp_serially(const struct kc_answers *answers, struct heartbeat *he
         if (rc < 0)
             return rc;
 
-        const struct kc_note *note = note_of(answers, path);
-        if (note && !kc_stamp_equal(&stamp, &note->stamp))
+        struct kc_note *note = note_of(answers, path);
+        if (note && !kc_note_refresh(note, &stamp, kc_buffer_text(&real)))
             return changed(kc_buffer_text(&real));
         if (answers->on_file)
             answers->on_file(path.data, kc_buffer_text(&real), &stamp);
@@ -117,7 +117,7 @@ static int answer_read(const struct kc_answers *answers, struct kc_span path, st
     if (rc < 0)
         return rc;
     const struct kc_note *note = path.data ? note_of(answers, path) : NULL;
-    struct sending sending = {link, note && !note->stamp.settled, 0};
+    struct sending sending = {link, note && (!note->stamp.settled || note->is_linked), 0};
     struct kc_stamp stamp;
     rc = kc_file_read(&stamp, kc_buffer_text(&real), send_chunk, &sending);
     if (rc < 0)

@@ -10,7 +10,7 @@ import tty
 import pytest
 from compilers import KERNEL, needs_clang, needs_nvcc
 from harness import wait_until
-from harness.system import children
+from harness.system import children, let_settle, overwrite
 
 FUNCTION = "int value(void) { return 7; }\n"
 WARNS = "int value(void) { int unused; return 7; }\n"
@@ -252,6 +252,29 @@ def test_messages_past_the_limit_all_arrive(shell):
     noisy = shell.script("noisy", 'head -c 5000000 /dev/zero | tr "\\0" x >&2; exec gcc "$@"')
     done = shell.launch(noisy, "-c", "a.c")
     assert (done.outcome, len(done.stderr)) == ("uncached", 5000000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("meanwhile", "outcome"),
+    [("ln h.h more.h", "built"), ("ln h.h more.h; rm more.h", "built"), ("edit", "uncached")],
+)
+def test_a_new_hard_link_to_a_header_is_no_change(shell, meanwhile, outcome):
+    header = shell.write("h.h", "int a = 1;\n")
+    os.link(header, shell.folder / "in-a-cache.h")
+    let_settle(header, shell.write("a.c", '#include "h.h"\n'))
+    os.mkfifo(shell.folder / "gate")
+    compiler = shell.script("cc", 'gcc "$@"; cat gate')
+    before = shell.counts()
+    build = shell.spawn(shell.kerncache, compiler, "-c", "a.c")
+    with (shell.folder / "gate").open("w"):
+        if meanwhile == "edit":
+            overwrite(header, "int a = 2;\n")
+        else:
+            shell.plain("sh", "-c", meanwhile)
+    assert build.communicate() == ("", "")
+    _, built, uncached = (new - old for new, old in zip(shell.counts(), before))
+    assert (built, uncached) == ((1, 0) if outcome == "built" else (0, 1))
 
 
 def test_a_signal_ends_the_build_and_leaves_nothing(shell):
