@@ -185,6 +185,16 @@ static void migrate(struct kc_db *db, int64_t version)
     }
 }
 
+/* A damaged trigger may still be valid SQL, and would then keep wrong sums for ever. */
+static void check_triggers(struct kc_db *db)
+{
+    if (kc_db_run(db,
+                  "SELECT count(*) FROM sqlite_master WHERE type = 'trigger'"
+                  "  AND instr(?1, 'TRIGGER ' || name || ' ') AND NOT instr(?1, sql)",
+                  "t", kc_schema_steps[0]))
+        kc_db_fail(db, SQLITE_CORRUPT, "one of its triggers is not as it was made");
+}
+
 static bool try_transaction(struct kc_db *db, const char *sql)
 {
     if (sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK)
@@ -258,6 +268,7 @@ static int connect_to(struct kc_db *db, const char *name, int flags)
         kc_db_fail(db, SQLITE_CORRUPT, "its header forbids writing");
     if (flags & SQLITE_OPEN_READWRITE)
         migrate(db, version);
+    check_triggers(db);
     sqlite3_create_function(db->handle, "record_dropped", 2, SQLITE_UTF8, db, record_dropped, NULL,
                             NULL);
     sqlite3_create_function(db->handle, "kind_of", 3, SQLITE_UTF8, NULL, kind_of, NULL, NULL);

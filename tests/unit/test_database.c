@@ -60,6 +60,19 @@ KC_TEST(a_store_cut_short_is_set_aside)
     assert_int_equal(kc_file_size(KC_STORE_FILE ".damaged"), 5000);
 }
 
+KC_TEST(a_store_with_a_damaged_trigger_is_set_aside)
+{
+    fill_store();
+    FILE_BYTES(file, KC_STORE_FILE);
+    const char *text = "entries + 1 WHERE uid = -1";
+    for (char *at = file.data;
+         (at = memmem(at, file.size - (size_t)(at - file.data), text, strlen(text)));)
+        at[strlen(text) - 2] = '\r';
+    kc_write_file(KC_STORE_FILE, kc_buffer_span(&file));
+    fill_store();
+    assert_int_equal(kc_file_size(KC_STORE_FILE ".damaged"), file.size);
+}
+
 KC_TEST(damage_in_use_empties_the_store_and_says_so)
 {
     KC_DB(db);
@@ -123,6 +136,7 @@ int main(void)
         KC_IN_FOLDER(a_newer_store_is_refused_untouched_even_with_its_version_still_in_the_log),
         KC_IN_FOLDER(a_file_that_is_no_database_is_set_aside),
         KC_IN_FOLDER(a_store_cut_short_is_set_aside),
+        KC_IN_FOLDER(a_store_with_a_damaged_trigger_is_set_aside),
         KC_IN_FOLDER(damage_in_use_empties_the_store_and_says_so),
         KC_IN_FOLDER(a_store_that_cannot_be_opened_is_tried_again),
         KC_IN_FOLDER(a_read_only_store_serves_what_it_has),
