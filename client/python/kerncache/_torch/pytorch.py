@@ -218,6 +218,10 @@ def _prepare(pytorch: ModuleType, _versioner: object) -> bool:
     return True
 
 
+def _copy_if_list(value: object) -> object:
+    return value[:] if isinstance(value, list) else value
+
+
 def cached(pytorch: ModuleType, name: str, fails_open: bool) -> Callable[..., Any]:
     """One of PyTorch's functions that build, through the cache."""
     is_known = _prepare(pytorch, getattr(pytorch, "JIT_EXTENSION_VERSIONER", None))
@@ -225,6 +229,9 @@ def cached(pytorch: ModuleType, name: str, fails_open: bool) -> Callable[..., An
 
     @functools.wraps(inner)
     def function(*positional: Any, **named: Any) -> Any:
+        if not fails_open:  # PyTorch adds to its caller's lists, and our own functions do not
+            positional = tuple(map(_copy_if_list, positional))
+            named = {key: _copy_if_list(value) for key, value in named.items()}
         outer = _thread.call
         if not outer or outer.jit or outer.is_plain:  # else it is `load` that calls `_jit_compile`
             _thread.call = _Call(pytorch, fails_open)
