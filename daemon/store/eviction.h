@@ -5,7 +5,7 @@
 #include "daemon/store/selection.h"
 
 /* A page for each table and index. */
-#define KC_EMPTY_STORE_BYTES (UINT64_C(96) << 10)
+#define KC_EMPTY_STORE_BYTES (UINT64_C(104) << 10)
 
 /* The bytes of the database file that are in use. */
 uint64_t kc_db_size(struct kc_db *db);

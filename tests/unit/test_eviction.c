@@ -89,7 +89,7 @@ KC_TEST(an_entry_stays_while_anyone_holds_it_and_then_its_space_returns)
     assert_true(kc_sample_is_served(&db, SAMPLE(.number = 100)));
     assert_int_equal(kc_sample_gc(&db, KC_EVERYONE, kc_wall_ms()), 1);
     kc_db_shrink(&db);
-    assert_in_range(bytes_on_disk(), 1, 100000);
+    assert_in_range(bytes_on_disk(), 1, KC_EMPTY_STORE_BYTES);
     kc_assert_store_is_sound(&db);
 }
 

@@ -24,12 +24,12 @@ bool kc_response_file_split(struct kc_words *out, struct kc_span text)
                     !memmem(text.data, KC_MIN(text.size, 3), "\xef\xbb\xbf", 3);
     char quote = 0;
     for (size_t i = 0; i <= text.size; i++) {
-        char c = i < text.size ? text.data[i] : '\0';
+        char c = (char)(i < text.size ? text.data[i] : 0);
         is_plain &= i == text.size ? !quote : !strchr("\\'\v\f", c) && !(quote && c == '\n');
         if (c == '\\' && i + 1 < text.size) {
             kc_buffer_append(&word, KC_SPAN(text.data + ++i, 1));
         } else if (c && (quote ? c == quote : c == '"' || c == '\'')) {
-            quote = quote ? '\0' : c;
+            quote = (char)(quote ? 0 : c);
         } else if (c && (quote || !isspace((unsigned char)c))) {
             kc_buffer_append(&word, KC_SPAN_OF(c));
         } else if (word.size > 0) {

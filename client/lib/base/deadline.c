@@ -39,5 +39,5 @@ void kc_deadline_set_status(struct kc_deadline *deadline, const char *status)
 int kc_deadline_refuse_dead_socket(void *context, const char *status, uint64_t waited_ms)
 {
     (void)context;
-    return waited_ms < 2 * KC_TICK_MS && strcmp(status, KC_STATUS_CONNECTING) == 0;
+    return waited_ms / KC_TICK_MS < 2 && strcmp(status, KC_STATUS_CONNECTING) == 0;
 }

@@ -271,7 +271,7 @@ void kc_launched_folders_apply(struct kc_words *out, const struct kc_command *co
         bool is_folder;
         const char *word = command->argv.items[i], *path = find_path(command, i, &is_folder);
         KC_BUFFER(fixed);
-        kc_buffer_append(&fixed, path ? KC_SPAN(word, (size_t)(path - word)) : kc_span_text(word));
+        kc_buffer_printf(&fixed, "%.*s", path ? (int)(path - word) : INT_MAX, word);
         if (path && is_left_out(command, i))
             kc_buffer_append(&fixed, kc_span_text(KC_OUTPUT_WORD));
         else if (path)

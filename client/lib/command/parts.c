@@ -68,8 +68,8 @@ int kc_parts_add(struct kc_lease *lease, const struct kc_command *command,
 
     /* access() would say no on a noexec mount, and yes where every file may be executed. */
     struct stat status;
-    bool is_executable =
-        command->environment.links && stat(outputs[0], &status) == 0 && status.st_mode & S_IXUSR;
+    bool is_executable = command->environment.links && outputs[0] &&
+                         stat(outputs[0], &status) == 0 && status.st_mode & S_IXUSR;
     return is_executable ? kc_lease_add_part(lease, EXECUTABLE_PART, "", 0) : 0;
 }
 

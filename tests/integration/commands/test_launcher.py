@@ -303,6 +303,7 @@ def test_the_launcher_dies_of_the_compilers_signal(shell):
 def test_waiters_get_the_builders_failure_and_status(shell):
     shell.write("a.c", FUNCTION)
     os.mkfifo(shell.folder / "gate")
+    shell.write("runs", "")
     compiler = shell.script("cc", "echo run >> runs; cat gate; echo refused >&2; exit 5")
     ranks = [shell.spawn(shell.kerncache, compiler, "-c", "a.c") for _ in range(3)]
     shell.daemon.await_requests("waiting", 2)
