@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum kc_kind {
     KC_KIND_NVRTC,
@@ -13,6 +14,18 @@ enum kc_kind {
 };
 
 #define KC_KIND_COUNT (KC_KIND_TUNING + 1)
+
+/* What a hit adds to the time saved. A graph's time includes that of other graphs and of builds. */
+static inline uint64_t kc_kind_saved_ms(enum kc_kind kind, uint64_t cost_ms)
+{
+    return kind == KC_KIND_GRAPH ? 0 : cost_ms;
+}
+
+/* A value is stored without a lease, and replaces the one before it. Nobody waits for one. */
+static inline bool kc_kind_is_value(enum kc_kind kind)
+{
+    return kind == KC_KIND_GRAPH || kind == KC_KIND_TUNING;
+}
 
 /* As in "nvrtc". A kind travels and is stored as its name. */
 const char *kc_kind_name(enum kc_kind kind);

@@ -44,6 +44,9 @@
 /* How the recipe of a compiler's command starts. */
 #define KC_RECIPE_PREFIX "kerncache-recipe-"
 
+/* Likewise for a Triton kernel. */
+#define KC_TRITON_PREFIX "kerncache-triton-"
+
 /* The reasons for a miss that a client tells apart. */
 #define KC_REASON_NEW "it was not built before"
 #define KC_REASON_FAILED "its last build failed"
@@ -229,4 +232,5 @@ enum kc_tag {
     KC_TAG_SOURCE_CHECKSUM = 246,
     KC_TAG_VARIABLE = 247,
     KC_TAG_CUT = 248,
+    KC_TAG_IR_DIGEST = 249,
 };

@@ -17,7 +17,7 @@ static void count_use(struct kc_query *query, struct kc_entry *entry, enum kc_ou
     user->counters.kinds[query->kind].hits += outcome == KC_OUTCOME_HIT;
     user->counters.joined += outcome == KC_OUTCOME_JOINED;
     user->counters.fetched += outcome == KC_OUTCOME_FETCHED;
-    user->counters.saved_ms += reused ? entry->record.cost_ms : 0;
+    user->counters.saved_ms += reused ? kc_kind_saved_ms(query->kind, entry->record.cost_ms) : 0;
     kc_family_use(query->family, entry, user->uid, reused);
 }
 

@@ -44,7 +44,7 @@ static int load_toolchain(struct kc_query *query)
 static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t owner)
 {
     struct kc_remote_question question = {query->family, query->peer->user->uid, owner,
-                                          query->explaining};
+                                          query->explaining || query->no_build};
     return query->services->tier &&
            kc_remote_lookup_ask(query->services->tier, &miss->remote, &question);
 }
@@ -88,6 +88,9 @@ int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *misma
 {
     if (query->explaining)
         return explain(miss, query, mismatch);
+    if (query->no_build && kc_kind_is_value(query->kind) &&
+        awaits_tier(miss, query, kc_user_publishes_for(query->peer->user)))
+        return kc_query_wait(query, &query->family->waiters);
     if (query->no_build)
         return kc_fail(KC_ENOENT, "it is not in the cache");
     int rc = query->spec.kind == KC_SPEC_NVRTC ? load_toolchain(query) : KC_STEP_MISS;

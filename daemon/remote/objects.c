@@ -203,7 +203,7 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
     return 0;
 }
 
-int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed)
+static int put_entry(struct kc_session *session, const struct kc_packed_entry *packed)
 {
     /* One that can never fit must not evict all others first. */
     if (kc_packed_entry_bytes(packed) > session->endpoint->max_size / 2)
@@ -233,6 +233,29 @@ int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry 
     return rc < 0 ? rc
                   : put_encrypted(session, header_location(session, &header.label.record, &index),
                                   kc_buffer_span(&fields));
+}
+
+/* The others are listed first, so two nodes that do this at once never drop both new values. */
+static int replace_value(struct kc_session *session, const struct kc_packed_entry *packed)
+{
+    struct kc_digest index;
+    struct kc_location own = header_location(session, &packed->label.record, &index);
+    KC_BUFFER(listing);
+    int rc = answered(session, session->backend->list(session, &index, &listing));
+    if (rc == 0)
+        rc = put_entry(session, packed);
+    const struct kc_listed *others = (const struct kc_listed *)listing.data;
+    for (size_t i = 0; rc == 0 && i < listing.size / sizeof(*others); i++)
+        if (!kc_digest_equal(&others[i].name, &own.name))
+            rc = answered(session, session->backend->drop(
+                                       session, (struct kc_location){&index, others[i].name}));
+    return rc;
+}
+
+int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed)
+{
+    return (kc_kind_is_value(packed->label.record.kind) ? replace_value : put_entry)(session,
+                                                                                     packed);
 }
 
 static int read_all(struct kc_session *session, const struct kc_entry_header *header,

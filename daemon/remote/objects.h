@@ -36,6 +36,7 @@ int kc_objects_find(struct kc_session *session, const struct kc_digest *request,
 int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *header,
                      uint64_t used_ms, struct kc_blob **packed, struct kc_blob **artifact);
 
+/* A value takes the place of the others in its index. */
 int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed);
 
 /* As kc_objects_keep(), and reads all of the entry, so KC_ENOENT also if any of it is damaged. */

@@ -49,6 +49,7 @@ static const struct conversion {
     {KC_TAG_SLIP_VARIABLE, ITEM, "environment", NULL, NULL},
     {KC_TAG_SLIP_IN_PLACE, FLAG, "in_place", NULL, NULL},
     {KC_TAG_SLIP_MAY_FAIL, FLAG, "may_fail", NULL, NULL},
+    {KC_TAG_BUILD_KIND, WORD, "kind", NULL, NULL},
     {KC_TAG_SLIP_RECIPE, TEXT, "recipe", NULL, NULL},
     {KC_TAG_FOLDER, PAIR, "folders", "name", "folder"},
     {KC_TAG_SLIP_WORD, ITEM, "command", NULL, NULL},

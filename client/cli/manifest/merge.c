@@ -10,7 +10,7 @@
 /* A request is recorded as it begins, in case the job dies, and again with its outcome. */
 #define FINDINGS                                                                                   \
     "toolchain", "written", "nvcc", "environment", "in_place", "may_fail", "python", "inputs",     \
-        "outputs"
+        "outputs", "triton"
 
 /* Search paths count by what they resolve to, and every build is given the others. */
 #define UNCOUNTED_VARIABLES "PATH", "LD_LIBRARY_PATH", "CCACHE_DISABLE", "TZ"

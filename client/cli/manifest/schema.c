@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/cuda/spec.h"
+#include "common/wire/kinds.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -111,6 +112,13 @@ static int check_arch(const json_t *value)
     return rc < 0 ? rc : kc_arch_parse(&arch, json_string_value(value));
 }
 
+static int check_kind(const json_t *value)
+{
+    enum kc_kind kind;
+    return expect(json_is_string(value) && kc_kind_parse(&kind, json_string_value(value)),
+                  "a kind of build, such as \"graph\"");
+}
+
 static int check_output(const json_t *value)
 {
     enum kc_output output;
@@ -209,10 +217,28 @@ static const struct member folder[] = {
     {0},
 };
 
+static const struct member triton[] = {
+    {"python", REQUIRED, check_word, NULL},
+    {"folder", REQUIRED, check_word, NULL},
+    {"environment", LIST, check_word, NULL},
+    {"capability", REQUIRED, check_count, NULL},
+    {"language", OPTIONAL, check_string, NULL},
+    {"stage", REQUIRED, check_string, NULL},
+    {"options", REQUIRED, check_plan, NULL},
+    {"ir", REQUIRED, check_string, NULL},
+    {0},
+};
+
 static const struct member recipe[] = {
-    {"name", REQUIRED, check_word, NULL},    {"recipe", REQUIRED, check_text, NULL},
-    {"folders", LIST, NULL, folder},         {"folder", OPTIONAL, check_word, NULL},
-    {"comment", OPTIONAL, check_text, NULL}, {0},
+    {"name", REQUIRED, check_word, NULL},
+    {"recipe", REQUIRED, check_text, NULL},
+    {"folders", LIST, NULL, folder},
+    {"folder", OPTIONAL, check_word, NULL},
+    {"kind", OPTIONAL, check_kind, NULL},
+    {"arch", OPTIONAL, check_arch, NULL},
+    {"triton", OPTIONAL, NULL, triton},
+    {"comment", OPTIONAL, check_text, NULL},
+    {0},
 };
 
 static const struct member manifest[] = {

@@ -33,7 +33,7 @@ static void put_event(struct kc_buffer *out, const struct kc_event *event)
     kc_put_text(out, KC_TAG_BUILD_KIND, kc_kind_name(event->kind));
     kc_put_text(out, KC_TAG_NAME, kc_path_base(event->name));
     kc_put(out, KC_TAG_REASON, KC_SPAN(event->reason, strcspn(event->reason, "\n")));
-    kc_put_number(out, KC_TAG_COST_MS, event->saved_ms);
+    kc_put_number(out, KC_TAG_COST_MS, kc_kind_saved_ms(event->kind, event->saved_ms));
 }
 
 void kc_events_add(const struct kc_event *event)

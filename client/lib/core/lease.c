@@ -10,16 +10,23 @@
 #include "common/fs/paths.h"
 #include "common/fs/resources.h"
 
+static struct kc_lease *allocate(struct kc_call *call)
+{
+    struct kc_lease *lease = malloc(sizeof(*lease));
+    if (lease)
+        *lease = (struct kc_lease){
+            .call = call,
+            .trace = {&call->folders, &call->request->parent, .lock = PTHREAD_MUTEX_INITIALIZER},
+            .kills = call->request->demand.may_retry ? kc_memory_count_kills() : 0,
+            .started_ms = kc_now_ms()};
+    return lease;
+}
+
 int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span terms)
 {
-    KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = malloc(sizeof(*lease));
+    KC_CLEANUP(kc_lease_freep) struct kc_lease *lease = allocate(call);
     if (!lease)
         return kc_fail_memory();
-    *lease = (struct kc_lease){
-        .call = call,
-        .trace = {&call->folders, &call->request->parent, .lock = PTHREAD_MUTEX_INITIALIZER},
-        .kills = call->request->demand.may_retry ? kc_memory_count_kills() : 0,
-        .started_ms = kc_now_ms()};
     if (call->without_daemon[0])
         kc_lease_mark_uncacheable(lease, kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon));
     int rc = call->without_daemon[0]
@@ -79,6 +86,21 @@ int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_re
         *result = NULL;
     }
     return rc;
+}
+
+int kc_lease_new_unclaimed(struct kc_lease **out, const struct kc_request *request)
+{
+    KC_CLEANUP(free_callp) struct kc_call *call = malloc(sizeof(*call));
+    int rc = call ? start_recipe_call(call, request) : kc_fail_memory();
+    if (rc < 0)
+        return rc;
+    struct kc_lease *lease = allocate(call);
+    if (!lease)
+        return kc_fail_memory();
+    lease->owns_call = true;
+    call = NULL;
+    *out = lease;
+    return 0;
 }
 
 int kc_claim(const struct kc_request *request, struct kc_result **result, struct kc_lease **lease)

@@ -26,6 +26,9 @@ KC_DEFINE_CLEANUP(struct kc_lease *, kc_lease_free)
 int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_result **result,
                    struct kc_lease **lease);
 
+/* For handing in what is already built. The daemon is not asked, and nobody waits for it. */
+int kc_lease_new_unclaimed(struct kc_lease **out, const struct kc_request *request);
+
 /* KC_EABORTED once `kerncache cancel` has ended it or its parent. Call it every tick. Takes NULL.
  */
 int kc_lease_check(const struct kc_lease *lease);

@@ -206,13 +206,17 @@ void kc_recording_end(struct kc_recording *recording)
     kc_map_free_values(&recording->written);
 }
 
+/* A job gets by without some of these, as when an autotuner's configuration does not build. */
+static bool is_listed_only_with_result(const struct kc_request *request)
+{
+    return request->counts_as == KC_KIND_TRITON || kc_kind_is_value(request->counts_as);
+}
+
 static void put_recipe(struct kc_buffer *fields, const struct kc_request *request)
 {
-    if (request->manifest_entry.size > 0) {
-        kc_put(fields, KC_TAG_SLIP_EXTENSION, kc_buffer_span(&request->manifest_entry));
-        return;
-    }
     kc_put(fields, KC_TAG_NAME, kc_buffer_span(&request->path));
+    if (is_listed_only_with_result(request))
+        kc_put_text(fields, KC_TAG_BUILD_KIND, kc_kind_name(request->counts_as));
     kc_put(fields, KC_TAG_SLIP_RECIPE, kc_buffer_span(&request->source));
     KC_FIELDS_EACH (name, kc_buffer_span(&request->folders.pairs), KC_TAG_NAME) {
         const char *folder = kc_get_text(name_rest, KC_TAG_FOLDER);
@@ -236,15 +240,23 @@ void kc_recording_begin_recipe(struct kc_recording *recording, const struct kc_r
 {
     if (!kc_recording_begin(recording, request))
         return;
-    put_recipe(&recording->fields, request);
-    if (request->manifest_entry.size > 0)
+    bool has_entry = request->manifest_entry.size > 0;
+    if (!has_entry || is_listed_only_with_result(request))
+        put_recipe(&recording->fields, request);
+    if (has_entry)
+        kc_put(&recording->fields, KC_TAG_SLIP_EXTENSION, kc_buffer_span(&request->manifest_entry));
+    if (is_listed_only_with_result(request))
+        return;
+    if (has_entry)
         add_made_of_recipe(recording);
     kc_recording_save(recording);
 }
 
 void kc_recording_end_recipe(struct kc_recording *recording, bool has_result)
 {
-    if (recording->request && has_result && recording->request->manifest_entry.size > 0) {
+    const struct kc_request *request = recording->request;
+    if (request && has_result &&
+        (request->manifest_entry.size > 0 || is_listed_only_with_result(request))) {
         kc_recording_put_written(recording);
         kc_recording_save(recording);
     }

@@ -50,6 +50,9 @@ void kc_recording_put_written(struct kc_recording *recording);
 /* Adds the fields to the journal as one record, unless it has them already. */
 void kc_recording_save(const struct kc_recording *recording);
 
-/* A recipe is saved as it begins, and an extension again once its written files are known. */
+/*
+ * A recipe is saved as it begins, and an extension again once its written files are known. A Triton
+ * kernel or a value is saved only if it ends with a result.
+ */
 void kc_recording_begin_recipe(struct kc_recording *recording, const struct kc_request *request);
 void kc_recording_end_recipe(struct kc_recording *recording, bool has_result);

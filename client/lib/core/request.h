@@ -38,7 +38,7 @@ struct kc_request {
     bool is_auxiliary; /* it only speeds other builds up, so a summary leaves it out */
     bool explain; /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
 
-    struct kc_buffer manifest_entry;  /* of an extension, in JSON */
+    struct kc_buffer manifest_entry;  /* of an extension or a Triton kernel, in JSON */
     struct kc_buffer manifest_except; /* a folder whose files it leaves out, with a final slash */
 
     /* For `warm`, which repeats the requests of a job that ran elsewhere. */

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "client/lib/core/events.h"
+#include "common/fs/mounts.h"
 #include "common/fs/stamp.h"
 
 PyObject *kc_py_text(const char *text)
@@ -113,17 +114,35 @@ static PyObject *settled_stamp(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBytes_FromStringAndSize((const char *)&stamp, sizeof(stamp));
 }
 
+static PyObject *is_networked(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    return PyBool_FromLong(kc_path_is_networked(path));
+}
+
+int kc_py_to_kind(PyObject *object, void *kind)
+{
+    const char *name;
+    if (!PyArg_Parse(object, "s", &name))
+        return 0;
+    if (kc_kind_parse(kind, name))
+        return 1;
+    PyErr_Format(PyExc_ValueError, "%s is no kind of build", name);
+    return 0;
+}
+
 /* A daemon that cannot be told is no error, since the build goes on without it. */
 static PyObject *count_uncached(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    const char *kind_name, *name, *reason;
+    const char *name, *reason;
     enum kc_kind kind;
-    if (!PyArg_ParseTuple(arguments, "syy", &kind_name, &name, &reason))
+    int tells_daemon = true;
+    if (!PyArg_ParseTuple(arguments, "O&yy|p", kc_py_to_kind, &kind, &name, &reason, &tells_daemon))
         return NULL;
-    if (!kc_kind_parse(&kind, kind_name))
-        return PyErr_Format(PyExc_ValueError, "%s is no kind of build", kind_name);
     PyThreadState *thread = PyEval_SaveThread();
-    kc_count_uncached(kind, name, reason, true);
+    kc_count_uncached(kind, name, reason, tells_daemon);
     PyEval_RestoreThread(thread);
     Py_RETURN_NONE;
 }
@@ -131,6 +150,7 @@ static PyObject *count_uncached(PyObject *Py_UNUSED(module), PyObject *arguments
 static PyMethodDef functions[] = {
     {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
+    {"is_networked", is_networked, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},
     {"settled_stamp", settled_stamp, METH_VARARGS, NULL},
     {0},

@@ -43,6 +43,9 @@ PyObject *kc_py_request_new(int rc, struct kc_request *handle);
 /* A converter for "O&", from a Lease or None. */
 int kc_py_to_lease(PyObject *object, void *handle);
 
+/* Likewise, from a name to an enum kc_kind. */
+int kc_py_to_kind(PyObject *object, void *kind);
+
 /* Each adds its file's types and functions to the module. They return 0, or -1 having raised. */
 int kc_py_add_requests(PyObject *module);
 int kc_py_add_target(PyObject *module);

@@ -1,5 +1,7 @@
-/* Requests, results and leases, one to one as kerncache.h has them. */
+/* Requests, results and leases, one to one as kerncache.h and core/value.h have them. */
 #include "native.h"
+
+#include "client/lib/core/value.h"
 
 struct request {
     PyObject ob_base;
@@ -213,20 +215,26 @@ static PyObject *lease_add_part(struct lease *self, PyObject *arguments)
     return none_or_fail(kc_lease_add_part(self->handle, name, bytes, size));
 }
 
+/* The result, and why it was not cached, or "". */
+static PyObject *published_or_fail(int rc, struct kc_result *result)
+{
+    if (rc < 0)
+        return fail(rc);
+    PyObject *trouble = kc_py_text(*kc_result_key(result) ? "" : kc_error_message());
+    return Py_BuildValue("NN", result_new(result), trouble);
+}
+
 static PyObject *lease_publish(struct lease *self, PyObject *arguments)
 {
     const char *log;
     if (!check_open(self) || !PyArg_ParseTuple(arguments, "s", &log))
         return NULL;
 
-    struct kc_result *result;
+    struct kc_result *result = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     int rc = kc_lease_publish(self->handle, log, &result);
     PyEval_RestoreThread(thread);
-    if (rc < 0)
-        return fail(rc);
-    PyObject *trouble = kc_py_text(*kc_result_key(result) ? "" : kc_error_message());
-    return Py_BuildValue("NN", result_new(result), trouble);
+    return published_or_fail(rc, result);
 }
 
 static PyObject *lease_fail(struct lease *self, PyObject *arguments)
@@ -292,10 +300,13 @@ static PyObject *recipe_request(PyObject *Py_UNUSED(module), PyObject *arguments
     const char *name;
     const char *recipe;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "ys#", &name, &recipe, &size))
+    enum kc_kind kind = KC_KIND_COMMAND;
+    if (!PyArg_ParseTuple(arguments, "ys#|O&", &name, &recipe, &size, kc_py_to_kind, &kind))
         return NULL;
     struct kc_request *handle = NULL;
     int rc = kc_request_new_recipe(&handle, name, recipe, size);
+    if (rc == 0)
+        handle->counts_as = kind;
     return kc_py_request_new(rc, handle);
 }
 
@@ -368,8 +379,8 @@ static PyObject *request_set_parent(struct request *self, PyObject *arguments)
 static PyObject *request_set_manifest_entry(struct request *self, PyObject *arguments)
 {
     const char *json;
-    const char *except_folder;
-    if (!PyArg_ParseTuple(arguments, "sy", &json, &except_folder))
+    const char *except_folder = NULL;
+    if (!PyArg_ParseTuple(arguments, "s|y", &json, &except_folder))
         return NULL;
     return none_or_fail(kc_request_set_manifest_entry(self->handle, json, except_folder));
 }
@@ -415,6 +426,32 @@ static PyObject *request_claim(struct request *self, PyObject *Py_UNUSED(argumen
     return result ? result_new(result) : lease_new(lease, &self->ob_base);
 }
 
+static PyObject *request_get_value(struct request *self, PyObject *Py_UNUSED(arguments))
+{
+    struct kc_result *result;
+    PyThreadState *thread = PyEval_SaveThread();
+    int rc = kc_value_get(self->handle, &result);
+    PyEval_RestoreThread(thread);
+    if (rc == KC_ENOENT)
+        Py_RETURN_NONE;
+    return rc < 0 ? fail(rc) : result_new(result);
+}
+
+static PyObject *request_put_value(struct request *self, PyObject *arguments)
+{
+    const char *bytes;
+    Py_ssize_t size;
+    unsigned long long cost_ms;
+    if (!PyArg_ParseTuple(arguments, "y#K", &bytes, &size, &cost_ms))
+        return NULL;
+
+    struct kc_result *result = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int rc = kc_value_put(self->handle, KC_SPAN(bytes, (size_t)size), cost_ms, &result);
+    PyEval_RestoreThread(thread);
+    return published_or_fail(rc, result);
+}
+
 static PyMethodDef request_methods[] = {
     {"add_option", (PyCFunction)request_add_option, METH_VARARGS, NULL},
     {"add_name", (PyCFunction)request_add_name, METH_VARARGS, NULL},
@@ -430,6 +467,8 @@ static PyMethodDef request_methods[] = {
     {"compile", (PyCFunction)request_compile, METH_NOARGS, NULL},
     {"explain", (PyCFunction)request_explain, METH_NOARGS, NULL},
     {"claim", (PyCFunction)request_claim, METH_NOARGS, NULL},
+    {"get_value", (PyCFunction)request_get_value, METH_NOARGS, NULL},
+    {"put_value", (PyCFunction)request_put_value, METH_VARARGS, NULL},
     {0},
 };
 

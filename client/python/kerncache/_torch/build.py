@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kerncache import _native
-from kerncache._cache import files
+from kerncache._cache import daemon, files
 from kerncache._cache.log import say
 from kerncache._errors import BuildError, Error
 from kerncache._torch.plan import GENERATED, Compile, Plan, Unsupported
@@ -43,9 +43,7 @@ def _encoded(words: list[str]) -> list[bytes]:
 
 
 def count_uncached(name: str, reason: object) -> None:
-    """For `stats`, `log` and the summary of `run`."""
-    texts = (text.replace("\0", "").encode(errors="replace") for text in (name, str(reason)))
-    _native.count_uncached("extension", *texts)
+    daemon.count_uncached("extension", name, reason)
 
 
 class Extension:
