@@ -130,7 +130,7 @@ static void scan_path(struct chooser *chooser, const char *path, bool is_folder)
     size_t root_size = folder ? environment_size(folder) : 0;
     if (root_size > 0)
         add_once(&chooser->environments, KC_SPAN(path, root_size));
-    else if (folder && is_made_by_job(folder))
+    else if (folder && (kc_file_is_generated_by_inductor(path) || is_made_by_job(folder)))
         add_once(&chooser->made, KC_SPAN(path, size));
     else
         kc_buffer_printf(&chooser->kept, "%s\n", path);

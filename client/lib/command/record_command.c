@@ -112,7 +112,9 @@ static void add_folders(struct recorder *recorder, const struct kc_request *reci
     const struct kc_command *command = recorder->command;
     KC_FIELDS_EACH (name, kc_buffer_span(&recipe->folders.pairs), KC_TAG_NAME) {
         const char *folder = kc_get_text(name_rest, KC_TAG_FOLDER);
-        if (kc_word_matches(name.data, "folder-* " KC_WORKING_NAME))
+        if (kc_text_after(name.data, "folder-") && !add_made(recorder, folder))
+            add_once(&recorder->made, kc_span_text(folder)); /* Inductor's, of an earlier job */
+        else if (kc_word_matches(name.data, KC_WORKING_NAME))
             add_made(recorder, folder);
         else if (kc_text_after(name.data, KC_ENVIRONMENT_NAME) &&
                  kc_folder_is_made_after(folder, recorder->start_ms))

@@ -11,6 +11,8 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
+#define INDUCTOR_DIGITS 51
+
 uint64_t kc_job_start_ms(void)
 {
     const char *given = secure_getenv(KC_JOB_START_VARIABLE);
@@ -64,6 +66,18 @@ bool kc_folder_is_made_after(const char *path, uint64_t start_ms)
 bool kc_folder_is_made_by_job(const char *path)
 {
     return kc_folder_is_made_after(path, kc_job_start_ms());
+}
+
+bool kc_file_is_generated_by_inductor(const char *path)
+{
+    const char *name = kc_path_base(path);
+    if (name[0] != 'c' || strspn(name + 1, "abcdefghijklmnopqrstuvwxyz234567") != INDUCTOR_DIGITS)
+        return false;
+    char own_folder[] = {'/', name[1], name[2], '/', '\0'};
+    KC_STRINGS_EACH (folder, KC_STRINGS(own_folder, "/precompiled_headers/"))
+        if ((size_t)(name - path) >= strlen(folder) && kc_text_after(name - strlen(folder), folder))
+            return true;
+    return false;
 }
 
 /* With the default prefix of Python and mktemp, or else in the default place. */

@@ -21,6 +21,12 @@ bool kc_folder_is_made_after(const char *path, uint64_t start_ms);
 bool kc_folder_is_made_by_job(const char *path);
 
 /*
+ * Whether Inductor has generated this file. It is named by a hash of its text, in a folder that
+ * counts as the job's own even if an earlier job left it.
+ */
+bool kc_file_is_generated_by_inductor(const char *path);
+
+/*
  * How many bytes of `path` name the innermost temporary folder on it, or 0. That is one which was
  * made after `start_ms` and looks like the work of mkdtemp(), so that no other run has its name.
  */
