@@ -83,6 +83,14 @@ static void put_fact(struct outline *outline, const char *word)
              kc_span_text(equals ? equals + 1 : word));
 }
 
+static void put_variable(struct outline *outline, struct kc_span variable)
+{
+    struct kc_digest digest = kc_digest_of(variable); /* as its value may be a secret */
+    put_pair(outline, KC_TAG_VARIABLE,
+             KC_SPAN(variable.data, KC_MIN(strcspn(variable.data, "="), variable.size)),
+             kc_digest_hex(&digest).text);
+}
+
 static void put_list_word(struct outline *outline, const char *label, const char *word)
 {
     if (kc_text_after(label, "source-")) {
@@ -91,10 +99,8 @@ static void put_list_word(struct outline *outline, const char *label, const char
         put_word(outline, tag_of_argument(word), kc_span_text(word));
     } else if (kc_text_after(label, "fact-")) {
         put_fact(outline, word);
-    } else if (kc_text_after(label, "variable-")) { /* whose value may be a secret */
-        struct kc_digest digest = kc_digest_of(kc_span_text(word));
-        put_pair(outline, KC_TAG_VARIABLE, KC_SPAN(word, strcspn(word, "=")),
-                 kc_digest_hex(&digest).text);
+    } else if (kc_text_after(label, "variable-")) {
+        put_variable(outline, kc_span_text(word));
     }
 }
 
@@ -140,6 +146,31 @@ static void put_command_recipe(struct outline *outline, struct kc_span rest)
     }
 }
 
+/* See kerncache/_triton/kernel.py. Each line is a label and a value. */
+static void put_triton_recipe(struct outline *outline, struct kc_span recipe)
+{
+    static const struct {
+        const char *label;
+        enum kc_tag tag;
+    } labels[] = {{KC_TRITON_PREFIX, KC_TAG_VERSION},
+                  {"source ", KC_TAG_SOURCE_CHECKSUM},
+                  {"arch ", KC_TAG_ARCH},
+                  {"toolchain ", KC_TAG_TOOLCHAIN},
+                  {"argument ", KC_TAG_OPTION},
+                  {"option ", KC_TAG_OPTION},
+                  {"variable ", KC_TAG_VARIABLE},
+                  {"ir ", KC_TAG_IR_DIGEST}};
+    for (size_t at = 0; at < recipe.size; at += strcspn(recipe.data + at, "\n") + 1) {
+        for (size_t i = 0; i < KC_COUNT(labels); i++) {
+            const char *value = kc_text_after(recipe.data + at, labels[i].label);
+            if (value && labels[i].tag == KC_TAG_VARIABLE)
+                put_variable(outline, KC_SPAN(value, strcspn(value, "\n")));
+            else if (value)
+                put_word(outline, labels[i].tag, KC_SPAN(value, strcspn(value, "\n")));
+        }
+    }
+}
+
 void kc_outline_spec(struct kc_buffer *out, const struct kc_spec *spec, const char *toolchain)
 {
     struct outline outline = {.fields = out};
@@ -149,6 +180,8 @@ void kc_outline_spec(struct kc_buffer *out, const struct kc_spec *spec, const ch
     if (spec->kind == KC_SPEC_RECIPE && kc_text_after(spec->source.data, KC_RECIPE_PREFIX)) {
         put_word(&outline, KC_TAG_VERSION, kc_span_text(spec->source.data));
         put_command_recipe(&outline, spec->source);
+    } else if (spec->kind == KC_SPEC_RECIPE && kc_text_after(spec->source.data, KC_TRITON_PREFIX)) {
+        put_triton_recipe(&outline, spec->source);
     } else {
         kc_hasher_add(&outline.sources, spec->source);
         kc_put_text(out, KC_TAG_ARCH, spec->arch.name);

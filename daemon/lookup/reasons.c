@@ -129,6 +129,8 @@ enum kc_cause kc_reason_for(struct kc_buffer *out, const struct kc_past_build *n
     for (size_t i = 0; i < KC_COUNT(aspects); i++)
         if (aspects[i].tell(out, now->outline, earlier->outline, aspects[i].tag, aspects[i].what))
             return aspects[i].cause;
+    if (find_extra(now->outline, earlier->outline, KC_TAG_IR_DIGEST))
+        return tell(out, KC_CAUSE_SOURCE, "something that the kernel reads changed its IR");
     if (*format && has_other_source)
         return tell(out, KC_CAUSE_SOURCE, "the sources or their order changed");
     if (find_extra(now->outline, earlier->outline, KC_TAG_DIGEST))

@@ -1,6 +1,7 @@
 /* A request's spec, with the architectures and options in it. */
 #include "common/cuda/spec.h"
 #include "common/cuda/allowed_options.h"
+#include "daemon/lookup/outline.h"
 #include "tests/fuzz/fuzz.h"
 
 static void parse_spec(struct kc_span fields)
@@ -14,6 +15,18 @@ static void parse_spec(struct kc_span fields)
     assert(spec.kind == KC_SPEC_RECIPE || kc_text_after(spec.arch.name, "sm_"));
     KC_FIELDS_EACH (option, fields, KC_TAG_OPTION)
         assert(kc_value_is_text(option) && kc_option_check(option.data) == 0);
+}
+
+/* The daemon reads the recipes that it knows, to explain a miss. */
+static void outline_recipe(const char *prefix, struct kc_span rest)
+{
+    KC_BUFFER(recipe);
+    KC_BUFFER(outline);
+    kc_buffer_append(&recipe, kc_span_text(prefix));
+    kc_buffer_append(&recipe, rest);
+    struct kc_spec spec = {.kind = KC_SPEC_RECIPE, .source = kc_buffer_span(&recipe)};
+    kc_outline_spec(&outline, &spec, "");
+    assert(kc_fields_check(kc_buffer_span(&outline)) == 0);
 }
 
 static void parse_word(const char *word)
@@ -34,5 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     parse_spec(KC_SPAN(data, size));
     KC_CLEANUP(kc_freep) char *word = kc_fuzz_text(data, size);
     parse_word(word);
+    outline_recipe(KC_RECIPE_PREFIX, KC_SPAN(data, size));
+    outline_recipe(KC_TRITON_PREFIX, KC_SPAN(data, size));
+    outline_recipe("another", KC_SPAN(data, size));
     return 0;
 }

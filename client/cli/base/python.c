@@ -32,13 +32,14 @@ int kc_cli_find_python_package(struct kc_buffer *out)
     return kc_buffer_check(out);
 }
 
-int kc_cli_exec_python(const char *module, char *const arguments[])
+int kc_cli_exec_python(const char *python, const char *module, char *const arguments[])
 {
     KC_BUFFER(package);
     int rc = kc_cli_find_python_package(&package);
     if (rc < 0)
         return rc;
-    const char *python = getenv("KERNCACHE_PYTHON");
+    if (!python)
+        python = getenv("KERNCACHE_PYTHON");
     if (!python || !*python)
         python = "python3";
 

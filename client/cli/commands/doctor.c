@@ -16,6 +16,7 @@ int kc_cli_doctor(int argc, char **argv)
     if (rc == 0)
         rc = kc_path_find_program(&command, "kerncache");
     if (rc == 0)
-        rc = kc_cli_exec_python("kerncache._doctor", (char *[]){command.data, form, target, NULL});
+        rc = kc_cli_exec_python(NULL, "kerncache._doctor",
+                                (char *[]){command.data, form, target, NULL});
     return kc_cli_exit(rc);
 }

@@ -7,6 +7,6 @@ int kc_cli_enable_or_disable(int argc, char **argv)
     while (kc_cli_next_option(argc, argv, "", (struct option[]){{0}}) >= 0)
         continue;
     int rc = kc_cli_check_no_operands(argc, argv);
-    return kc_cli_exit(rc < 0 ? rc
-                              : kc_cli_exec_python("kerncache._enable", (char *[]){argv[0], NULL}));
+    return kc_cli_exit(
+        rc < 0 ? rc : kc_cli_exec_python(NULL, "kerncache._enable", (char *[]){argv[0], NULL}));
 }

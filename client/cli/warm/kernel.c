@@ -6,17 +6,6 @@
 #include "client/lib/nvrtc/source.h"
 #include "common/base/error.h"
 
-/* Empty if there is no such member. */
-static struct kc_buffer bytes_of(const json_t *object, const char *key)
-{
-    struct kc_buffer bytes = {0};
-    kc_json_get_bytes(&bytes, json_object_get(object, key));
-    return bytes;
-}
-
-#define MEMBER(name, object, key)                                                                  \
-    KC_CLEANUP(kc_buffer_deinit) struct kc_buffer name = bytes_of(object, key)
-
 static int add_words(struct kc_request *request, const json_t *words,
                      int (*add)(struct kc_request *, const char *))
 {
@@ -33,8 +22,8 @@ static int add_headers(struct kc_request *request, const json_t *headers)
 {
     int rc = 0;
     for (size_t i = 0; i < json_array_size(headers) && rc == 0; i++) {
-        MEMBER(name, json_array_get(headers, i), "name");
-        MEMBER(text, json_array_get(headers, i), "text");
+        KC_JSON_MEMBER(name, json_array_get(headers, i), "name");
+        KC_JSON_MEMBER(text, json_array_get(headers, i), "text");
         rc = text.failed ? kc_fail_memory()
                          : kc_request_add_header(request, name.data, text.data, text.size);
     }
@@ -49,8 +38,8 @@ static int add_variable(struct kc_request *request, const char *assignment)
 
 static int new_source_request(struct kc_request **out, const json_t *entry)
 {
-    MEMBER(file, entry, "file");
-    MEMBER(source, entry, "source");
+    KC_JSON_MEMBER(file, entry, "file");
+    KC_JSON_MEMBER(source, entry, "source");
     if (file.failed || source.failed)
         return kc_fail_memory();
     if (json_is_true(json_object_get(entry, "verbatim")))
@@ -71,8 +60,8 @@ static int new_request(struct kc_request **out, const json_t *entry)
     int rc = new_source_request(&request, entry);
     if (rc < 0)
         return rc;
-    request->working_folder = bytes_of(entry, "folder");
-    request->nvcc = bytes_of(entry, "nvcc");
+    kc_json_get_bytes(&request->working_folder, json_object_get(entry, "folder"));
+    kc_json_get_bytes(&request->nvcc, json_object_get(entry, "nvcc"));
 
     const char *arch = json_string_value(json_object_get(entry, "arch"));
     const char *output = json_string_value(json_object_get(entry, "output"));
@@ -95,7 +84,7 @@ static int new_request(struct kc_request **out, const json_t *entry)
 
 static int choose_as_the_job_did(struct kc_request *request, const json_t *entry)
 {
-    MEMBER(nvrtc, entry, "nvrtc");
+    KC_JSON_MEMBER(nvrtc, entry, "nvrtc");
     const char *driver = json_string_value(json_object_get(entry, "driver"));
     if (nvrtc.size > 0)
         return kc_request_set_nvrtc(request, nvrtc.data);
@@ -149,29 +138,4 @@ int kc_task_warm_kernel(struct kc_task *task, const struct kc_warming *warming)
     return second == KC_ETOOLCHAIN || (second < 0 && rc == KC_ENOENT)
                ? kc_fail(rc, "%s", kc_buffer_text(&problem))
                : second;
-}
-
-int kc_task_find_recipe(struct kc_task *task, const struct kc_warming *warming)
-{
-    MEMBER(name, task->entry, "name");
-    MEMBER(recipe, task->entry, "recipe");
-    KC_CLEANUP(kc_request_freep) struct kc_request *request = NULL;
-    int rc = kc_request_new_recipe(&request, name.data, recipe.data, recipe.size);
-    const json_t *folders = json_object_get(task->entry, "folders");
-    for (size_t i = 0; i < json_array_size(folders) && rc == 0; i++) {
-        MEMBER(fixed_name, json_array_get(folders, i), "name");
-        MEMBER(folder, json_array_get(folders, i), "folder");
-        rc = kc_request_add_folder(request, fixed_name.data, folder.data);
-    }
-    if (rc < 0)
-        return rc;
-    request->stamp_cache = warming->check;
-
-    KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
-    rc = kc_explain(request, &result);
-    if (rc == KC_ENOENT)
-        return kc_fail(rc, "%s, and only its own program can build it", kc_error_message());
-    if (rc == 0)
-        snprintf(task->key, sizeof(task->key), "%s", kc_result_key(result));
-    return rc;
 }

@@ -1,6 +1,6 @@
-/* Asks for a kernel or a recipe just as its job would. */
+/* Asks for a kernel just as its job would. */
 #pragma once
 
 #include "client/cli/warm/task.h"
 
-kc_task_fn kc_task_warm_kernel, kc_task_find_recipe;
+kc_task_fn kc_task_warm_kernel;

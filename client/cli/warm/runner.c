@@ -7,6 +7,8 @@
 #include "client/cli/warm/extension.h"
 #include "client/cli/warm/kernel.h"
 #include "client/cli/warm/progress.h"
+#include "client/cli/warm/recipe.h"
+#include "client/cli/warm/triton.h"
 #include "client/cli/warm/workspace.h"
 #include "client/cli/warm/written.h"
 #include "client/lib/files/job_folders.h"
@@ -38,7 +40,7 @@ static int do_with_written(struct kc_task *task, const struct kc_warming *warmin
 {
     static kc_task_fn *const functions[] = {[KC_SECTION_EXTENSIONS] = kc_task_warm_extension,
                                             [KC_SECTION_KERNELS] = kc_task_warm_kernel,
-                                            [KC_SECTION_RECIPES] = kc_task_find_recipe};
+                                            [KC_SECTION_RECIPES] = kc_task_warm_recipe};
     const json_t *written = json_object_get(task->entry, "written");
     int rc = kc_written_acquire(written, json_object_get(task->entry, "made"));
     if (rc < 0)
@@ -190,10 +192,11 @@ int kc_tasks_build(struct kc_tasks *tasks, struct kc_warming warming)
     unsigned extensions = 0;
     for (size_t i = 0; i < tasks->count; i++)
         extensions += tasks->items[i].section == KC_SECTION_EXTENSIONS;
-    unsigned compilers = warming.jobs ? warming.jobs : count_cores();
-    warming.jobs_per_extension = extensions ? (compilers + extensions - 1) / extensions : 0;
+    warming.compilers = warming.jobs ? warming.jobs : count_cores();
+    warming.jobs_per_extension = extensions ? (warming.compilers + extensions - 1) / extensions : 0;
     warming.jobs = warming.jobs ? warming.jobs : default_jobs();
     int rc = run(tasks, &warming);
+    kc_triton_end_workers();
 
     /* A store that is too small drops the first builds to make room for the last. */
     return rc < 0 || kc_tasks_count(tasks).built == 0 ? rc : kc_tasks_check(tasks, warming);

@@ -3,8 +3,6 @@
 
 #include "client/cli/warm/tasks.h"
 
-#define KC_MAX_WARM_JOBS 256
-
 /* Both skip tasks that have failed already, and fail only if no task can be done at all. */
 int kc_tasks_build(struct kc_tasks *tasks, struct kc_warming warming);
 int kc_tasks_check(struct kc_tasks *tasks, struct kc_warming warming);

@@ -4,6 +4,8 @@
 #include "client/cli/manifest/schema.h"
 #include "client/lib/files/stamper.h"
 
+#define KC_MAX_WARM_JOBS 256
+
 /* For an entry that only its job can build here. It is listed, and fails nothing but a check. */
 #define KC_CANNOT_WARM (-1000)
 
@@ -43,6 +45,7 @@ struct kc_warming {
     struct kc_stamp_cache *check; /* for a check, which builds nothing; else NULL */
     const char *nvrtc;            /* in place of the entries' own, or NULL */
     unsigned jobs;
+    unsigned compilers; /* how many may run at once in this command's own processes */
     unsigned jobs_per_extension;
     struct kc_task *tasks; /* all of them */
     size_t task_count;

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import mmap
+import os
+from collections.abc import Callable, Sequence
 
 from kerncache import _native
 from kerncache._cache import files
@@ -11,25 +14,60 @@ from kerncache._cache import files
 _SMALL_BYTES = 512 << 10  # which are hashed as fast as they are looked up
 _FILE_NAME = "sha256"
 
+_by_stamp: dict[bytes, str] = {}
 
-def _memo_name(descriptor: int) -> str | None:
+
+def _memo_name(paths: Sequence[str], purpose: str) -> str | None:
+    stamps = [_native.settled_stamp(os.fsencode(path)) or b"" for path in paths]
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb", 0) as boot:
-        if stamp := _native.settled_stamp(b"/proc/self/fd/%d" % descriptor):
-            return f"stamp-{hashlib.sha256(stamp + boot.read()).hexdigest()}"
+        if all(stamps):
+            known = b"".join([*stamps, boot.read(), purpose.encode()])
+            return f"stamp-{hashlib.sha256(known).hexdigest()}"
     return None
 
 
-def of_file(descriptor: int, content: files.Content) -> str:
-    """`content` is a mapping of the open file."""
-    name = _memo_name(descriptor) if len(content) > _SMALL_BYTES else None
+def remembered(paths: Sequence[str], compute: Callable[[], str], purpose: str = "") -> str:
+    """What `compute` gives, which must follow from the purpose and the bytes of these files."""
+    name = _memo_name(paths, purpose)
     if name:
         with (
             contextlib.suppress(OSError),
             open(f"{files.root()}/{name}/{_FILE_NAME}", "rb") as memo,
         ):
-            return memo.read().decode()
-    digest = hashlib.sha256(content).hexdigest()
+            if known := memo.read():  # a power cut can leave it empty
+                return known.decode()
+    digest = compute()
     if name:
         with contextlib.suppress(OSError):
             files.keep(name, {_FILE_NAME: digest.encode()}, 0o400)
     return digest
+
+
+def of_file(descriptor: int, content: files.Content) -> str:
+    """`content` is a mapping of the open file."""
+
+    def compute() -> str:
+        return hashlib.sha256(content).hexdigest()
+
+    if len(content) <= _SMALL_BYTES:
+        return compute()
+    return remembered([f"/proc/self/fd/{descriptor}"], compute)
+
+
+def of_path(path: str) -> str:
+    stamp = _native.settled_stamp(os.fsencode(path))
+    if stamp in _by_stamp:
+        return _by_stamp[stamp]
+    with open(path, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size <= _SMALL_BYTES:
+            digest = of_file(file.fileno(), file.read())
+        else:
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                digest = of_file(file.fileno(), content)
+    if stamp:
+        _by_stamp[stamp] = digest
+    return digest
+
+
+def of_texts(*texts: object) -> str:
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()

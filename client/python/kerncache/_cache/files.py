@@ -1,4 +1,4 @@
-"""This user's folder on the node: loadable copies of artifacts, generated sources, and scratch.
+"""This user's folder on the node: artifacts, generated sources, Triton's files and scratch.
 
 A copy is named by its digest and never changes, so a process can keep it mapped while others come
 and go. Any of it may be deleted at any time that no build is running.
@@ -18,12 +18,15 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Union
 
+from kerncache import _native
+
 TEMPORARY_PREFIX = ".kerncache-"
 _MAX_BYTES = 2 << 30
 _IN_USE_SECONDS = 3600  # a build may still be reading it
 _ABANDONED_SECONDS = 7 * 24 * 3600
-_SCRATCH_PREFIX = "scratch-"
+SCRATCH_PREFIX = "scratch-"
 _PIECE_BYTES = 64 << 10
+_TRIM_INTERVAL_SECONDS = 600
 
 Content = Union[bytes, mmap.mmap]
 
@@ -38,16 +41,19 @@ def _is_own(path: str) -> bool:
 
 
 @functools.cache
-def _choose_root(uid: int) -> str:
-    path = os.path.join(os.path.realpath(tempfile.gettempdir()), f"kerncache-{uid}-extensions")
-    return path if _is_own(path) else os.path.realpath(tempfile.mkdtemp(prefix="kerncache-"))
+def _choose_root(uid: int, must_be_local: bool) -> str:
+    parent = os.path.realpath(tempfile.gettempdir())
+    if must_be_local and _native.is_networked(os.fsencode(parent)):
+        parent = "/tmp"
+    path = os.path.join(parent, f"kerncache-{uid}-extensions")
+    return path if _is_own(path) else tempfile.mkdtemp(prefix="kerncache-", dir=parent)
 
 
-def root() -> str:
+def root(must_be_local: bool = False) -> str:
     """Checked on every use: a cleaner of /tmp may have freed the name for somebody else."""
-    if not _is_own(_choose_root(os.geteuid())):
+    if not _is_own(_choose_root(os.geteuid(), must_be_local)):
         _choose_root.cache_clear()
-    return _choose_root(os.geteuid())
+    return _choose_root(os.geteuid(), must_be_local)
 
 
 def allows_execution(folder: str) -> bool:
@@ -99,11 +105,22 @@ def _trim(home: str) -> None:
             folders.append((time.time() - entry.stat().st_mtime, size, entry.name))
     total = 0
     for age, size, name in sorted(folders):
-        if not name.startswith(_SCRATCH_PREFIX):
+        if not name.startswith(SCRATCH_PREFIX):
             total += size
-        surplus = total > _MAX_BYTES and not name.startswith(_SCRATCH_PREFIX)
+        surplus = total > _MAX_BYTES and not name.startswith(SCRATCH_PREFIX)
         if age > (_IN_USE_SECONDS if surplus else _ABANDONED_SECONDS):
             shutil.rmtree(os.path.join(home, name), ignore_errors=True)
+
+
+def trim_if_due(home: str) -> None:
+    """For a caller that adds too many folders to trim after each."""
+    marker = os.path.join(home, "trimmed")
+    with contextlib.suppress(FileNotFoundError):
+        if abs(time.time() - os.stat(marker).st_mtime) < _TRIM_INTERVAL_SECONDS:
+            return
+    os.makedirs(marker, exist_ok=True)
+    os.utime(marker)
+    _trim(home)
 
 
 def kept_folder(name: str) -> str:

@@ -29,11 +29,6 @@ def _encoded(value: Any) -> Any:
     return value
 
 
-def decode_word(members: dict[str, Any]) -> object:
-    """An `object_hook` for reading an entry."""
-    return os.fsdecode(bytes.fromhex(members["hex"])) if list(members) == ["hex"] else members
-
-
 @functools.cache
 def _digest(path: str) -> str:
     with contextlib.suppress(OSError):

@@ -1,14 +1,13 @@
-"""Builds or looks up one extension for `kerncache warm`. Question and answer are JSON."""
+"""Builds or looks up one extension for `kerncache warm`."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import sys
 from collections.abc import Iterator
+from typing import Any
 
-from kerncache._cache import files
+from kerncache._cache import files, worker
 from kerncache._errors import Error
 from kerncache._torch import manifest
 from kerncache._torch.build import Extension
@@ -16,7 +15,6 @@ from kerncache._torch.jit import includes_from
 from kerncache._torch.plan import GENERATED, Plan, Unsupported
 
 _FOLDER_OPTIONS = ("-iquote.", "-Xcompiler=-iquote.")
-_NICENESS = 10  # behind the builds that somebody waits for
 
 
 @contextlib.contextmanager
@@ -42,7 +40,7 @@ def _upgraded(plan: Plan) -> Iterator[Plan]:
         yield plan._replace(compiles=compiles)
 
 
-def _answer(plan: Plan, check: bool, jobs: int) -> dict[str, object]:
+def _warm(plan: Plan, check: bool, jobs: int) -> dict[str, object]:
     """The library is not loaded, since only the job knows what it loads beforehand."""
     wanted = Extension(plan)
     if check:
@@ -51,23 +49,18 @@ def _answer(plan: Plan, check: bool, jobs: int) -> dict[str, object]:
             return {"missing": found}
         return {"key": found.facts()["key"], "built": False}
 
-    os.nice(_NICENESS)
     os.environ.setdefault("MAX_JOBS", str(jobs))
     artifact = wanted.get()
     return {"key": artifact.key, "built": artifact.outcome == "compiled"}
 
 
-def main() -> None:
-    question = json.load(sys.stdin.buffer, object_hook=manifest.decode_word)
+def _answer(extension: dict[str, Any], check: bool, jobs: int) -> dict[str, object]:
     try:
-        with _upgraded(manifest.plan_of(question.pop("extension"))) as plan:
-            answer = _answer(plan, **question)
-    except (Error, Unsupported, OSError) as error:
-        answer = {"failure": os.fsencode(str(error)).decode(errors="replace")}
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        answer = {"failure": f"its plan is malformed: {error!r}"}
-    json.dump(answer, sys.stdout)
+        with _upgraded(manifest.plan_of(extension)) as plan:
+            return _warm(plan, check, jobs)
+    except Unsupported as reason:
+        raise Error(reason) from None
 
 
 if __name__ == "__main__":
-    main()
+    worker.serve(_answer)

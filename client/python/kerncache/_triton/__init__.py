@@ -1,0 +1,1 @@
+"""Triton's kernels, host stubs and tuning results. docs/triton.md says what is promised."""
