@@ -1,8 +1,10 @@
 /*
  * Stands in for libcuda and NVML, to show the library machines that no test has. PRETEND_GPUS lists
  * architectures in the bus's order, as "80 90"; the driver numbers them backwards, as it may.
- * PRETEND_CONTEXT is the device of the current context, and PRETEND_DRIVER the CUDA version.
+ * PRETEND_CONTEXT is the device of the current context, PRETEND_DRIVER the CUDA version, and
+ * PRETEND_MODEL the name of every GPU.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,6 +96,13 @@ int cuDeviceGet(int *device, int index)
 {
     *device = index;
     return 0;
+}
+
+int cuDeviceGetName(char *name, int size, int device)
+{
+    const char *model = getenv("PRETEND_MODEL");
+    (void)device;
+    return snprintf(name, (size_t)size, "%s", model ? model : "A GPU") < 0;
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)

@@ -18,6 +18,14 @@ AFTER_IMPORT = {
     "cupy.cuda.compiler": "kerncache._nvrtc.cupy:install",
     "torch.cuda._utils": "kerncache._nvrtc.compile_kernel:install",
     "torch.utils.cpp_extension": "kerncache._torch.pytorch:install",
+    "triton": "kerncache._triton.hook:install",
+    "torch._functorch._aot_autograd.autograd_cache": (
+        "kerncache._inductor.remote:install_in_autograd"
+    ),
+    "torch._inductor.codecache": "kerncache._inductor.remote:install_in_codecache",
+    "torch._inductor.compile_fx": "kerncache._inductor.remote:install_in_compiler",
+    "torch._inductor.remote_cache": "kerncache._inductor.remote:provide_backend",
+    "torch._inductor.utils": "kerncache._inductor.remote:switch_on_graphs",
     # Both frameworks reach their builders through links, and so under several names.
     "deepspeed.ops.op_builder.builder": "kerncache._compat.deepspeed:install",
     "op_builder.builder": "kerncache._compat.deepspeed:install",
@@ -38,7 +46,13 @@ FINDERS = {
 
 # What KERNCACHE_DISABLE may name, and which of those each part of the package is.
 _HOOKS = {"torch", "repair", "nvrtc", "commands", "triton", "inductor"}
-_HOOK_OF_PART = {"_torch": "torch", "_compat": "repair", "_nvrtc": "nvrtc"}
+_HOOK_OF_PART = {
+    "_torch": "torch",
+    "_compat": "repair",
+    "_nvrtc": "nvrtc",
+    "_triton": "triton",
+    "_inductor": "inductor",
+}
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _AUDIT_LIBRARY = "libkerncache-audit.so"
