@@ -168,7 +168,8 @@ def test_the_next_node_fetches_it(start_daemon, tier, checkout):
 def start_ranks(daemon, checkout, call):
     """Three of them, one in ptxas and two waiting, until the file that comes with them appears."""
     go = checkout.folder / "go"
-    env, log = ptxas_script(checkout, f'until [ -e "{go}" ]; do sleep 0.05; done')
+    waiting = f'while [ -e "$0" ] && [ ! -e "{go}" ]; do sleep 0.05; done'  # or the test is over
+    env, log = ptxas_script(checkout, waiting)
     ranks = [checkout.start_job(daemon, call, env=env) for _ in range(3)]
     daemon.await_requests("waiting for process", 2)
     wait_until(lambda: log.exists() and log.read_text())
