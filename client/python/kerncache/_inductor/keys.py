@@ -34,7 +34,7 @@ def _triton_files() -> tuple[list[str], dict[str, str]]:
     ptxas = []
     for capability in _CAPABILITIES:
         with contextlib.suppress(RuntimeError):  # which a job on the CPU never meets
-            ptxas += toolchain.ptxas_paths(capability)
+            ptxas.append(toolchain.ptxas_path(capability))
     return ptxas, {"libdevice": libdevice}
 
 

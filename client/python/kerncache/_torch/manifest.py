@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import hashlib
 import json
 import os
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
+from kerncache._cache import digests
 from kerncache._errors import Error
 from kerncache._torch.plan import Plan
 
@@ -29,10 +27,9 @@ def _encoded(value: Any) -> Any:
     return value
 
 
-@functools.cache
 def _digest(path: str) -> str:
     with contextlib.suppress(OSError):
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        return digests.of_path(path)
     return ""
 
 

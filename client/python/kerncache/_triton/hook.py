@@ -46,8 +46,7 @@ def install(triton: ModuleType) -> None:
     if not toolchain.is_known():
         return
     owners = ("runtime.cache", "compiler.compiler", "runtime.autotuner")
-    triton_key = next(m.triton_key for m in map(module, owners) if hasattr(m, "triton_key"))
-    _replace("triton_key", toolchain.remembering(triton_key), *owners)
+    _replace("triton_key", toolchain.remembering(toolchain.key_function()), *owners)
     _replace("get_cache_manager", compiler.get_cache_manager, "compiler.compiler")
     _replace("get_cache_manager", tuning.get_cache_manager, "runtime.autotuner")
     _hook_stubs()

@@ -91,8 +91,8 @@ class Kernel:
         ]
 
     def _fingerprints(self) -> list[str]:
-        ptxas = toolchain.ptxas_paths(int(self._target.arch))
-        return toolchain.fingerprints(ptxas, dict(self.options.extern_libs))
+        ptxas = toolchain.ptxas_path(int(self._target.arch))
+        return toolchain.fingerprints([ptxas], dict(self.options.extern_libs))
 
     def is_current(self) -> bool:
         """Whether the files and the variables of its recipe are still the same."""

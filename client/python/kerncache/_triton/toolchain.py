@@ -107,14 +107,15 @@ def remembering(triton_key: Callable[[], str]) -> Callable[[], str]:
     return remembered_key
 
 
-def _triton_key() -> str:
-    owner = module("runtime.cache")  # since 3.5
-    return str(
-        (owner if hasattr(owner, "triton_key") else module("compiler.compiler")).triton_key()
-    )
+def key_function() -> Callable[[], str]:
+    """Triton's triton_key(), which moved to runtime.cache in 3.5."""
+    cache = module("runtime.cache")
+    owner = cache if hasattr(cache, "triton_key") else module("compiler.compiler")
+    function: Callable[[], str] = owner.triton_key
+    return function
 
 
-def _ptxas_path(capability: int) -> str:
+def ptxas_path(capability: int) -> str:
     # Up to 3.2, a backend's module is not in sys.modules.
     names = module("backends").backends["nvidia"].compiler.parse_options.__globals__
     if "get_ptxas" not in names:
@@ -135,13 +136,9 @@ def _with_wrapped_version(path: str, digest: str) -> str:
     return digest
 
 
-def ptxas_paths(*capabilities: int) -> list[str]:
-    return list(dict.fromkeys(map(_ptxas_path, capabilities)))
-
-
 def fingerprints(ptxas: list[str], libraries: dict[str, str]) -> list[str]:
     """One for Triton, and one for each of these files. None of them has a path."""
-    found = [(f"triton-{module().__version__}", digests.of_texts(_triton_key()))]
+    found = [(f"triton-{module().__version__}", digests.of_texts(key_function()()))]
     found += [("ptxas", _with_wrapped_version(path, digests.of_path(path))) for path in ptxas]
     found += [(name, digests.of_path(path)) for name, path in libraries.items()]
     return [f"{name}-{digest[:_DIGITS]}" for name, digest in found]

@@ -38,7 +38,7 @@ def get_cache_manager(key: str) -> Any:
         return plain(key)
     try:
         model = host.gpu_model(driver.get_current_device())
-        files = toolchain.fingerprints(toolchain.ptxas_paths(int(target.arch)), {})
+        files = toolchain.fingerprints([toolchain.ptxas_path(int(target.arch))], {})
     except OSError as error:
         say_once(f"tuning results are not cached: {error}")
         daemon.count_uncached("tuning", "every kernel", error)
