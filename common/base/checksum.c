@@ -22,6 +22,12 @@ void kc_checksum_add(uint64_t *checksum, struct kc_span bytes)
     *checksum = absorb(sum, word);
 }
 
+int kc_checksum_add_chunk(void *checksum, struct kc_span chunk)
+{
+    kc_checksum_add(checksum, chunk);
+    return 0;
+}
+
 uint64_t kc_checksum_of_item(size_t index, struct kc_span bytes)
 {
     uint64_t checksum = absorb(0, index);

@@ -46,6 +46,12 @@ const char *kc_path_base(const char *path)
     return slash ? slash + 1 : path;
 }
 
+const char *kc_path_within(const char *path, const char *folder)
+{
+    const char *rest = kc_text_after(path, folder);
+    return rest && (*rest == '/' || !*rest) ? rest : NULL;
+}
+
 int kc_path_make_folders(const char *path, mode_t mode)
 {
     KC_CLEANUP(kc_freep) char *prefix = strdup(path);

@@ -14,6 +14,9 @@ size_t kc_path_folder_size(const char *path);
 /* What follows the last slash. */
 const char *kc_path_base(const char *path);
 
+/* What follows `folder` in `path`: nothing, or a slash and more. NULL if it lies elsewhere. */
+const char *kc_path_within(const char *path, const char *folder);
+
 /* As mkdir -p. */
 int kc_path_make_folders(const char *path, mode_t mode);
 

@@ -254,8 +254,8 @@ static int replace_value(struct kc_session *session, const struct kc_packed_entr
 
 int kc_objects_publish(struct kc_session *session, const struct kc_packed_entry *packed)
 {
-    return (kc_kind_is_value(packed->label.record.kind) ? replace_value : put_entry)(session,
-                                                                                     packed);
+    return kc_kind_is_value(packed->label.record.kind) ? replace_value(session, packed)
+                                                       : put_entry(session, packed);
 }
 
 static int read_all(struct kc_session *session, const struct kc_entry_header *header,

@@ -59,9 +59,9 @@ static int add_folders(struct kc_folders *out, struct kc_span outline, const cha
     kc_buffer_truncate(&origin, origin.size > 0 ? kc_path_folder_size(origin.data) : 0);
     KC_FIELDS_EACH (name, kc_buffer_span(&built.pairs), KC_TAG_NAME) {
         const char *folder = kc_get_text(name_rest, KC_TAG_FOLDER);
-        const char *rest = source && origin.size > 0 ? kc_text_after(folder, origin.data) : NULL;
+        const char *rest = source && origin.size > 0 ? kc_path_within(folder, origin.data) : NULL;
         KC_BUFFER(moved);
-        if (rest && (*rest == '/' || !*rest))
+        if (rest)
             kc_buffer_printf(&moved, "%.*s%s", (int)kc_path_folder_size(source), source, rest);
         kc_folders_add(out, name.data,
                        moved.size > 0 ? kc_buffer_span(&moved) : kc_span_text(folder));

@@ -59,8 +59,7 @@ static struct kc_task *find_producer(size_t *index, const struct run *run, const
 // NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it.
 static int add_input(struct run *run, const json_t *input)
 {
-    KC_BUFFER(file);
-    kc_json_get_bytes(&file, json_object_get(input, "file"));
+    KC_JSON_MEMBER(file, input, "file");
     const char *name = kc_path_base(kc_buffer_text(&file));
     size_t index = 0;
     KC_CLEANUP(run_deinit)

@@ -12,11 +12,9 @@
 /* Makes the folders on a path, down to the first that the job made. */
 static int prepare_folder(struct kc_span path, const struct kc_words *made)
 {
-    KC_WORDS_EACH (folder, made) {
-        const char *rest = kc_text_after(path.data, folder);
-        if (rest && (*rest == '/' || !*rest))
+    KC_WORDS_EACH (folder, made)
+        if (kc_path_within(path.data, folder))
             path.size = KC_MIN(path.size, kc_path_folder_size(folder));
-    }
     if (path.size == 0 || kc_text_after(path.data, KC_FIXED_ROOT))
         return 0;
     json_auto_t *folders = json_pack("[o]", kc_json_from_word(path));
@@ -159,8 +157,7 @@ int kc_workspace_acquire(struct kc_workspace *workspace)
 /* One that cannot be made here matters only to a command that reads from it. */
 int kc_workspace_put_working_folder(struct kc_buffer *out, const struct kc_workspace *workspace)
 {
-    KC_BUFFER(folder);
-    kc_json_get_bytes(&folder, json_object_get(workspace->entry, "folder"));
+    KC_JSON_MEMBER(folder, workspace->entry, "folder");
     bool is_there = access(kc_buffer_text(&folder), X_OK) == 0;
     kc_buffer_append(out, kc_buffer_span(is_there ? &folder : &workspace->scratch.working));
     return folder.failed ? kc_fail_memory() : kc_buffer_check(out);

@@ -24,23 +24,16 @@ void kc_paths_set_thread(pid_t thread)
     current_thread = thread;
 }
 
-const char *kc_paths_within(const char *path, const char *folder)
-{
-    const char *rest = kc_text_after(path, folder);
-    return rest && (*rest == '/' || *rest == '\0') ? rest : NULL;
-}
-
 static const char *within_scratch(const char *path)
 {
-    const char *rest = kc_paths_within(path, scratch_folders[0]);
-    return rest ? rest : kc_paths_within(path, scratch_folders[1]);
+    const char *rest = kc_path_within(path, scratch_folders[0]);
+    return rest ? rest : kc_path_within(path, scratch_folders[1]);
 }
 
 bool kc_paths_is_volatile(const char *path)
 {
-    return within_scratch(path) || kc_paths_within(path, "/proc") ||
-           kc_paths_within(path, "/sys") ||
-           (kc_paths_within(path, "/dev") && !kc_paths_within(path, "/dev/shm"));
+    return within_scratch(path) || kc_path_within(path, "/proc") || kc_path_within(path, "/sys") ||
+           (kc_path_within(path, "/dev") && !kc_path_within(path, "/dev/shm"));
 }
 
 static bool read_link(const char *path, char target[PATH_MAX])
@@ -48,14 +41,14 @@ static bool read_link(const char *path, char target[PATH_MAX])
     if (strcmp(path, "/proc/self") == 0 || strcmp(path, "/proc/thread-self") == 0)
         return snprintf(target, PATH_MAX, "%d", current_thread) > 0;
     const char *rest = within_scratch(path);
-    if (rest && kc_paths_within(rest, "/" KC_OBSERVE_PRECOMPILED))
+    if (rest && kc_path_within(rest, "/" KC_OBSERVE_PRECOMPILED))
         return false;
 
     ssize_t size = readlink(path, target, PATH_MAX - 1);
     if (size <= 0)
         return false;
     target[size] = '\0';
-    if (kc_paths_within(path, "/proc"))
+    if (kc_path_within(path, "/proc"))
         kc_inherited_check(path);
     return true;
 }

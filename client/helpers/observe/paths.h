@@ -7,9 +7,6 @@
 
 void kc_paths_init(const char *scratch);
 
-/* What follows `folder` in the path, if that is the folder or lies in it. */
-const char *kc_paths_within(const char *path, const char *folder);
-
 /* Whether it lies in the scratch folder, /proc, /sys or /dev, of which a trace says nothing. */
 bool kc_paths_is_volatile(const char *path);
 

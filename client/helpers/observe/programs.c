@@ -8,6 +8,7 @@
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/report.h"
+#include "common/fs/paths.h"
 
 /* As the kernel has them. */
 #define MAX_INTERPRETERS 5
@@ -51,7 +52,7 @@ void kc_programs_report_start(pid_t thread)
 {
     KC_BUFFER(program); /* for one that was executed by its descriptor */
     kc_paths_resolve(&program, "/proc/self/exe", NULL, true);
-    if (!kc_paths_within(program.data, "/proc"))
+    if (!kc_path_within(program.data, "/proc"))
         kc_packet_send_once(KC_OBSERVE_EXECUTED, program.data);
 
     char line[2 * PATH_MAX];

@@ -45,8 +45,8 @@ static void report_with_aliases(const char *path, uint64_t applied)
 {
     kc_inputs_add(path);
     for (size_t i = 0; i < alias_count; i++) {
-        const char *rest = kc_paths_within(path, aliases[i].target);
-        if (!rest || applied >> i & 1 || kc_paths_within(path, aliases[i].link))
+        const char *rest = kc_path_within(path, aliases[i].target);
+        if (!rest || applied >> i & 1 || kc_path_within(path, aliases[i].link))
             continue;
         KC_CLEANUP(kc_freep) char *other = NULL;
         if (asprintf(&other, "%s%s", aliases[i].link, rest) < 0)

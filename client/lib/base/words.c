@@ -81,6 +81,12 @@ bool kc_words_have(const struct kc_words *words, struct kc_span word)
     return false;
 }
 
+void kc_words_add_once(struct kc_words *words, struct kc_span word)
+{
+    if (!kc_words_have(words, word))
+        kc_words_add(words, word);
+}
+
 const char *kc_words_find(const struct kc_words *words, const char *patterns)
 {
     KC_WORDS_EACH (word, words)

@@ -36,6 +36,7 @@ void kc_words_replace(struct kc_words *words, struct kc_words *other);
 
 void kc_words_sort(struct kc_words *words);
 bool kc_words_have(const struct kc_words *words, struct kc_span word);
+void kc_words_add_once(struct kc_words *words, struct kc_span word);
 
 /* The first word that kc_word_matches(), or NULL. */
 const char *kc_words_find(const struct kc_words *words, const char *patterns);

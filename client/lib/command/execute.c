@@ -28,15 +28,9 @@ void kc_command_result_deinit(struct kc_command_result *result)
     kc_observation_deinit(&result->run);
 }
 
-static bool is_at_or_above(const char *folder, const char *path)
-{
-    const char *rest = path ? kc_text_after(path, folder) : NULL;
-    return rest && (*rest == '/' || !*rest);
-}
-
 static bool is_above(const char *folder, const char *path)
 {
-    return is_at_or_above(folder, path) && strcmp(folder, path) != 0;
+    return kc_path_within(path, folder) && strcmp(folder, path) != 0;
 }
 
 static bool is_item_of(const char *folder, const char *list)
@@ -140,12 +134,12 @@ static void note_path(void *context, const char *path)
         if (name)
             return;
     }
-    if (is_at_or_above(scratch->root.data, path) && access(path, F_OK) < 0) {
+    if (kc_path_within(path, scratch->root.data) && access(path, F_OK) < 0) {
         /* Any other path here comes of a search upwards, as git's. That may find anything. */
-        bool is_inside = is_at_or_above(scratch->working.data, path);
+        bool is_inside = kc_path_within(path, scratch->working.data);
         note_in_working_folder(attempt, is_inside ? path + scratch->working.size : "/.");
     }
-    if (is_at_or_above(scratch->root.data, path) || is_at_or_above(path, scratch->root.data) ||
+    if (kc_path_within(path, scratch->root.data) || kc_path_within(scratch->root.data, path) ||
         is_on_the_way(execution, path) || is_response_file(command, path))
         return;
     kc_lease_note(execution->lease, path);

@@ -111,12 +111,6 @@ static size_t plain_size(const char *path, size_t size)
     return size;
 }
 
-static void add_once(struct kc_words *folders, struct kc_span folder)
-{
-    if (!kc_words_have(folders, folder))
-        kc_words_add(folders, folder);
-}
-
 static void scan_path(struct chooser *chooser, const char *path, bool is_folder)
 {
     if (path[0] != '/') {
@@ -129,9 +123,9 @@ static void scan_path(struct chooser *chooser, const char *path, bool is_folder)
     KC_CLEANUP(kc_freep) char *folder = strndup(path, size);
     size_t root_size = folder ? environment_size(folder) : 0;
     if (root_size > 0)
-        add_once(&chooser->environments, KC_SPAN(path, root_size));
+        kc_words_add_once(&chooser->environments, KC_SPAN(path, root_size));
     else if (folder && (kc_file_is_generated_by_inductor(path) || is_made_by_job(folder)))
-        add_once(&chooser->made, KC_SPAN(path, size));
+        kc_words_add_once(&chooser->made, KC_SPAN(path, size));
     else
         kc_buffer_printf(&chooser->kept, "%s\n", path);
 }

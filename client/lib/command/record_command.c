@@ -22,16 +22,10 @@ struct recorder {
     bool is_useless; /* it depends on the name of a temporary one, or cannot be recorded */
 };
 
-static int add_chunk(void *checksum, struct kc_span chunk)
-{
-    kc_checksum_add(checksum, chunk);
-    return 0;
-}
-
 int kc_manifest_checksum(struct kc_buffer *out, const char *path)
 {
     uint64_t checksum = 0;
-    int rc = kc_stamp_read(&(struct kc_stamp){0}, path, add_chunk, &checksum);
+    int rc = kc_stamp_read(&(struct kc_stamp){0}, path, kc_checksum_add_chunk, &checksum);
     kc_buffer_printf(out, "%016" PRIx64, checksum);
     return rc < 0 ? rc : kc_buffer_check(out);
 }
@@ -49,24 +43,12 @@ static void put_with_checksum(struct recorder *recorder, enum kc_tag tag, const 
     put_checksum(recorder, KC_TAG_TEXT, path);
 }
 
-static bool is_within(const char *path, const char *folder)
-{
-    const char *rest = kc_text_after(path, folder);
-    return rest && (*rest == '/' || !*rest);
-}
-
 static bool is_in_made_folder(const struct recorder *recorder, const char *path)
 {
     KC_WORDS_EACH (folder, &recorder->made)
-        if (is_within(path, folder))
+        if (kc_path_within(path, folder))
             return true;
     return false;
-}
-
-static void add_once(struct kc_words *words, struct kc_span word)
-{
-    if (!kc_words_have(words, word))
-        kc_words_add(words, word);
 }
 
 /* Adds the innermost folder on a path if the job made it, and says whether it did. */
@@ -80,8 +62,8 @@ static bool add_made(struct recorder *recorder, const char *path)
         return false;
     size_t temporary_size = kc_path_temporary_size(folder, recorder->start_ms);
     if (temporary_size > 0)
-        add_once(&recorder->made, KC_SPAN(folder, temporary_size));
-    add_once(&recorder->made, kc_span_text(folder));
+        kc_words_add_once(&recorder->made, KC_SPAN(folder, temporary_size));
+    kc_words_add_once(&recorder->made, kc_span_text(folder));
     return true;
 }
 
@@ -100,7 +82,7 @@ static void add_packages(struct recorder *recorder, const char *folder)
     kc_put_text(&recorder->recording.fields, KC_TAG_SLIP_PACKAGES, folder);
     KC_MAP_EACH (path, &recorder->recording.written, char) {
         struct stat status;
-        if (is_within(path, folder) && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        if (kc_path_within(path, folder) && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
             return;
     }
     add_made(recorder, folder);
@@ -113,7 +95,8 @@ static void add_folders(struct recorder *recorder, const struct kc_request *reci
     KC_FIELDS_EACH (name, kc_buffer_span(&recipe->folders.pairs), KC_TAG_NAME) {
         const char *folder = kc_get_text(name_rest, KC_TAG_FOLDER);
         if (kc_text_after(name.data, "folder-") && !add_made(recorder, folder))
-            add_once(&recorder->made, kc_span_text(folder)); /* Inductor's, of an earlier job */
+            kc_words_add_once(&recorder->made,
+                              kc_span_text(folder)); /* Inductor's, of an earlier job */
         else if (kc_word_matches(name.data, KC_WORKING_NAME))
             add_made(recorder, folder);
         else if (kc_text_after(name.data, KC_ENVIRONMENT_NAME) &&
@@ -124,7 +107,7 @@ static void add_folders(struct recorder *recorder, const struct kc_request *reci
     /* The key then says where they lie in the working folder. */
     if (command->has_relative_path && !is_in_made_folder(recorder, command->folder.data))
         KC_WORDS_EACH (folder, &recorder->made)
-            recorder->in_place |= is_within(folder, command->folder.data) &&
+            recorder->in_place |= kc_path_within(folder, command->folder.data) &&
                                   kc_path_temporary_size(folder, recorder->start_ms) == 0;
 
     struct kc_span text = kc_buffer_span(&recipe->source);
@@ -147,7 +130,7 @@ static bool is_installed(const struct recorder *recorder, const char *path)
 {
     KC_FIELDS_EACH (name, kc_buffer_span(&recorder->folders->pairs), KC_TAG_NAME)
         if (kc_text_after(name.data, KC_ENVIRONMENT_NAME) &&
-            is_within(path, kc_get_text(name_rest, KC_TAG_FOLDER)))
+            kc_path_within(path, kc_get_text(name_rest, KC_TAG_FOLDER)))
             return !kc_words_have(&recorder->made, kc_get(name_rest, KC_TAG_FOLDER));
     return strstr(path, "-packages/");
 }
@@ -253,7 +236,7 @@ static void put_command(struct recorder *recorder, const char *name)
     kc_environment_for_manifest(&variables, &command->environment);
     KC_WORDS_EACH (variable, &command->environment.given)
         if (kc_word_matches(variable, KC_COLOR_VARIABLES))
-            add_once(&variables, kc_span_text(variable));
+            kc_words_add_once(&variables, kc_span_text(variable));
     kc_words_sort(&variables);
     KC_WORDS_EACH (variable, &variables)
         kc_put_text(fields, KC_TAG_SLIP_VARIABLE, variable);
@@ -271,10 +254,11 @@ static void put_folders(struct recorder *recorder)
     struct kc_buffer *fields = &recorder->recording.fields;
     KC_WORDS(temporary);
     KC_WORDS_EACH (folder, &recorder->made)
-        add_once(&temporary, KC_SPAN(folder, kc_path_temporary_size(folder, recorder->start_ms)));
+        kc_words_add_once(&temporary,
+                          KC_SPAN(folder, kc_path_temporary_size(folder, recorder->start_ms)));
     KC_FIELDS_EACH (folder, kc_buffer_span(fields), KC_TAG_SLIP_PACKAGES)
-        add_once(&temporary,
-                 KC_SPAN(folder.data, kc_path_temporary_size(folder.data, recorder->start_ms)));
+        kc_words_add_once(&temporary, KC_SPAN(folder.data, kc_path_temporary_size(
+                                                               folder.data, recorder->start_ms)));
     KC_WORDS_EACH (folder, &temporary)
         if (*folder)
             kc_put_text(fields, KC_TAG_SLIP_TEMPORARY, folder);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/fs/paths.h"
 #include "common/wire/wire.h"
 
 static const char name_characters[] =
@@ -63,8 +64,8 @@ static const char *put_fixed_prefix(const struct kc_folders *folders, struct kc_
 {
     const char *best_name = NULL, *best_rest = NULL;
     KC_FIELDS_EACH (name, kc_buffer_span(&folders->pairs), KC_TAG_NAME) {
-        const char *rest = kc_text_after(real, kc_get_text(name_rest, KC_TAG_FOLDER));
-        if (rest && (*rest == '/' || !*rest) && (!best_rest || rest > best_rest)) {
+        const char *rest = kc_path_within(real, kc_get_text(name_rest, KC_TAG_FOLDER));
+        if (rest && (!best_rest || rest > best_rest)) {
             best_name = name.data;
             best_rest = rest;
         }

@@ -8,20 +8,13 @@
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
 
-#define MAX_LINKED_BYTES                                                                           \
-    ((size_t)128 << 20) /* to read in every build, in case it is linked anew                       \
-                         */
+/* To read in every build, in case it is linked anew. */
+#define MAX_LINKED_BYTES ((size_t)128 << 20)
 
 void kc_trace_clear(struct kc_trace *trace)
 {
     kc_map_free_values(&trace->notes);
     kc_buffer_deinit(&trace->paths);
-}
-
-static int sum_chunk(void *checksum, struct kc_span chunk)
-{
-    kc_checksum_add(checksum, chunk);
-    return 0;
 }
 
 bool kc_note_refresh(struct kc_note *note, const struct kc_stamp *stamp, const char *real_path)
@@ -32,7 +25,7 @@ bool kc_note_refresh(struct kc_note *note, const struct kc_stamp *stamp, const c
     struct kc_stamp relinked = note->stamp;
     relinked.ctime_ns = stamp->ctime_ns;
     if (!note->is_linked || !kc_stamp_equal(stamp, &relinked) ||
-        kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &checksum) < 0 ||
+        kc_file_read(&(struct kc_stamp){0}, real_path, kc_checksum_add_chunk, &checksum) < 0 ||
         checksum != note->checksum)
         return false;
     note->stamp = *stamp;
@@ -65,7 +58,7 @@ static int add_note(struct kc_trace *trace, const char *fixed_path, const char *
     note.is_linked =
         is_file && note.stamp.size <= MAX_LINKED_BYTES && kc_path_has_hard_links(real_path);
     if (is_file && (!note.stamp.settled || note.is_linked))
-        rc = kc_file_read(&(struct kc_stamp){0}, real_path, sum_chunk, &note.checksum);
+        rc = kc_file_read(&(struct kc_stamp){0}, real_path, kc_checksum_add_chunk, &note.checksum);
     return rc < 0 ? rc : keep_note(trace, path, &note);
 }
 
