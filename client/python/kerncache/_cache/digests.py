@@ -12,6 +12,8 @@ from kerncache import _native
 from kerncache._cache import files
 
 _SMALL_BYTES = 512 << 10  # which are hashed as fast as they are looked up
+_PIECE_BYTES = 8 << 20
+_READ_BYTES = 256 << 10  # which stay in the core's cache
 _FILE_NAME = "sha256"
 
 _by_stamp: dict[bytes, str] = {}
@@ -67,6 +69,33 @@ def of_path(path: str) -> str:
     if stamp:
         _by_stamp[stamp] = digest
     return digest
+
+
+def _of_piece(piece: tuple[str, int]) -> bytes:
+    digest = hashlib.sha256()
+    with open(piece[0], "rb") as file:
+        file.seek(piece[1])
+        for _ in range(_PIECE_BYTES // _READ_BYTES):
+            digest.update(file.read(_READ_BYTES))
+    return digest.digest()
+
+
+def of_tree(folder: str, paths: Sequence[str]) -> str:
+    """Of these files' bytes and their names below `folder`. All cores hash pieces of them."""
+    names = [path.removeprefix(folder) for path in paths]
+
+    def compute() -> str:
+        from concurrent.futures import ThreadPoolExecutor  # here, as it is slow to import
+
+        sizes = list(map(os.path.getsize, paths))
+        pieces = [(p, at) for p, size in zip(paths, sizes) for at in range(0, size, _PIECE_BYTES)]
+        try:
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+                return of_texts(names, sizes, *threads.map(_of_piece, pieces))
+        except RuntimeError:  # no more threads are allowed, as while Python exits
+            return of_texts(names, sizes, *map(_of_piece, pieces))
+
+    return remembered(paths, compute, ascii(names))
 
 
 def of_texts(*texts: object) -> str:

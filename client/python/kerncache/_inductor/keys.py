@@ -31,7 +31,8 @@ def _triton_files() -> tuple[list[str], dict[str, str]]:
     """Found once, as Inductor sets their variables when it first compiles, and so not on a hit."""
     bundled = f"{toolchain.folder()}/backends/nvidia/lib/libdevice.10.bc"
     libdevice = os.environ.get("TRITON_LIBDEVICE_PATH") or bundled
-    ptxas = []
+    of_pytorch = os.path.join(sys.modules["torch"].__path__[0], "bin/ptxas")  # which it prefers
+    ptxas = [of_pytorch] if os.path.exists(of_pytorch) else []
     for capability in _CAPABILITIES:
         with contextlib.suppress(RuntimeError):  # which a job on the CPU never meets
             ptxas.append(toolchain.ptxas_path(capability))

@@ -24,7 +24,7 @@ _NAMES_PART = "names"
 
 def local_default(plain: Callable[[], str]) -> str:
     """The home folder stays if stubs could not be loaded elsewhere, or AMD's kernels go there."""
-    if "TRITON_HOME" not in os.environ and not os.path.exists("/dev/kfd"):
+    if "TRITON_HOME" not in os.environ and not toolchain.may_be_for_amd():
         with contextlib.suppress(OSError):
             root = files.root(must_be_local=True)
             if files.allows_execution(root):

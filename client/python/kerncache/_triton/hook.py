@@ -28,6 +28,17 @@ def _move_default_folder() -> None:
         module("runtime.cache").default_cache_dir = lambda: folder.local_default(plain)
 
 
+def _hook_key() -> None:
+    """Kernels that are not cached keep Triton's key, and so what plain runs have built."""
+    owners = ("runtime.cache", "compiler.compiler", "runtime.autotuner")
+    plain = next(module(name).triton_key for name in owners if hasattr(module(name), "triton_key"))
+
+    def triton_key() -> str:
+        return plain() if toolchain.debugging() or toolchain.may_be_for_amd() else toolchain.key()
+
+    _replace("triton_key", triton_key, *owners)
+
+
 def _hook_stubs() -> None:
     _replace("get_cache_manager", stubs.get_cache_manager, "runtime.build")
     # Up to 3.3, the driver's module builds them, and it need not be in sys.modules.
@@ -45,8 +56,7 @@ def install(triton: ModuleType) -> None:
     _replace("compile", wrap(triton.compile), "", "compiler", "compiler.compiler")
     if not toolchain.is_known():
         return
-    owners = ("runtime.cache", "compiler.compiler", "runtime.autotuner")
-    _replace("triton_key", toolchain.remembering(toolchain.key_function()), *owners)
+    _hook_key()
     _replace("get_cache_manager", compiler.get_cache_manager, "compiler.compiler")
     _replace("get_cache_manager", tuning.get_cache_manager, "runtime.autotuner")
     _hook_stubs()

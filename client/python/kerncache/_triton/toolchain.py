@@ -9,7 +9,6 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from kerncache._cache import digests
@@ -92,27 +91,19 @@ def variables() -> list[str]:
     return [f"{name}={os.environ[name]}" for name in sorted(names) if name in os.environ]
 
 
-def remembering(triton_key: Callable[[], str]) -> Callable[[], str]:
-    """triton_key() hashes half a gigabyte in each process. This does so once for the node."""
-
-    @functools.cache
-    def remembered_key() -> str:
-        paths = []
-        for name in _KEYED_FOLDERS:
-            for parent, folders, names in os.walk(os.path.join(folder(), name), followlinks=True):
-                folders[:] = set(folders) - {"__pycache__", "include"}
-                paths += [os.path.join(parent, n) for n in names if n.endswith((".py", ".so"))]
-        return digests.remembered(sorted(paths), triton_key, module().__version__)
-
-    return remembered_key
+def may_be_for_amd() -> bool:
+    return os.path.exists("/dev/kfd")
 
 
-def key_function() -> Callable[[], str]:
-    """Triton's triton_key(), which moved to runtime.cache in 3.5."""
-    cache = module("runtime.cache")
-    owner = cache if hasattr(cache, "triton_key") else module("compiler.compiler")
-    function: Callable[[], str] = owner.triton_key
-    return function
+@functools.cache
+def key() -> str:
+    """As triton_key(), which hashes half a gigabyte on one core in each process."""
+    paths = []
+    for name in _KEYED_FOLDERS:
+        for parent, folders, names in os.walk(os.path.join(folder(), name), followlinks=True):
+            folders[:] = set(folders) - {"__pycache__", "include"}
+            paths += [os.path.join(parent, n) for n in names if n.endswith((".py", ".so"))]
+    return digests.of_texts(module().__version__, digests.of_tree(folder(), sorted(paths)))
 
 
 def ptxas_path(capability: int) -> str:
@@ -138,7 +129,7 @@ def _with_wrapped_version(path: str, digest: str) -> str:
 
 def fingerprints(ptxas: list[str], libraries: dict[str, str]) -> list[str]:
     """One for Triton, and one for each of these files. None of them has a path."""
-    found = [(f"triton-{module().__version__}", digests.of_texts(key_function()()))]
+    found = [(f"triton-{module().__version__}", key())]
     found += [("ptxas", _with_wrapped_version(path, digests.of_path(path))) for path in ptxas]
     found += [(name, digests.of_path(path)) for name, path in libraries.items()]
     return [f"{name}-{digest[:_DIGITS]}" for name, digest in found]
