@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from kerncache import _binary
@@ -196,12 +197,22 @@ def test_architectures_that_are_compressed_together(tmp_path, flags):
         (["sm_90a"], {90}),
         (["sm_86", "ptx_80"], {86}),
         (["sm_90a", "ptx_80"], {80, 86, 90, 120}),
+        (["sm_80", "sm_86"], {80, 86}),  # a source for each architecture
     ],
 )
 def test_which_gpus_a_library_runs_on(objects, names, runs_on):
     path = str(cuda_library(objects, *names))
     fit = {arch for arch in (75, 80, 86, 90, 120) if not _binary.faults(path, gpu(arch))}
     assert fit == runs_on
+
+
+@pytest.mark.parametrize("name", ["cublas/lib/libcublasLt.so.12", "cusparse/lib/libcusparse.so.12"])
+def test_nvidias_libraries_choose_their_sources_by_the_gpu(name):
+    if "KERNCACHE_TEST_TORCH_OLD" not in os.environ:
+        pytest.skip("needs the libraries that come with KERNCACHE_TEST_TORCH_OLD")
+    (path,) = Path(os.environ["KERNCACHE_TEST_TORCH_OLD"]).parents[1].glob(f"lib/*/*/nvidia/{name}")
+    faults = _binary.faults(str(path), gpu(35, 75, 80, 86, 89, 90))
+    assert [fault.text[-5:] for fault in faults if fault.kind == "gpu"] == ["sm_35"]
 
 
 def test_every_gpu_of_the_machine_must_be_served(objects):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import prebuilt
@@ -176,7 +177,8 @@ record.installed_ops["answer"] = True
 record.torch_info["version"] = "1.13"
 print(Answer("answer").load().__doc__)
 """
-    settings = {"DS_ACCELERATOR": "cpu", "PATH": f"{os.path.dirname(TORCH)}:{os.environ['PATH']}"}
+    write(site / "bin/ninja", "#!/bin/sh\nexit 1\n").chmod(0o755)  # which DeepSpeed asks for
+    settings = {"DS_ACCELERATOR": "cpu", "PATH": f"{site}/bin:{os.environ['PATH']}"}
     ended = python(code, TORCH, **settings)
     assert ended.stdout.endswith("rebuilt\n")
     assert "answer_op is built from its sources, as it was built for PyTorch 1.13" in ended.stderr
@@ -184,14 +186,21 @@ print(Answer("answer").load().__doc__)
 
 @slow
 @needs_torch
+@needs_nvcc
 def test_a_list_of_architectures_gains_the_gpu_unless_it_says_native(python):
     code = """
 import os
-from kerncache._compat.repairs import load_with_repairs
+from kerncache._compat.mending import load_mended
 
 for listed in ("8.0", "8.0 9.0a", "native"):
     os.environ["TORCH_CUDA_ARCH_LIST"] = listed
-    load_with_repairs(lambda **_: print(os.environ["TORCH_CUDA_ARCH_LIST"]), "op", ["op.cu"])
+    load_mended(lambda **_: print(os.environ["TORCH_CUDA_ARCH_LIST"]), "op", ["op.cu"])
+
+os.environ.update(TORCH_CUDA_ARCH_LIST="8.0", KERNCACHE_ARCH="sm_990")
+load_mended(lambda **_: print(os.environ["TORCH_CUDA_ARCH_LIST"]), "op", ["op.cu"])
 """
-    ended = python(code, TORCH, KERNCACHE_ARCH="sm_90")
-    assert ended.stdout.splitlines() == ["8.0;9.0", "8.0 9.0a", "native"]
+    *lists, with_unknown = python(code, TORCH, KERNCACHE_ARCH="sm_90").stdout.splitlines()
+    assert lists == ["8.0;9.0", "8.0 9.0a", "native"]
+    known = subprocess.check_output(["nvcc", "--list-gpu-arch"], text=True).split()
+    newest = max(int(name.removeprefix("compute_")) for name in known)
+    assert with_unknown == f"8.0;{newest / 10}+PTX"

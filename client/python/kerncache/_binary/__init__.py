@@ -75,6 +75,9 @@ def _arch_fault(units: list[list[fatbin.Image]], arch: int, machine: Machine) ->
     general = [unit for unit in units if not all(image.suffix for image in unit)]
     if units and not general:
         general = [[image for unit in units for image in unit]]
+    served = [unit for unit in units if any(image.suits(arch) for image in unit)]
+    if served and _chooses_by_gpu(general, arch):
+        general = served
     for unit in general:
         usable = [image for image in unit if image.suits(arch)]
         if not usable:
@@ -87,6 +90,13 @@ def _arch_fault(units: list[list[fatbin.Image]], arch: int, machine: Machine) ->
                 f", and this one is for CUDA {machine.cuda[0]}.{machine.cuda[1]}",
             )
     return None
+
+
+def _chooses_by_gpu(units: list[list[fatbin.Image]], arch: int) -> bool:
+    """Whether the sources that lack this GPU are for others on purpose, as many of cuBLAS's are."""
+    cubins = {frozenset(i.arch for i in unit) for unit in units if not any(i.is_ptx for i in unit)}
+    lacking = sum(not any(image.suits(arch) for image in unit) for unit in units)
+    return 2 * lacking < len(units) or any(a.isdisjoint(b) for a in cubins for b in cubins)
 
 
 def _listed(images: Iterable[fatbin.Image]) -> str:

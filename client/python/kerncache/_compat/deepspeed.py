@@ -26,9 +26,9 @@ def install(builders: ModuleType) -> None:
 
     @functools.wraps(own_jit_load)
     def jit_load(self: Any, *positional: Any, **named: Any) -> object:
-        from kerncache._compat.repairs import repairing  # setup.py runs without PyTorch
+        from kerncache._compat.mending import mended_loads  # setup.py runs without PyTorch
 
-        with repairing():
+        with mended_loads():
             return own_jit_load(self, *positional, **named)
 
     @functools.wraps(own_load)

@@ -84,6 +84,18 @@ def identify(compiler: str) -> tuple[str, int]:
         return "", 0
 
 
+@functools.cache
+def nvcc_architectures() -> list[int]:
+    """Empty if there is no nvcc."""
+    command = [os.path.join(cpp_extension.CUDA_HOME or "/", "bin/nvcc"), "--list-gpu-arch"]
+    environment = {**os.environ, "KERNCACHE_DISABLE": "commands"}
+    try:
+        listing = subprocess.run(command, env=environment, capture_output=True, check=False).stdout
+    except OSError:
+        return []
+    return list(map(int, re.findall(rb"compute_(\d+)", listing)))
+
+
 def describe(compiler: str) -> str:
     family, version = identify(compiler)
     return f"{compiler} is {family} {version}" if family else f"{compiler} does not run"

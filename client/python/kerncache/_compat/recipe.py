@@ -30,10 +30,10 @@ _KEYS = ("sources", "include", "package", *_FLAGS)
 
 def build(recipe: Recipe) -> ModuleType:
     # These import PyTorch, which reading a recipe does not need.
-    from kerncache._compat.repairs import load_with_repairs
+    from kerncache._compat.mending import load_mended
     from kerncache.torch import load
 
-    return load_with_repairs(
+    return load_mended(
         load,
         name=recipe.name.rpartition(".")[2],
         sources=list(recipe.sources),
