@@ -49,6 +49,10 @@ add_executable(kerncache-precompile helpers/precompile/main.c)
 target_link_libraries(kerncache-precompile PRIVATE kc_client_unsanitized)
 install(TARGETS kerncache-precompile)
 
+add_executable(kerncache-prepare helpers/prepare/main.c)
+target_link_libraries(kerncache-prepare PRIVATE kc_client_unsanitized)
+install(TARGETS kerncache-prepare)
+
 add_subdirectory(helpers/observe)
 add_subdirectory(python)
 add_subdirectory(interposer)

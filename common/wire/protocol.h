@@ -157,7 +157,9 @@ enum kc_tag {
     KC_TAG_COPY = 91,     /* in a lookup: the part "sha256" of code that the client has */
     KC_TAG_LEVEL = 92,    /* the sender's KC_FEATURE_LEVEL */
     KC_TAG_CPU_MS = 280,
-    KC_TAG_NO_BUILD = 140, /* as any lookup, but a miss is KC_ENOENT */
+    KC_TAG_NO_BUILD = 140,    /* as any lookup, but a miss is KC_ENOENT */
+    KC_TAG_SPECULATIVE = 141, /* nobody has asked for it yet, so it gives way to other builds */
+    KC_TAG_PREPARE = 142,     /* with EXPLAIN: only have its NVRTC hashed and loaded */
 
     /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */
     KC_TAG_SLIP_NVRTC = 200,

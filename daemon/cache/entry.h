@@ -36,6 +36,7 @@ struct kc_entry {
         bool leased;
         bool queued;
         bool background;
+        bool speculative;
         bool stalled; /* its client is so slow that other users should not wait */
     } builder;
     int failure;

@@ -352,6 +352,48 @@ void kc_lookup_tick(struct kc_lookup *lookup)
         kc_lookup_resume(lookup);
 }
 
+static bool awaits_slot(const struct kc_lookup *lookup)
+{
+    return lookup->state == BUILDING && entry_of(lookup)->builder.queued;
+}
+
+static bool is_followed(const struct kc_lookup *lookup)
+{
+    KC_LIST_EACH (other, &lookup->query.services->lookups, struct kc_lookup, link)
+        if (!other->query.speculative && is_following(other) && entry_of(other) == entry_of(lookup))
+            return true;
+    return false;
+}
+
+static bool is_in_way_of(const struct kc_lookup *lookup, const struct kc_lookup *waiting)
+{
+    if (awaits_slot(waiting))
+        return lookup->state == BUILDING && !entry_of(lookup)->builder.queued &&
+               !entry_of(lookup)->builder.leased && !entry_of(lookup)->saving;
+    return lookup->miss.memory.reservation.pool == waiting->miss.memory.reservation.pool;
+}
+
+/* The latest, which has the least work to lose. */
+static struct kc_lookup *find_preemptible(struct kc_services *services)
+{
+    struct kc_lookup *found = NULL;
+    KC_LIST_EACH (waiting, &services->lookups, struct kc_lookup, link) {
+        if (found || waiting->query.background ||
+            !(awaits_slot(waiting) || kc_reservation_is_queued(&waiting->miss.memory.reservation)))
+            continue;
+        KC_LIST_EACH (lookup, &services->lookups, struct kc_lookup, link)
+            if (lookup->query.speculative && is_in_way_of(lookup, waiting) && !is_followed(lookup))
+                found = lookup;
+    }
+    return found;
+}
+
+void kc_lookups_preempt(struct kc_services *services)
+{
+    for (struct kc_lookup *lookup; (lookup = find_preemptible(services));)
+        end(lookup, kc_fail(KC_EABORTED, "it gave way to a build that a program waits for"));
+}
+
 static struct kc_activity activity_of(const struct kc_lookup *lookup, const char *status)
 {
     const struct kc_query *query = &lookup->query;

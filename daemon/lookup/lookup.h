@@ -34,6 +34,9 @@ bool kc_lookup_holds_lease(const struct kc_lookup *lookup);
 /* Whether it holds a lease or waits for one, which can take hours and outlasts the daemon. */
 bool kc_lookup_depends_on_lease(const struct kc_lookup *lookup);
 
+/* Ends speculative lookups, while they have a slot or memory that an interactive one waits for. */
+void kc_lookups_preempt(struct kc_services *services);
+
 struct kc_activity {
     uid_t uid;
     pid_t pid;

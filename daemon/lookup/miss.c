@@ -86,6 +86,11 @@ static int start_lease(struct kc_miss *miss, struct kc_query *query, struct kc_b
 int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *mismatch,
                  struct kc_builder **out)
 {
+    if (query->preparing) {
+        if (query->toolchain && query->toolchain->state == KC_TOOLCHAIN_UNTRIED)
+            kc_toolchain_try(query->toolchain);
+        return kc_fail(KC_ENOENT, "nothing was asked for");
+    }
     if (query->explaining)
         return explain(miss, query, mismatch);
     if (query->no_build && kc_kind_is_value(query->kind) &&

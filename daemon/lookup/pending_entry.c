@@ -14,6 +14,7 @@ int kc_pending_entry_init(struct kc_pending_entry *pending, const struct kc_quer
     entry->builder.uid = query->peer->user->uid;
     entry->builder.pid = query->peer->pid;
     entry->builder.background = query->background;
+    entry->builder.speculative = query->speculative;
     kc_family_add(query->family, entry);
     *pending = (struct kc_pending_entry){.family = kc_family_retain(query->family),
                                          .entry = entry,

@@ -29,7 +29,9 @@ int kc_query_init(struct kc_query *query, struct kc_services *services, const st
         return rc;
     query->kind = kc_kind_of(kc_get_text(fields, KC_TAG_BUILD_KIND),
                              query->spec.kind == KC_SPEC_NVRTC, query->spec.name);
-    query->background = kc_get_number(fields, KC_TAG_BACKGROUND);
+    query->speculative = kc_get_number(fields, KC_TAG_SPECULATIVE);
+    query->background = query->speculative || kc_get_number(fields, KC_TAG_BACKGROUND);
+    query->preparing = kc_get_number(fields, KC_TAG_PREPARE);
     query->explaining = kc_get_number(fields, KC_TAG_EXPLAIN);
     query->no_build = kc_get_number(fields, KC_TAG_NO_BUILD);
     struct kc_span request = kc_get(fields, KC_TAG_REQUEST_DIGEST),

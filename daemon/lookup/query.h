@@ -26,6 +26,7 @@ struct kc_query {
     struct kc_spec spec;
     enum kc_kind kind;
     bool publishing, background, explaining, no_build;
+    bool speculative, preparing;
     struct kc_span only_key; /* of the one held entry to explain, in the spec's place; or empty */
     bool no_pch;             /* a precompiled header has made it start over */
     struct kc_client_files files;

@@ -142,11 +142,12 @@ static void describe_mismatch(struct kc_buffer *out, const struct kc_matcher *ma
                                                                       : "changed");
 }
 
-/* Only an error in the source or the options is sure to happen to another user too. */
+/* Only an error in the source or the options is sure to happen to another user or job too. */
 static int share_failure(struct kc_search *search, const struct kc_query *query)
 {
     const struct kc_entry *entry = search->entry;
-    if (entry->failure != KC_EBUILD && entry->failure != KC_EINVAL && !is_own_build(query, entry))
+    if (entry->failure != KC_EBUILD && entry->failure != KC_EINVAL &&
+        (!is_own_build(query, entry) || entry->builder.speculative))
         return reject(search, query);
     return kc_fail(entry->failure, "%s", entry->failure_text ? entry->failure_text : "");
 }

@@ -8,6 +8,7 @@
 #include "common/base/error.h"
 #include "common/fs/resources.h"
 #include "daemon/base/log.h"
+#include "daemon/lookup/lookup.h"
 #include "daemon/remote/remote.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/maintenance.h"
@@ -153,6 +154,7 @@ static void tick_cb(uv_timer_t *clock)
     if (!kc_list_empty(&server->connections.busy))
         server->active_ms = now_ms;
     kc_connections_tick(&server->connections);
+    kc_lookups_preempt(&server->services);
     kc_precompiler_tick(&server->services.precompiler);
     kc_registry_tick(&server->services.registry);
     kc_systemd_feed_watchdog(now_ms);

@@ -33,6 +33,10 @@ int kc_call_finish_message(struct kc_call *call)
         return rc;
     if (call->request->background)
         kc_put_number(&call->message, KC_TAG_BACKGROUND, true);
+    if (secure_getenv(KC_SPECULATIVE_VARIABLE))
+        kc_put_number(&call->message, KC_TAG_SPECULATIVE, true);
+    if (call->request->prepares)
+        kc_put_number(&call->message, KC_TAG_PREPARE, true);
     if (call->request->explain)
         kc_put_number(&call->message, KC_TAG_EXPLAIN, true);
     if (kc_events_folder())

@@ -4,6 +4,9 @@
 #include "client/lib/core/request.h"
 #include "client/lib/ipc/exchange.h"
 
+/* Set in the processes that prefetch for a job. Their builds give way to those of programs. */
+#define KC_SPECULATIVE_VARIABLE "KERNCACHE_SPECULATIVE"
+
 /* It must not be moved. */
 struct kc_call {
     const struct kc_request *request;

@@ -36,7 +36,8 @@ struct kc_request {
     struct kc_wait_options wait;
     bool background;   /* behind interactive builds */
     bool is_auxiliary; /* it only speeds other builds up, so a summary leaves it out */
-    bool explain; /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
+    bool explain;  /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
+    bool prepares; /* with `explain`: the daemon only gets ready to build with its NVRTC */
 
     struct kc_buffer manifest_entry;  /* of an extension or a Triton kernel, in JSON */
     struct kc_buffer manifest_except; /* a folder whose files it leaves out, with a final slash */

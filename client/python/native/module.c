@@ -5,6 +5,7 @@
 
 #include "client/lib/core/events.h"
 #include "common/fs/mounts.h"
+#include "common/fs/paths.h"
 #include "common/fs/stamp.h"
 
 PyObject *kc_py_text(const char *text)
@@ -147,9 +148,21 @@ static PyObject *count_uncached(PyObject *Py_UNUSED(module), PyObject *arguments
     Py_RETURN_NONE;
 }
 
+static PyObject *find_program(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "y", &name))
+        return NULL;
+    KC_BUFFER(path);
+    if (kc_path_find_program(&path, name) < 0)
+        Py_RETURN_NONE;
+    return PyBytes_FromString(path.data);
+}
+
 static PyMethodDef functions[] = {
     {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
+    {"find_program", find_program, METH_VARARGS, NULL},
     {"is_networked", is_networked, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},
     {"settled_stamp", settled_stamp, METH_VARARGS, NULL},

@@ -1,16 +1,34 @@
-"""Keeps CuPy's disk cache, which does not notice an edited header, from serving old code.
+"""Gets the daemon ready for CuPy, and keeps CuPy's disk cache from serving old code.
 
-`kerncache run` turns it off with CUPY_CACHE_IN_MEMORY. That leaves two cases to settle here: CuPy
-ignores the variable for its nvcc backend, and a program may have installed a cache of its own.
+That cache does not notice an edited header, so `kerncache run` turns it off with
+CUPY_CACHE_IN_MEMORY. That leaves two cases to settle here: CuPy ignores the variable for its nvcc
+backend, and a program may have installed a cache of its own.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+import os
 from typing import Any
 
+from kerncache import _native
 from kerncache._nvrtc import is_on
+
+
+def prepare(environment: Any) -> None:
+    """Nearly every use of CuPy compiles, and its import and CUDA's start leave time to spare."""
+    program = _native.find_program(b"kerncache-prepare")
+    if not program or not is_on():
+        return
+    # Where CuPy will look for NVRTC. A wrong guess only leaves the work to the first compile.
+    packages = os.path.dirname(os.path.dirname(environment.__file__))
+    places = [packages, *map(os.environ.get, ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"))]
+    streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
+    with contextlib.suppress(OSError):
+        command = [program, *filter(None, places)]
+        os.waitpid(os.posix_spawn(program, command, os.environ, file_actions=streams), 0)
 
 
 def _may_read_headers(source: str, options: tuple[str, ...]) -> bool:

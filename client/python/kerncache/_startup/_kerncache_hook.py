@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # `function(module)` is called once the module has run.
 AFTER_IMPORT = {
+    "cupy._environment": "kerncache._nvrtc.cupy:prepare",  # the first that CuPy imports
     "cupy.cuda.compiler": "kerncache._nvrtc.cupy:install",
     "torch.cuda._utils": "kerncache._nvrtc.compile_kernel:install",
     "torch.utils.cpp_extension": "kerncache._torch.pytorch:install",
