@@ -6,11 +6,14 @@
 #include "client/cli/base/python.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/supervisor.h"
+#include "client/cli/warm/prefetch.h"
+#include "client/cli/warm/task.h"
 #include "client/interposer/static_tls.h"
 #include "client/lib/base/audit_list.h"
 #include "client/lib/base/disabled_hooks.h"
 #include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
+#include "common/base/units.h"
 #include "common/fs/paths.h"
 
 /* As a shell has them. */
@@ -77,20 +80,36 @@ static void add_hooks(void)
                 has_python ? kc_error_message() : kc_buffer_text(&reason));
 }
 
+static int parse_jobs(int *out, const char *text)
+{
+    uint64_t jobs;
+    if (kc_parse_count(&jobs, text) < 0 || jobs > KC_MAX_WARM_JOBS)
+        return kc_fail(KC_EINVAL, "--prefetch takes 0 to %d, not '%s'", KC_MAX_WARM_JOBS, text);
+    *out = (int)jobs;
+    return 0;
+}
+
 int kc_cli_run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"record", required_argument, NULL, 'r'}, {"summary", no_argument, NULL, 's'}, {0}};
+    static const struct option options[] = {{"record", required_argument, NULL, 'r'},
+                                            {"prefetch", required_argument, NULL, 'p'},
+                                            {"summary", no_argument, NULL, 's'},
+                                            {0}};
     const char *manifest = NULL;
     bool wants_summary = false;
+    int prefetch_jobs = KC_PREFETCH_ON_IDLE_CORES;
     for (int option; (option = kc_cli_next_option(argc, argv, "+", options)) >= 0;) {
         if (option == 'r')
             manifest = optarg;
+        if (option == 'p' && parse_jobs(&prefetch_jobs, optarg) < 0)
+            return kc_cli_exit(KC_EINVAL);
         wants_summary |= option == 's';
     }
     if (optind == argc)
         return kc_cli_exit(
             kc_fail(KC_EINVAL, "run needs a command, as in: run -- python train.py"));
+    if (manifest && kc_disabled_hooks() != KC_HOOK_ALL)
+        kc_prefetch_start(manifest, prefetch_jobs); /* first, so that it runs without the hooks */
     if (kc_disabled_hooks() != KC_HOOK_ALL)
         add_hooks();
     int rc = kc_job_begin();

@@ -130,7 +130,7 @@ static int execute(struct run *run)
 
     struct kc_cache_options options = {.wants_key = true,
                                        .background = true,
-                                       .on_run = lower_priority,
+                                       .on_run = run->warming->is_prefetch ? NULL : lower_priority,
                                        .explain = run->warming->check != NULL};
     rc = kc_command_run(&run->result, &run->command, NULL, &options);
     /* A check needs a producer's output too. Only the lookup above asks the cluster tier. */

@@ -8,6 +8,7 @@
 #include "client/cli/manifest/json.h"
 #include "client/cli/manifest/relocate.h"
 #include "client/cli/manifest/texts.h"
+#include "client/cli/warm/written.h"
 #include "client/lib/arguments/arguments.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -65,7 +66,8 @@ static bool can_be_at(const char *path)
     snprintf(folder, sizeof(folder), "%s", path);
     while (folder[0] && access(folder, F_OK) < 0)
         folder[kc_path_folder_size(folder)] = '\0';
-    return strcmp(folder, path) == 0 || (folder[0] && access(folder, W_OK) == 0);
+    return strcmp(folder, path) == 0 ||
+           (folder[0] && access(folder, W_OK) == 0 && kc_written_may_make(path));
 }
 
 static bool is_inside_any(const char *path, const struct kc_words *folders)

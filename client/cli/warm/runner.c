@@ -5,6 +5,7 @@
 
 #include "client/cli/warm/command.h"
 #include "client/cli/warm/extension.h"
+#include "client/cli/warm/idle_cores.h"
 #include "client/cli/warm/kernel.h"
 #include "client/cli/warm/progress.h"
 #include "client/cli/warm/recipe.h"
@@ -59,16 +60,32 @@ static int do_task(struct kc_task *task, const struct kc_warming *warming)
     return rc;
 }
 
+static int prefetch_task(struct kc_task *task, const struct kc_warming *warming)
+{
+    int rc = do_task(task, warming);
+    if (rc != KC_ENOENT)
+        return rc;
+    struct kc_warming building = *warming;
+    building.check = NULL;
+    if (warming->waits_for_idle_cores)
+        kc_idle_core_acquire();
+    rc = do_task(task, &building);
+    if (warming->waits_for_idle_cores)
+        kc_idle_core_release();
+    return rc;
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct pool *pool = worker->pool;
+    kc_task_fn *perform = pool->warming->is_prefetch ? prefetch_task : do_task;
     pthread_mutex_lock(&pool->mutex);
     while (pool->next < pool->tasks->count && !pool->fatal) {
         struct kc_task *task = &pool->tasks->items[pool->next++];
         worker->task = task;
         pthread_mutex_unlock(&pool->mutex);
-        if (task->rc == 0 && (task->rc = do_task(task, pool->warming)) < 0)
+        if (task->rc == 0 && (task->rc = perform(task, pool->warming)) < 0)
             kc_buffer_append(&task->problem, kc_span_text(kc_error_message()));
         pthread_mutex_lock(&pool->mutex);
         worker->task = NULL;
@@ -200,4 +217,14 @@ int kc_tasks_build(struct kc_tasks *tasks, struct kc_warming warming)
 
     /* A store that is too small drops the first builds to make room for the last. */
     return rc < 0 || kc_tasks_count(tasks).built == 0 ? rc : kc_tasks_check(tasks, warming);
+}
+
+void kc_tasks_prefetch(struct kc_tasks *tasks, struct kc_warming warming)
+{
+    warming.is_prefetch = true;
+    warming.compilers = warming.jobs ? warming.jobs : count_cores();
+    /* As many as the job would use, since it waits for a whole extension. */
+    warming.jobs_per_extension = count_cores() + 2;
+    kc_tasks_check(tasks, warming);
+    kc_triton_end_workers();
 }

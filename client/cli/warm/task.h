@@ -45,7 +45,9 @@ struct kc_warming {
     struct kc_stamp_cache *check; /* for a check, which builds nothing; else NULL */
     const char *nvrtc;            /* in place of the entries' own, or NULL */
     unsigned jobs;
-    unsigned compilers; /* how many may run at once in this command's own processes */
+    bool is_prefetch;          /* the job is running, and may come to wait for these builds */
+    bool waits_for_idle_cores; /* of a prefetch */
+    unsigned compilers;        /* how many may run at once in this command's own processes */
     unsigned jobs_per_extension;
     struct kc_task *tasks; /* all of them */
     size_t task_count;

@@ -9,6 +9,7 @@
 #include "client/cli/manifest/json.h"
 #include "common/base/error.h"
 #include "common/base/map.h"
+#include "common/fs/paths.h"
 #include "common/fs/stamp.h"
 #include "common/wire/protocol.h"
 
@@ -24,6 +25,17 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 static struct kc_map by_path;
 static struct made *latest;
+static const char *only_folder;
+
+void kc_written_confine(const char *folder)
+{
+    only_folder = folder;
+}
+
+bool kc_written_may_make(const char *path)
+{
+    return !only_folder || kc_path_within(path, only_folder);
+}
 
 static struct made *find(const json_t *file)
 {
@@ -60,7 +72,7 @@ static int make_folders(char *path)
     int rc = 0;
     for (char *slash = path; rc == 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = 0;
-        if (mkdir(path, 0700) == 0)
+        if (kc_written_may_make(path) && mkdir(path, 0700) == 0)
             rc = remember(path, NULL);
     }
     return rc;
@@ -93,6 +105,10 @@ static int restore(const json_t *file)
     int rc = path.failed || text.failed ? kc_fail_memory() : make_folders(path.data);
     if (rc < 0)
         return rc;
+    if (!kc_written_may_make(path.data))
+        return access(path.data, F_OK) == 0
+                   ? compare(path.data, kc_buffer_span(&text))
+                   : kc_fail(KC_EINVAL, "the job has yet to write %s", path.data);
     FILE *stream = fopen(path.data, "wxe");
     if (!stream && errno == EEXIST)
         return compare(path.data, kc_buffer_span(&text));

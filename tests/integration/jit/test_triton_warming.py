@@ -29,7 +29,7 @@ def manifest(work):
 
 
 def record(checkout, node, manifest, *calls, **options):
-    return checkout.compile(node, *calls, run=["--record", manifest], **options)
+    return checkout.compile(node, *calls, run=["--record", manifest, "--prefetch", 0], **options)
 
 
 def test_warm_builds_what_the_job_would_without_the_program(start_daemon, checkout, manifest):

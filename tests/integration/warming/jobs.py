@@ -35,8 +35,9 @@ def python(code):
 
 
 def record(daemon, manifest, command, **options):
-    """Runs the job in the manifest's folder, and returns the manifest."""
-    daemon.run("run", "--record", manifest, "--", *command, **{"cwd": manifest.parent, **options})
+    """Runs the job in the manifest's folder, and returns the manifest. Only the job builds."""
+    arguments = ["--record", manifest, "--prefetch", 0, "--", *command]
+    daemon.run("run", *arguments, **{"cwd": manifest.parent, **options})
     return json.loads(manifest.read_text())
 
 

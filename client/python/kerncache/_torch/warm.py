@@ -30,6 +30,8 @@ def _upgraded(plan: Plan) -> Iterator[Plan]:
     compiles = [s._replace(command=s.command[:-1]) if s in steps else s for s in plan.compiles]
     with contextlib.ExitStack() as stack:
         if any(includes_from(plan.folder, text) for text in plan.generated.values()):
+            if worker.is_prefetch():
+                raise Error("its sources belong in a folder of the running job")
             for name, text in plan.generated.items():
                 path = os.path.join(plan.folder, name)
                 if not os.path.exists(path):
