@@ -1,11 +1,15 @@
 """`kerncache.compile` and its launches, on PyTorch's tensors and CuPy's arrays."""
 
 import ctypes
+import os
 import struct
+import subprocess
+import sys
 import threading
 
 import kerncache
 import pytest
+from harness import BUILD
 from harness.manual import read_page
 
 torch = pytest.importorskip("torch", reason="needs a GPU and PyTorch")
@@ -59,6 +63,24 @@ __global__ void through_shared(float *x, int last)
     __syncthreads();
     *x = shared[last];
 }
+"""
+
+AROUND_RESETS = """
+import ctypes, kerncache
+kernel = kerncache.compile("__global__ void put(int *x) { *x = 7; }")["put"]
+cuda, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+nothing = kerncache.compile("__global__ void nothing() {}")["nothing"]
+for turn in range(4):
+    if turn % 2 == 0:  # the first to use the GPU, or to use it again
+        nothing(1, 1, device=0)
+    value = ctypes.c_int()
+    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert cuda.cuCtxSetCurrent(context) == 0
+    assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(4)) == 0
+    kernel(1, 1, address)
+    assert cuda.cuMemcpyDtoH_v2(ctypes.byref(value), address, ctypes.c_size_t(4)) == 0
+    print(value.value)
+    assert cuda.cuDevicePrimaryCtxReset_v2(0) == 0
 """
 
 
@@ -176,6 +198,12 @@ def test_cupy_arrays_on_the_current_or_a_given_stream(module):
     assert y.tolist() == [15] * 8
     with pytest.raises(TypeError, match="not of int32"):
         module["axpy"](1, 8, y, x.astype("int32"), 2.0, 8)
+
+
+def test_a_kernel_is_loaded_again_after_a_reset_of_the_gpu():
+    environment = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
+    printed = subprocess.check_output([sys.executable, "-c", AROUND_RESETS], env=environment)
+    assert printed.split() == [b"7"] * 4
 
 
 def test_a_thread_that_has_no_context_yet(module):

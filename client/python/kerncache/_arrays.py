@@ -16,12 +16,17 @@ class Library(NamedTuple):
     is_contiguous: Callable[[Any], bool]
     dtype: Callable[[Any], object]
     current_stream: Callable[[int], int]
+    exchange_api: object = None  # DLPack's, which answers for the first four in one call
 
 
 def _torch_stream(torch: Any) -> Callable[[int], int]:
     # The public call makes a Stream object, which takes longer than the launch.
     raw: Callable[[int], int] | None = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+
+def exchange_api(array_class: type) -> object:
+    return getattr(array_class, "__dlpack_c_exchange_api__", None)
 
 
 def library_of(value: object) -> Library | None:
@@ -35,6 +40,7 @@ def library_of(value: object) -> Library | None:
             tensor.is_contiguous,
             attrgetter("dtype"),
             _torch_stream(torch),
+            exchange_api(tensor),
         )
     cupy = sys.modules.get("cupy")
     if cupy and isinstance(value, cupy.ndarray):

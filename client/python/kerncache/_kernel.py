@@ -27,8 +27,9 @@ _FORMATS = {
     "float64": "d",
 }
 
-# By code and device. Nothing is unloaded, since a stream or a graph may still hold a kernel.
-_loaded_modules: dict[tuple[bytes, int], int] = {}
+# By code, device and context: a reset of the device takes its modules with it. Nothing else unloads
+# one, since a stream or a graph may still hold a kernel.
+_loaded_modules: dict[tuple[bytes, int, int], int] = {}
 
 
 def _declared_size(parameter: Parameter) -> int | None:
@@ -38,7 +39,9 @@ def _declared_size(parameter: Parameter) -> int | None:
 
 
 def _launcher_kind(parameter: Parameter) -> str:
-    if parameter.pointer or parameter.dtype in (None, "bool", "float16", "bfloat16"):
+    if parameter.pointer:
+        return "p"
+    if parameter.dtype in (None, "bool", "float16", "bfloat16"):
         return "-"
     return str(parameter.dtype)[0]
 
@@ -85,10 +88,10 @@ class Kernel(_native.Launcher):
     # The launcher calls the methods below.
 
     def _function(self, device: int) -> int:
-        module = _loaded_modules.get((self._code, device))
+        key = self._code, device, _native.context_id(device)
+        module = _loaded_modules.get(key)
         if module is None:
-            module = _native.load_module(device, self._code)
-            module = _loaded_modules.setdefault((self._code, device), module)
+            module = _loaded_modules.setdefault(key, _native.load_module(device, self._code))
         return _native.find_function(device, module, self.symbol)
 
     def _layout(self, arguments: tuple[object, ...], device: int) -> list[tuple[str, int]]:
@@ -133,7 +136,7 @@ class Kernel(_native.Launcher):
         _, pointer, dtype = self._parameters[index]
         size = self._sizes[index]
         given = type(value).__name__
-        if value is None and (pointer or (dtype is None and size == _POINTER_SIZE)):
+        if value is None and dtype is None and size == _POINTER_SIZE:
             return bytes(size)
 
         is_number = isinstance(value, numbers.Real)

@@ -9,7 +9,10 @@ enum {
 
 /* Guarded by the GIL. The driver is NULL until it has been initialised. */
 static const struct kc_driver *driver;
-static void *primary_contexts[KC_PY_MAX_DEVICES];
+static struct context {
+    void *handle;
+    unsigned long long id;
+} primary_contexts[KC_PY_MAX_DEVICES];
 
 static int check(int status, const char *doing)
 {
@@ -48,23 +51,53 @@ static void leave_device(const bool *pushed)
 
 #define LEAVE_DEVICE __attribute__((cleanup(leave_device)))
 
-/* Makes current the device's primary context, which is the one that PyTorch and CuPy use. */
-static int enter_device(int device, bool *pushed)
+static bool is_alive(const struct context *context)
+{
+    unsigned long long id;
+    return context->handle &&
+           (!driver->cuCtxGetId ||
+            (driver->cuCtxGetId(context->handle, &id) == 0 && id == context->id));
+}
+
+/* The one that PyTorch and CuPy use, started anew after a reset. Returns NULL having raised. */
+static const struct context *primary_context(int device)
 {
     if (device < 0 || device >= KC_PY_MAX_DEVICES) {
         PyErr_Format(PyExc_ValueError, "there is no GPU %d", device);
-        return -1;
+        return NULL;
     }
-    void **primary = &primary_contexts[device];
-    if (!*primary && (open_driver() < 0 ||
-                      check(driver->cuDevicePrimaryCtxRetain(primary, device), "open the GPU") < 0))
+    if (!is_alive(&primary_contexts[device])) {
+        struct context fresh = {0};
+        if (open_driver() < 0 ||
+            check(driver->cuDevicePrimaryCtxRetain(&fresh.handle, device), "open the GPU") < 0 ||
+            (driver->cuCtxGetId &&
+             check(driver->cuCtxGetId(fresh.handle, &fresh.id), "open the GPU") < 0))
+            return NULL;
+        primary_contexts[device] = fresh;
+    }
+    return &primary_contexts[device];
+}
+
+static int enter_device(int device, bool *pushed)
+{
+    const struct context *primary = primary_context(device);
+    if (!primary)
         return -1;
 
     void *current = NULL;
-    if (driver->cuCtxGetCurrent(&current) == 0 && current == *primary)
+    if (driver->cuCtxGetCurrent(&current) == 0 && current == primary->handle)
         return 0;
-    *pushed = check(driver->cuCtxPushCurrent_v2(*primary), "select the GPU") == 0;
+    *pushed = check(driver->cuCtxPushCurrent_v2(primary->handle), "select the GPU") == 0;
     return *pushed ? 0 : -1;
+}
+
+int kc_py_context_id(int device, unsigned long long *id)
+{
+    const struct context *primary = primary_context(device);
+    if (!primary)
+        return -1;
+    *id = primary->id;
+    return 0;
 }
 
 int kc_py_current_device(int *device)
@@ -116,6 +149,15 @@ static PyObject *current_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 {
     int device;
     return kc_py_current_device(&device) < 0 ? NULL : PyLong_FromLong(device);
+}
+
+static PyObject *context_id(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int device;
+    unsigned long long id;
+    if (!PyArg_ParseTuple(arguments, "i", &device) || kc_py_context_id(device, &id) < 0)
+        return NULL;
+    return PyLong_FromUnsignedLongLong(id);
 }
 
 static PyObject *load_module(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -177,6 +219,7 @@ static PyObject *find_function(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyMethodDef functions[] = {
     {"current_device", current_device, METH_NOARGS, NULL},
+    {"context_id", context_id, METH_VARARGS, NULL},
     {"load_module", load_module, METH_VARARGS, NULL},
     {"find_function", find_function, METH_VARARGS, NULL},
     {"parameter_sizes", parameter_sizes, METH_VARARGS, NULL},

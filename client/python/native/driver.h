@@ -20,3 +20,6 @@ struct kc_py_launch {
 /* These return 0, or -1 having raised. */
 int kc_py_current_device(int *device);
 int kc_py_launch(const struct kc_py_launch *launch);
+
+/* Likewise. A reset of the device changes the id, except with drivers before CUDA 12. */
+int kc_py_context_id(int device, unsigned long long *id);

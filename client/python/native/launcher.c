@@ -3,6 +3,7 @@
  * plain numbers, or arrays like those of the launch before. For anything else, and for the wording
  * of every refusal, it calls the subclass.
  */
+#include "dlpack.h"
 #include "driver.h"
 
 #include <limits.h>
@@ -11,26 +12,34 @@
 #define MAX_PARAMETERS 512
 #define MAX_PARAMETER_BYTES 32764 /* CUDA's limit */
 
-/* The indexes in kerncache._arrays.Library, a tuple of functions. */
-enum array_function {
+/* The indexes in the tuple kerncache._arrays.Library. */
+enum library_field {
     ADDRESS,
     DEVICE,
     IS_CONTIGUOUS,
     DTYPE,
-    CURRENT_STREAM
+    CURRENT_STREAM,
+    EXCHANGE_API
 };
 
 struct parameter {
-    int kind; /* 'i'nteger, 'u'nsigned, 'f'loat, or '-' for all others */
+    int kind; /* 'i'nteger, 'u'nsigned, 'f'loat, 'p'ointer, or '-' for all others */
     Py_ssize_t size;
     PyObject *admitted; /* (type, dtype, library) of the latest array that passed, or NULL */
+    /* If its library has an exchange API: what that said of it, and its GPU. */
+    const struct kc_py_exchange_api *api;
+    struct kc_py_array latest;
+    int latest_device;
 };
 
 struct launcher {
     PyObject ob_base;
     struct parameter *parameters; /* NULL before the first launch */
     Py_ssize_t count;
-    void *functions[KC_PY_MAX_DEVICES];
+    struct loaded {
+        void *function;
+        unsigned long long context_id;
+    } loaded[KC_PY_MAX_DEVICES];
 };
 
 static PyObject *retain(PyObject *object)
@@ -159,10 +168,13 @@ static bool pack_plain(const struct parameter *parameter, PyObject *value, char 
         return PyFloat_CheckExact(value) && pack_float(parameter, PyFloat_AsDouble(value), out);
     if (parameter->kind == 'i' || parameter->kind == 'u')
         return PyLong_CheckExact(value) && pack_integer(parameter, value, out);
-    return false;
+    if (parameter->kind != 'p' || value != Py_None)
+        return false;
+    memset(out, 0, sizeof(void *));
+    return true;
 }
 
-static PyObject *ask(PyObject *library, enum array_function function, PyObject *about)
+static PyObject *ask(PyObject *library, enum library_field function, PyObject *about)
 {
     return PyObject_CallFunctionObjArgs(PyTuple_GetItem(library, function), about, NULL);
 }
@@ -188,6 +200,7 @@ static PyObject *admit_array(struct launcher *self, Py_ssize_t index, PyObject *
     PyObject *library = retain(PyTuple_GetItem(verdict, 2));
     PyObject *previous = *admitted;
     *admitted = verdict;
+    self->parameters[index].api = NULL;
     Py_XDECREF(previous);
     return library;
 }
@@ -215,7 +228,28 @@ static int pack_array(struct launcher *self, Py_ssize_t index, PyObject *array, 
         return -1;
     void *address = PyLong_AsVoidPtr(number);
     memcpy(out, &address, sizeof(address));
+
+    struct parameter *parameter = &self->parameters[index];
+    const struct kc_py_exchange_api *api =
+        kc_py_exchange_api(PyTuple_GetItem(library, EXCHANGE_API));
+    parameter->api = api && kc_py_read_array(api, array, &parameter->latest) ? api : NULL;
+    parameter->latest_device = its_device;
     return 0;
+}
+
+/* Packs an array of the same class, type and GPU as the latest, with one call instead of four. */
+static bool pack_like_latest(const struct parameter *parameter, PyObject *value, int *device,
+                             char *out)
+{
+    struct kc_py_array array;
+    if (!parameter->api || PyTuple_GetItem(parameter->admitted, 0) != (PyObject *)Py_TYPE(value) ||
+        !kc_py_read_array(parameter->api, value, &array) ||
+        array.dtype != parameter->latest.dtype || array.device != parameter->latest.device ||
+        (*device >= 0 && *device != parameter->latest_device))
+        return false;
+    *device = parameter->latest_device;
+    memcpy(out, &array.address, sizeof(array.address));
+    return true;
 }
 
 static int pack_other(struct launcher *self, Py_ssize_t index, PyObject *value, char *out)
@@ -241,6 +275,11 @@ static int pack_arguments(struct launcher *self, PyObject *arguments, struct kc_
         space += (parameter->size + 7) & ~7;
         if (pack_plain(parameter, value, out))
             continue;
+        if (pack_like_latest(parameter, value, &launch->device, out)) {
+            if (!*first_library)
+                *first_library = retain(PyTuple_GetItem(parameter->admitted, 2));
+            continue;
+        }
 
         KC_PY_OWNED library =
             PyBytes_CheckExact(value) ? retain(Py_None) : admit_array(self, i, value);
@@ -277,14 +316,18 @@ static int choose_stream(struct launcher *self, PyObject *given, PyObject *libra
 static int choose_function(struct launcher *self, struct kc_py_launch *launch)
 {
     int device = launch->device;
-    if (device >= KC_PY_MAX_DEVICES || !self->functions[device]) {
-        /* This refuses a device that is out of range. */
+    unsigned long long context_id;
+    if (kc_py_context_id(device, &context_id) < 0) /* this refuses a device that is out of range */
+        return -1;
+
+    struct loaded *loaded = &self->loaded[device];
+    if (!loaded->function || loaded->context_id != context_id) {
         KC_PY_OWNED handle = PyObject_CallMethod(&self->ob_base, "_function", "i", device);
         if (!handle)
             return -1;
-        self->functions[device] = PyLong_AsVoidPtr(handle);
+        *loaded = (struct loaded){PyLong_AsVoidPtr(handle), context_id};
     }
-    launch->function = self->functions[device];
+    launch->function = loaded->function;
     return 0;
 }
 

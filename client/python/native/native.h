@@ -51,3 +51,4 @@ int kc_py_add_requests(PyObject *module);
 int kc_py_add_target(PyObject *module);
 int kc_py_add_driver(PyObject *module);
 int kc_py_add_launcher(PyObject *module);
+int kc_py_add_dlpack(PyObject *module);
