@@ -7,16 +7,14 @@ pytest.importorskip("torch", reason="needs a GPU and PyTorch")
 import torch
 from accuracy import assert_as_close
 from kerncache._compat.kernels import multi_tensor as ours
+from many_tensors import CHUNK, copies, like, tensors
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
     pytest.mark.usefixtures("common_daemon"),
 ]
 
-CHUNK = 65536
 LR, BETAS, EPS, DECAY = 1e-2, (0.9, 0.999), 1e-8, 0.1
-# Odd, empty and large tensors, and more of them than one launch takes.
-SIZES = [0, 1, 3, 1024, 0, 4097, 8192, 300_001, *range(200), 0]
 TYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
@@ -28,21 +26,6 @@ def _seeded():
 @pytest.fixture
 def flag():
     return torch.zeros(1, dtype=torch.int32, device="cuda")
-
-
-def tensors(dtype=torch.float32):
-    """Away from zero, where float16 moments underflow. The last is not aligned."""
-    values = [torch.randn(size, device="cuda") for size in [*SIZES, 20_001]]
-    made = [(value + value.sign()).to(dtype) for value in values]
-    return [*made[:-1], made[-1][1:]]
-
-
-def like(values, dtype=None, fill=torch.zeros_like):
-    return [fill(value, dtype=dtype) for value in values]
-
-
-def copies(values, dtype):
-    return [value.to(dtype, copy=True) for value in values]
 
 
 def pytorch_adam(start, gradients, mode, dtype):
@@ -152,6 +135,55 @@ def test_l2norm_matches_float64(flag, dtype):
     assert flag == 1
 
 
+def test_norms_with_a_scale(flag):
+    x = tensors(torch.float16)
+    before, out = torch.cat(x), like(x, torch.float32)
+    each = torch.stack([value.double().norm() for value in x]).float()
+    norms = each.norm()[None], each
+    torch.testing.assert_close(ours.multi_tensor_l2norm_mp(CHUNK, flag, [x], True), norms)
+    torch.testing.assert_close(
+        ours.multi_tensor_l2norm_scale(CHUNK, flag, [x, out], 3, True), norms
+    )
+    assert torch.equal(torch.cat(out), before.float() * 3)
+    inv_scale = torch.tensor([0.25], device="cuda")
+    unscaled = ours.multi_tensor_unscale_l2norm(CHUNK, flag, [x], inv_scale, True)
+    torch.testing.assert_close(unscaled, [norm / 4 for norm in norms])
+    assert torch.equal(torch.cat(x), before)
+    assert not flag
+
+
+@pytest.mark.parametrize(
+    ("start", "overflows", "scales"),
+    [
+        (8, [0, 0, 0, 1, 0, 0], [8, 32, 32, 32, 32, 128]),
+        (8, [1, 1, 1, 0, 1, 1], [8, 4, 2, 2, 2, 1]),
+        (2.0**127, [0, 0], [2.0**127] * 2),
+    ],
+)
+def test_the_loss_scale_grows_and_shrinks_with_hysteresis(flag, start, overflows, scales):
+    scale, trackers = torch.tensor([float(start)], device="cuda"), (flag, flag + 2)
+    for overflow, expected in zip(overflows, scales):
+        found = torch.full_like(scale, overflow)
+        assert ours.update_scale_hysteresis(scale, *trackers, found, 4, 0.5, 2, 2) is scale
+        assert scale.item() == expected
+
+
+def test_a_flag_elsewhere_is_still_set():
+    x, flag = tensors(), torch.zeros(1, dtype=torch.int32)
+    x[3][0] = torch.inf
+    ours.multi_tensor_scale(CHUNK, flag, [x, x], 2)
+    assert flag == 1
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_tensors_on_another_gpu_than_the_current_one(flag):
+    g, p, m, v = ([torch.full((9,), value, device="cuda:1")] for value in (2.0, 0.0, 0.0, 0.0))
+    ours.multi_tensor_adam(CHUNK, flag, [g, p, m, v], 1, *BETAS, 0, 1, 1, 1, 0)
+    torch.testing.assert_close(p[0], -g[0] / 2)
+    assert ours.multi_tensor_l2norm(CHUNK, flag, [g])[0].item() == 6
+    assert torch.cuda.current_device() == 0
+
+
 def test_channels_last_works_and_mismatches_are_refused(flag):
     x = torch.randn(2, 3, 4, 5, device="cuda").contiguous(memory_format=torch.channels_last)
     out = torch.empty_like(x)
@@ -162,7 +194,9 @@ def test_channels_last_works_and_mismatches_are_refused(flag):
         "must be contiguous": [[x[:, :, ::2]], [out[:, :, ::2]]],
         "same sizes": [[x], [out[:1]]],
         "one type": [[x, x.half()], [out, out]],
-        "must be on cuda": [[x.cpu()], [out]],
+        "not on the same device": [[x, x.cpu()], [out, out]],
+        "but on cpu and cuda": [[x], [out.cpu()]],
+        "must be CUDA tensors": [[x.cpu()], [out.cpu()]],
         "not torch.float64": [[x.double()], [out]],
         "expected 2 lists": [[], []],
     }.items():

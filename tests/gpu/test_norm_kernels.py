@@ -6,6 +6,7 @@ pytest.importorskip("torch", reason="needs a GPU and PyTorch")
 
 import torch
 from accuracy import assert_as_close
+from kerncache._compat.kernels import allocation
 from kerncache._compat.kernels import layer_norm as ours
 from torch.nn import functional
 
@@ -146,6 +147,18 @@ def test_empty_tensors(sizes, rms):
 def test_every_run_gives_the_same_bits():
     arguments = *inputs((5000, 768), (768,), torch.float32), (768,), False
     assert all(map(torch.equal, with_ours(*arguments), with_ours(*arguments)))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_tensors_on_another_gpu_than_the_current_one():
+    check(*(tensor.to("cuda:1") for tensor in inputs((40, 64), (64,), torch.float32)), (64,), False)
+    assert torch.cuda.current_device() == 0
+
+
+def test_without_what_old_pytorch_lacks(monkeypatch):
+    monkeypatch.setattr("kerncache._compat.kernels.norm.EXCHANGE_API", None)
+    monkeypatch.setattr(allocation, "_on_current_device", None)
+    check(*inputs((5, 8, 64), (64,), torch.float32), (64,), False)
 
 
 def test_wrong_arguments_are_refused():

@@ -16,12 +16,16 @@ pytestmark = [
     pytest.mark.skipif(not usable, reason="needs a GPU and compute-sanitizer"),
 ]
 
-KERNELS = "forward|backward|sum_partials|adam|scale|axpby|square_chunks|sum_chunks"
+KERNELS = (
+    "forward|backward|sum_partials|scale|axpby|reduce_chunks|reduce_tensors|update_scale|"
+    "adam|sgd|adagrad|novograd|lamb_stage1|lamb_stage2"
+)
 
 ONE_ROW_TOO_MANY = """
 import torch
 from kerncache._compat.kernels import layer_norm, norm
-norm._matrix = lambda x, shape: (len(x) + 1, 1024)
+plan = norm._plan
+norm._plan = lambda *given: plan(*given)._replace(rows=5, blocks=5)
 layer_norm.forward(torch.ones(4, 1024, device="cuda"), [1024], 1e-5)
 torch.cuda.synchronize()
 """
@@ -43,10 +47,10 @@ def test_the_sanitizer_sees_these_kernels(daemon):
     assert "Invalid __global__" in ended.stdout
 
 
-@pytest.mark.parametrize("tests", ["test_norm_kernels.py", "test_multi_tensor_kernels.py"])
+@pytest.mark.parametrize("tests", ["norm", "multi_tensor", "optimizer"])
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_the_sanitizer_finds_nothing(tool, tests):
-    path = Path(__file__).with_name(tests)
+    path = Path(__file__).with_name(f"test_{tests}_kernels.py")
     ended = sanitize(tool, "-m", "pytest", "-q", path, "-k", "not two_to_the_31")
     assert ended.returncode == 0
     assert " passed" in ended.stdout

@@ -97,8 +97,8 @@ def test_missing_modules_are_provided(python, site):
     ended = python(
         "import fused_layer_norm_cuda as norm, amp_C\n"
         "print(norm.rms_backward_affine.__name__, amp_C.multi_tensor_l2norm.__name__)\n"
-        "assert not hasattr(amp_C, 'multi_tensor_lamb')\n"
-        "amp_C.multi_tensor_lamb",
+        "assert not hasattr(amp_C, 'multi_tensor_lion')\n"
+        "amp_C.multi_tensor_lion",
         TORCH,
         status=1,
         KERNCACHE_PROVIDE="amp_C",
@@ -108,7 +108,7 @@ def test_missing_modules_are_provided(python, site):
         f"{name} is provided by kerncache's own kernels, as it is not installed"
         for name in ("fused_layer_norm_cuda", "amp_C")
     ]
-    assert "provided by kerncache, which has no multi_tensor_lamb" in ended.stderr
+    assert "provided by kerncache, which has no multi_tensor_lion" in ended.stderr
 
 
 @slow

@@ -7,8 +7,11 @@ from pathlib import Path
 import torch
 
 import kerncache
+from kerncache import _arrays
 
 _FOLDER = Path(__file__).parent
+
+EXCHANGE_API = _arrays.exchange_api(torch.Tensor)
 
 TYPE_NAMES = {
     torch.float16: "Half",

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Optional
 
 import torch
 from torch import Tensor
 
 import kerncache
+from kerncache import _native
 
-from . import TYPE_NAMES, build
+from . import EXCHANGE_API, TYPE_NAMES, build
+from .allocation import Allocation, allocator, contiguous
 
 _PACK_BYTES = 16
 _WARP = 32
 _MAX_THREADS = 1024
 _BLOCK_REGISTERS = 65536
+_MAX_PLANS = 4096
+
+_Inputs = tuple[Optional[Tensor], ...]
 
 
 class Layout(NamedTuple):
@@ -58,13 +63,23 @@ class Variant(NamedTuple):
 
 
 class _Plan(NamedTuple):
+    """All that follows from the shapes and types of a call, which is most of its work."""
+
     main: kerncache.Kernel
     sum_partials: kerncache.Kernel | None
-    real: torch.dtype
+    device: int
+    rows: int
+    width: int
+    blocks: int
     block: int
-    rows_per_block: int
-    resident_blocks: int
     sums_in_memory: bool
+    result: Allocation  # the output or, going backward, the input's gradient
+    statistic: Allocation
+    partials: Allocation
+    weight_gradient: Allocation
+
+
+_plans: dict[object, _Plan] = {}
 
 
 def forward(
@@ -78,21 +93,13 @@ def forward(
     centered: bool,
 ) -> list[Tensor]:
     """Returns the output, and each row's mean (if centered) and inverse deviation."""
-    rows, width = _matrix(x, shape)
-    x = x.contiguous()
-    weight, bias, addresses = _weights(shape, weight, bias, centered)
-    aligned = (addresses | x.data_ptr()) % _PACK_BYTES == 0
-    weight_type = None if weight is None else weight.dtype
-    plan = _plan(x.get_device(), x.dtype, output_type, weight_type, centered, width, aligned)
-
-    y = torch.empty_like(x, dtype=output_type)
-    inverse_deviation = x.new_empty(rows, dtype=plan.real)
-    mean = torch.empty_like(inverse_deviation) if centered else None
+    plan, inputs = _prepare(_plan_forward, (x, weight, bias), tuple(shape), centered, output_type)
+    kernel, _, device, rows, width, blocks, block, _, result, statistic, _, _ = plan
+    empty = allocator(device)
+    y, inverse_deviation = empty(*result), empty(*statistic)
+    mean = empty(*statistic) if centered else None
     if rows:
-        blocks = -(-rows // plan.rows_per_block)
-        plan.main(
-            blocks, plan.block, x, weight, bias, y, mean, inverse_deviation, rows, width, epsilon
-        )
+        kernel(blocks, block, *inputs, y, mean, inverse_deviation, rows, width, epsilon)
     return [y, inverse_deviation] if mean is None else [y, mean, inverse_deviation]
 
 
@@ -113,71 +120,132 @@ def backward(
 
     `saved` is the input of the forward pass or, with `from_output`, its output.
     """
-    rows, width = _matrix(saved, shape)
-    if dy.shape != saved.shape:
-        raise RuntimeError(f"the gradient has shape {list(dy.shape)}, not {list(saved.shape)}")
-    dy, saved = dy.contiguous(), saved.contiguous()
-    weight, bias, addresses = _weights(shape, weight, bias, centered)
-    aligned = (addresses | saved.data_ptr() | dy.data_ptr()) % _PACK_BYTES == 0
-    types = saved.dtype, dy.dtype, None if weight is None else weight.dtype
-    plan = _plan(saved.get_device(), *types, centered, width, aligned, True, from_output)
-    inverse_deviation = _statistic(inverse_deviation, rows, plan.real)
-    mean = _statistic(mean, rows, plan.real) if centered and not from_output else None
-
-    dx = torch.empty_like(saved)
-    blocks = -(-rows // plan.rows_per_block)
-    partials = None
-    if weight is not None:
-        blocks = min(blocks, plan.resident_blocks)
-        allocate = saved.new_zeros if plan.sums_in_memory else saved.new_empty
-        partials = allocate(blocks * (1 + centered) * width, dtype=plan.real)
+    given = dy, saved, None if from_output else mean, inverse_deviation, weight, bias
+    plan, inputs = _prepare(_plan_backward, given, tuple(shape), centered, from_output)
+    kernel, sum_partials, device, rows, width, blocks, block, sums_in_memory, result, *_ = plan
+    empty = allocator(device)
+    dx = empty(*result)
+    partials = None if weight is None else empty(*plan.partials)
+    if sums_in_memory and partials is not None:
+        partials.zero_()
     if rows:
-        inputs = dy, saved, mean, inverse_deviation, weight, bias
-        plan.main(blocks, plan.block, *inputs, dx, partials, rows, width, epsilon)
-    if weight is None or plan.sum_partials is None:
+        kernel(blocks, block, *inputs, dx, partials, rows, width, epsilon)
+    if weight is None or sum_partials is None:
         return [dx]
 
-    dw = torch.empty_like(weight)
-    db = torch.empty_like(weight) if centered else None
+    dw = empty(*plan.weight_gradient)
+    db = empty(*plan.weight_gradient) if centered else None
     if width:
         grid = -(-width // _WARP), 1 + centered
-        plan.sum_partials(grid, (_WARP, _WARP), partials, dw, db, blocks, width)
+        sum_partials(grid, (_WARP, _WARP), partials, dw, db, blocks, width)
     return [dx, dw] if db is None else [dx, dw, db]
 
 
-def _matrix(x: Tensor, shape: Sequence[int]) -> tuple[int, int]:
-    sizes = x.shape
-    if not shape or sizes[-len(shape) :] != tuple(shape):
-        raise RuntimeError(f"an input of shape {list(sizes)} does not end in {list(shape)}")
-    return math.prod(sizes[: -len(shape)]), math.prod(shape)
+def _prepare(
+    make_plan: Callable[..., _Plan], inputs: _Inputs, *options: object
+) -> tuple[_Plan, _Inputs]:
+    """The plan, which is kept for inputs like these, and the inputs made contiguous."""
+    description: object = _native.describe(EXCHANGE_API, inputs)
+    if description is None:
+        inputs = tuple([None if t is None else t.contiguous() for t in inputs])
+        description = tuple(map(_describe, inputs))
+    key = description, options
+    plan = _plans.get(key)
+    if plan is None:
+        if len(_plans) >= _MAX_PLANS:
+            _plans.clear()
+        plan = _plans[key] = make_plan(*inputs, *options)
+    return plan, inputs
 
 
-def _weights(
-    shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, centered: bool
-) -> tuple[Tensor | None, Tensor | None, int]:
-    """The weights made contiguous, and their addresses merged for a test of alignment."""
-    if weight is None:
-        return None, None, 0
-    if weight.shape != tuple(shape):
-        raise RuntimeError(f"the weight has shape {list(weight.shape)}, not {list(shape)}")
-    weight = weight.contiguous()
-    if not centered:
-        return weight, None, weight.data_ptr()
-    if bias is None or bias.shape != weight.shape or bias.dtype != weight.dtype:
-        raise RuntimeError("the bias must have the shape and the type of the weight")
-    bias = bias.contiguous()
-    return weight, bias, weight.data_ptr() | bias.data_ptr()
+def _describe(t: Tensor | None) -> object:
+    return None if t is None else (t.get_device(), t.dtype, t.data_ptr() % _PACK_BYTES, t.shape)
 
 
-def _statistic(values: Tensor | None, rows: int, real: torch.dtype) -> Tensor:
-    if values is None or values.dtype != real or values.numel() != rows:
-        raise RuntimeError(f"mean and invvar must each hold {rows} values of {real}")
-    return values.contiguous()
+def _plan_forward(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    shape: tuple[int, ...],
+    centered: bool,
+    output_type: torch.dtype,
+) -> _Plan:
+    return _plan(_variant(x, output_type, shape, weight, bias, centered), x.shape, shape)
+
+
+def _plan_backward(
+    dy: Tensor,
+    saved: Tensor,
+    mean: Tensor | None,
+    inverse_deviation: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    shape: tuple[int, ...],
+    centered: bool,
+    from_output: bool,
+) -> _Plan:
+    if dy.shape != saved.shape:
+        raise RuntimeError(f"the gradient has shape {list(dy.shape)}, not {list(saved.shape)}")
+    variant = _variant(saved, dy.dtype, shape, weight, bias, centered)
+    aligned = variant.aligned and _are_aligned(dy)
+    variant = variant._replace(aligned=aligned, backward=True, from_output=from_output)
+    plan = _plan(variant, saved.shape, shape)
+    for values in (inverse_deviation, mean)[: 1 + (centered and not from_output)]:
+        if values is None or values.dtype != variant.real or values.numel() != plan.rows:
+            raise RuntimeError(
+                f"mean and invvar must each hold {plan.rows} values of {variant.real}"
+            )
+    return plan
+
+
+def _variant(
+    x: Tensor,
+    y: torch.dtype,
+    shape: tuple[int, ...],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    centered: bool,
+) -> Variant:
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"an input of shape {list(x.shape)} does not end in {list(shape)}")
+    if weight is not None:
+        if weight.shape != shape:
+            raise RuntimeError(f"the weight has shape {list(weight.shape)}, not {list(shape)}")
+        if centered and (bias is None or bias.shape != shape or bias.dtype != weight.dtype):
+            raise RuntimeError("the bias must have the shape and the type of the weight")
+    w, aligned = None if weight is None else weight.dtype, _are_aligned(x, weight, bias)
+    return Variant(x.get_device(), x.dtype, y, w, centered, math.prod(shape), aligned)
+
+
+def _are_aligned(*tensors: Tensor | None) -> bool:
+    return all(t is None or t.data_ptr() % _PACK_BYTES == 0 for t in tensors)
+
+
+def _plan(variant: Variant, sizes: Sequence[int], shape: Sequence[int]) -> _Plan:
+    module, layout, resident_blocks = _kernels(variant)
+    rows = math.prod(sizes[: -len(shape)])
+    blocks = -(-rows // (layout.block // layout.team))
+    if variant.backward and variant.w:
+        blocks = min(blocks, resident_blocks)
+    return _Plan(
+        main=module["backward" if variant.backward else "forward"],
+        sum_partials=module["sum_partials"] if variant.backward else None,
+        device=variant.device,
+        rows=rows,
+        width=variant.width,
+        blocks=blocks,
+        block=layout.block,
+        sums_in_memory=layout.packs == 0,
+        result=contiguous(sizes, variant.x if variant.backward else variant.y),
+        statistic=contiguous([rows], variant.real),
+        partials=contiguous([blocks * (1 + variant.centered) * variant.width], variant.real),
+        weight_gradient=contiguous(shape, variant.w or variant.x),
+    )
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(*fields: object) -> _Plan:
-    variant = Variant(*fields)  # type: ignore[arg-type]
+def _kernels(variant: Variant) -> tuple[kerncache.Module, Layout, int]:
+    """With their layout, and the number of blocks that the GPU holds at once."""
     if variant.device < 0:
         raise RuntimeError("the input must be a CUDA tensor")
     types = {variant.x, variant.y, variant.w or variant.x}
@@ -187,15 +255,7 @@ def _plan(*fields: object) -> _Plan:
     layout = choose_layout(variant)
     module = build("norm.cu", variant.device, **macros(variant, layout))
     processors = torch.cuda.get_device_properties(variant.device).multi_processor_count
-    return _Plan(
-        main=module["backward" if variant.backward else "forward"],
-        sum_partials=module["sum_partials"] if variant.backward else None,
-        real=variant.real,
-        block=layout.block,
-        rows_per_block=layout.block // layout.team,
-        resident_blocks=processors * layout.resident,
-        sums_in_memory=layout.packs == 0,
-    )
+    return module, layout, processors * layout.resident
 
 
 def macros(variant: Variant, layout: Layout) -> dict[str, object]:

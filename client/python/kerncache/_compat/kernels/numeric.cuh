@@ -62,16 +62,24 @@ __device__ void store(void *base, long long pack, Pack<From, N> values)
     static_cast<Pack<T, N> *>(base)[pack] = convert<T>(values);
 }
 
-// Sums each value over a team of MEMBERS neighbouring threads: a power of two up to 32, or whole
-// warps. The whole block must call it, and alternate `turn`, which saves a second barrier.
-template <int MEMBERS, int THREADS, typename T, int N>
-__device__ void team_sum(T (&values)[N], int turn)
+struct Add {
+    template <typename T> __device__ T operator()(T a, T b) const
+    {
+        return a + b;
+    }
+};
+
+// Combines each value over a team of MEMBERS neighbouring threads: a power of two up to 32, or
+// whole warps. Zero must be neutral. The whole block must call it, and alternate `turn`, which
+// saves a second barrier.
+template <int MEMBERS, int THREADS, typename T, int N, typename Combine>
+__device__ void team_reduce(T (&values)[N], int turn, Combine combine)
 {
 #pragma unroll
     for (int step = (MEMBERS < 32 ? MEMBERS : 32) / 2; step > 0; step /= 2)
 #pragma unroll
         for (int i = 0; i < N; i++)
-            values[i] += __shfl_xor_sync(~0u, values[i], step);
+            values[i] = combine(values[i], __shfl_xor_sync(~0u, values[i], step));
 
     if constexpr (MEMBERS > 32) {
         constexpr int WARPS = MEMBERS / 32;
@@ -89,13 +97,19 @@ __device__ void team_sum(T (&values)[N], int turn)
                 values[i] = sums[turn][i][team][0];
 #pragma unroll
                 for (int warp = 1; warp < WARPS; warp++)
-                    values[i] += sums[turn][i][team][warp];
+                    values[i] = combine(values[i], sums[turn][i][team][warp]);
             }
         } else {
 #pragma unroll
             for (int i = 0; i < N; i++)
                 values[i] = lane < WARPS ? sums[turn][i][team][lane] : 0;
-            team_sum<32, THREADS>(values, turn);
+            team_reduce<32, THREADS>(values, turn, combine);
         }
     }
+}
+
+template <int MEMBERS, int THREADS, typename T, int N>
+__device__ void team_sum(T (&values)[N], int turn)
+{
+    team_reduce<MEMBERS, THREADS>(values, turn, Add());
 }
