@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/units.h"
 #include "daemon/base/log.h"
+#include "daemon/store/pins.h"
 
 /* Evicting below this size would free too little of a disk to be worth the entries. */
 #define SMALL_STORE_BYTES (UINT64_C(256) << 10)
@@ -176,6 +177,7 @@ bool kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
     uint64_t size = added->packed_trace.size + added->packed_artifact.size;
     if (!kc_db_can_keep(db, size))
         return false;
+    uint64_t pinned_ms = kc_db_pinned_until(db, &added->record, added->hold.uid);
     int64_t id = kc_db_add(db, added);
     if (kc_db_retry_in_place(db))
         id = kc_db_add(db, added);
@@ -188,6 +190,8 @@ bool kc_db_add_and_trim(struct kc_db *db, const struct kc_new_record *added)
         id = kc_db_add(db, added);
     }
     bool is_added = !db->failure;
+    if (is_added && pinned_ms > kc_wall_ms()) /* it passes to the replacement, if that fits */
+        kc_db_pin(db, added->hold.uid, KC_SPAN_OF(id), pinned_ms);
     kc_db_trim(db, id);
     return is_added;
 }

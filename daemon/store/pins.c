@@ -75,6 +75,15 @@ int kc_db_unpin(struct kc_db *db, const struct kc_selection *selection, struct k
                        : 0;
 }
 
+uint64_t kc_db_pinned_until(struct kc_db *db, const struct kc_record *record, uid_t uid)
+{
+    return (uint64_t)kc_db_run(db,
+                               "SELECT pinned_ms FROM entries JOIN holds ON entry = id AND uid = ?"
+                               "  WHERE request = ? AND trace = ? AND owner = ?",
+                               "iddi", (int64_t)uid, &record->request, &record->trace,
+                               record->owner);
+}
+
 bool kc_db_is_pinned(struct kc_db *db, int64_t id)
 {
     return kc_db_run(db, "SELECT 1 FROM holds WHERE entry = ? AND pinned_ms > ? LIMIT 1", "ii", id,

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "daemon/store/records.h"
 #include "daemon/store/selection.h"
 
 /* The most bytes that a user can count on keeping, besides what is pinned already. */
@@ -16,6 +17,9 @@ int kc_db_pin(struct kc_db *db, uid_t uid, struct kc_span ids, uint64_t until_ms
 
 /* Lifts the selected pins. Fills `lifted` with one struct kc_selected for each of their entries. */
 int kc_db_unpin(struct kc_db *db, const struct kc_selection *selection, struct kc_buffer *lifted);
+
+/* Of the entry that `record` would replace. 0 if the user has not pinned it. */
+uint64_t kc_db_pinned_until(struct kc_db *db, const struct kc_record *record, uid_t uid);
 
 /* By anyone. */
 bool kc_db_is_pinned(struct kc_db *db, int64_t id);

@@ -1,5 +1,7 @@
 """Graphs and tuning results, which are stored without a lease and replace each other."""
 
+import base64
+import random
 import sys
 
 import pytest
@@ -47,7 +49,7 @@ def test_a_put_replaces_the_value_here_and_in_the_tier(start_node, tier, kind):
     assert call(start_node(tier), kind=kind) == "from the second"
 
 
-def test_a_pinned_value_is_replaced_too(start_node, tier, work):
+def test_a_pinned_value_is_replaced_too_and_stays_pinned(start_node, tier, work):
     node, manifest = start_node(tier), work / "job.json"
     command = sys.executable, "-c", PROGRAM, "", "graph", "old"
     node.run("run", "--record", manifest, "--", *command)
@@ -57,7 +59,16 @@ def test_a_pinned_value_is_replaced_too(start_node, tier, work):
     call(node, "new")
     await_quiet(node, tier, sent + 1)
     assert call(start_node(tier)) == call(node) == "new"
-    assert node.stats()["entries"] == 1
+    node.run("gc", "--all", status=None)
+    assert [entry["pinned_until_ms"] > 0 for entry in node.json("ls")["entries"]] == [True]
+
+
+def test_a_value_that_outgrows_the_room_for_pins_loses_its_pin(start_daemon, work):
+    node, manifest = start_daemon({"store.max_size_per_user": "64K"}), work / "job.json"
+    node.run("run", "--record", manifest, "--", sys.executable, "-c", PROGRAM, "", "graph", "old")
+    node.run("warm", "--pin", "1h", manifest)
+    call(node, base64.b64encode(random.Random(1).randbytes(55 << 10)).decode())
+    assert [entry["pinned_until_ms"] for entry in node.json("ls")["entries"]] == [0]
 
 
 @needs_root
@@ -73,3 +84,13 @@ def test_none_passes_between_users_but_a_trusted_publishers(start_node, tier):
     assert call(first, user=BOB) == call(second, user=BOB) == "carol's"
     call(second, "bob's", user=BOB)
     assert [call(second, user=user) for user in (BOB, CAROL)] == ["bob's", "carol's"]
+
+
+@needs_root
+def test_a_publishers_bundle_has_no_graph_of_another_user(start_daemon, work):
+    first, second = (start_daemon({"server.trusted_publishers": 0}) for _ in range(2))
+    call(first, "alice's", user=ALICE)
+    call(first, "root's", kind="tuning")
+    first.run("export", work / "bundle")
+    second.run("import", work / "bundle")
+    assert [call(second, user=BOB, kind=kind) for kind in ("graph", "tuning")] == ["", "root's"]
