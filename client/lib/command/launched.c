@@ -25,7 +25,9 @@ static int expand(struct kc_words *out, struct kc_response_files *files,
 
 bool kc_launched_is_no_build(const struct kc_command *command)
 {
-    return !strstr(kc_path_base(command->argv.items[0]), "nvcc") &&
+    bool is_nvcc = strstr(kc_path_base(command->argv.items[0]), "nvcc");
+    return (!is_nvcc ||
+            kc_arguments_find_own(&command->argv, "--version -V -h --help --list-gpu-*")) &&
            !kc_arguments_find_source(&command->argv) &&
            !kc_arguments_find_own(&command->argv, "- @* -c -S -x*");
 }

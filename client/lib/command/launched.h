@@ -13,7 +13,7 @@
 /* As kc_command_examine(). A command that is declined may be examined in part. */
 int kc_launched_examine(struct kc_command *command);
 
-/* Whether it is a host compiler's that compiles nothing, which no hook counts as a build. */
+/* A host compiler that compiles nothing, or nvcc asked about itself. No hook counts these. */
 bool kc_launched_is_no_build(const struct kc_command *command);
 
 /* What stands for the terminal in a trace. It matters only to a command that has messages. */

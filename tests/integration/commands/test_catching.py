@@ -66,6 +66,11 @@ def test_a_compiler_under_a_false_name_runs_plain(shell):
 
 
 @needs_nvcc
+def test_asking_nvcc_about_itself_is_no_build(shell):
+    assert shell.job("nvcc --version; nvcc -V; nvcc --list-gpu-arch").outcome == "unseen"
+
+
+@needs_nvcc
 def test_a_command_counts_once_whatever_it_starts(shell):
     shell.write("k.cu", KERNEL)
     assert shell.job("nvcc -ptx k.cu").outcome == "built"
