@@ -1,5 +1,6 @@
 """A user's folder of Triton kernels, and the ways to run its job."""
 
+import copy
 import json
 import re
 import shutil
@@ -8,8 +9,10 @@ from pathlib import Path
 
 from harness import BUILD, write
 from harness.programs import finish
+from harness.system import require_mounts
 
 HERE = Path(__file__).parent
+READ_ONLY_CACHE = 'mount --bind -o ro "$TRITON_CACHE_DIR" "$TRITON_CACHE_DIR"'
 PRETEND_GPUS = BUILD / "tests/integration/libpretend_gpus.so"
 
 KERNELS = """\
@@ -97,6 +100,17 @@ class Checkout:
         if node is None:
             return self.programs.spawn(*arguments, program=self.python, **options)
         return node.spawn("run", *run, "--", self.python, *arguments, **options)
+
+    def with_own_mounts(self, script):
+        """The same checkout, whose Python starts after this script has changed its mounts."""
+        require_mounts()
+        text = (
+            f'#!/bin/sh\nexec unshare --mount sh -ec \'{script}; exec "$@"\' - {self.python} "$@"\n'
+        )
+        confined = copy.copy(self)
+        confined.python = write(self.folder / "confined", text)
+        confined.python.chmod(0o755)
+        return confined
 
     def start_job(self, node, *calls, **options):
         return self.start(node, HERE / "triton_job.py", json.dumps(calls or [{}]), **options)

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from checkouts import HERE, counts
+from checkouts import HERE, counts, reasons
 from harness import write
 from harness.programs import finish
 from harness.tiers import await_quiet
@@ -29,6 +29,11 @@ def graph_key():
     module = torch.fx.symbolic_trace(lambda x: x + 1)
     return codecache.compiled_fx_graph_hash(module, [], {}, [])[0]
 
+def compile_without_kernels():
+    config.cpp.vec_isa_ok = False  # which spares the probes
+    torch._dynamo.reset()
+    torch.compile(lambda x: x @ x)(torch.ones(8, 8))
+
 def library_key():
     return codecache.write("int x;", "cpp")[0]
 """
@@ -40,8 +45,9 @@ def train(checkout, node, **options):
     return json.loads(done.stdout)
 
 
-def ask(checkout, node, statements, **env):
-    return finish(checkout.start(node, "-c", QUESTIONS + statements, env=env)).stdout.split()
+def ask(checkout, node, statements, run=(), **env):
+    job = checkout.start(node, "-c", QUESTIONS + statements, env=env, run=run)
+    return finish(job).stdout.split()
 
 
 def test_a_job_is_recorded_and_the_next_node_compiles_nothing(start_daemon, tier, checkout, work):
@@ -96,6 +102,29 @@ for name in ("RemoteFxGraphCache", "RemoteAutotuneCache"):
 """
     assert ask(checkout, daemon, statements) == ["None", "2", "None"] * 2
     assert counts(daemon, "graph") == counts(daemon, "tuning") == (2, 1, 0)
+
+
+def test_with_the_remote_cache_turned_on_each_graph_is_stored_or_counted(daemon, newest, work):
+    env = {**VARIABLES, "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": 1}
+    env["TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE"] = 1
+    statements = """
+compile_without_kernels()
+with config.patch(post_grad_custom_post_pass=lambda graph: None):
+    compile_without_kernels()
+os.environ["TRITON_KERNEL_OVERRIDE"] = "1"
+compile_without_kernels()
+"""
+    ask(newest, daemon, statements, **env)
+    assert counts(daemon, "graph") == (2, 0, 4)
+    for name in ("fx-graph", "autograd"):
+        bypassed, overridden = reasons(daemon, name)
+        assert bypassed.startswith("PyTorch does not cache it: ")
+        assert overridden == "TRITON_KERNEL_OVERRIDE is set"
+
+    # Inductor's folder has both by now.
+    ask(newest, daemon, "compile_without_kernels()", run=["--record", work / "job.json"], **env)
+    recipes = json.loads((work / "job.json").read_text())["recipes"]
+    assert [recipe["kind"] for recipe in recipes] == ["graph"] * 2
 
 
 def test_inductors_own_keys_gain_the_toolchain(daemon, checkout, work):

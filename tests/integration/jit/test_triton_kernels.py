@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from checkouts import HERE, KERNELS, answers_in, code_of, counts, reasons
+from checkouts import HERE, KERNELS, READ_ONLY_CACHE, answers_in, code_of, counts, reasons
 from harness import BUILD, wait_until, write
 from harness.packages import new_environment
 from harness.programs import finish
@@ -58,6 +58,21 @@ def test_a_chosen_folder_is_filled_as_usual_and_never_trusted(daemon, newest, va
     daemon.run("gc", "--all")
     assert newest.compile(daemon, env=env) == first
     assert counts(daemon) == (2, 1, 0)
+
+
+def test_a_read_only_folder_serves_as_it_does_plain(daemon, checkout):
+    env = {"TRITON_CACHE_DIR": checkout.folder / "of the image"}
+    plain = checkout.compile(None, env=env)
+    image = checkout.with_own_mounts(READ_ONLY_CACHE)
+    assert image.compile(daemon, env=env, says="of the image cannot be written") == plain
+    assert counts(daemon) == (0, 0, 1)
+
+
+def test_a_hit_needs_no_room_in_tmpdir(daemon, newest):
+    newest.compile(daemon)
+    small = newest.with_own_mounts('mount -t tmpfs -o size=16k none "$TMPDIR"')
+    assert Path(small.compile(daemon)["folder"]).is_relative_to(newest.home)
+    assert counts(daemon) == (1, 1, 0)
 
 
 def test_the_default_folder_is_bounded(daemon, newest):
@@ -113,6 +128,12 @@ def test_another_ptxas_at_the_same_path_gives_new_code(daemon, checkout):
     second = checkout.compile(daemon, env=env)
     assert first["cubin"] != second["cubin"] == checkout.fresh(env=env)["cubin"]
     assert reasons(daemon, "scale")[-1].startswith("the toolchain ptxas-")
+
+
+def test_a_ptxas_that_is_found_on_the_path_is_cached(daemon, newest):
+    path = f"{newest.package()}/backends/nvidia/bin:{os.environ['PATH']}"
+    newest.compile(daemon, {}, {}, env={"TRITON_PTXAS_PATH": "ptxas", "PATH": path})
+    assert counts(daemon) == (1, 1, 0)
 
 
 def test_a_ptxas_that_is_replaced_during_the_build_is_not_published(daemon, newest):

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from checkouts import counts
+from checkouts import READ_ONLY_CACHE, counts
 from harness import write
 from harness.programs import finish
 
@@ -54,6 +54,12 @@ def test_a_machine_without_a_compiler_uses_what_plain_triton_left(daemon, checko
     if file := shutil.which("file"):  # whose answer is in Triton's key
         (work / "bin/file").symlink_to(file)
     assert value(checkout, daemon, {"PATH": work / "bin", "CC": None}) == 1
+
+
+def test_a_read_only_folder_serves_what_plain_triton_left(daemon, checkout, work):
+    env = {"TRITON_CACHE_DIR": work / "of the image"}
+    assert value(checkout, None, env) == 1
+    assert value(checkout.with_own_mounts(READ_ONLY_CACHE), daemon, env) == 1
 
 
 def test_a_stub_is_recorded_although_tritons_folder_has_it(start_daemon, checkout, work):

@@ -44,7 +44,7 @@ def _triton() -> list[str]:
     with contextlib.suppress(ImportError):
         importlib.import_module("triton")
         files = toolchain.fingerprints(*_triton_files())
-        return [*files, *toolchain.variables(), toolchain.debugging()]
+        return [*files, *toolchain.variables(), toolchain.why_plain()]
     return []
 
 

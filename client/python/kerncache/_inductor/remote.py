@@ -45,6 +45,17 @@ def _is_listed(key: str) -> bool:
     return False
 
 
+def _note_uncached(name: str, reason: str) -> None:
+    say_once(f"torch.compile's graphs are not cached, as {reason}")
+    daemon.count_uncached("graph", name, reason)
+
+
+def _may_share(label: str) -> bool:
+    if reason := toolchain.why_plain():
+        _note_uncached(label, reason)
+    return keys.is_exact and not reason
+
+
 class _Backend:
     def __init__(self, label: str, kind: str, cache_id: str) -> None:
         self._label, self._kind = label, kind
@@ -60,7 +71,7 @@ class _Backend:
         return values.get(*self._place(key))
 
     def put(self, key: str, data: bytes) -> None:
-        if self._kind == "graph" and not keys.is_exact:
+        if self._kind == "graph" and not _may_share(self._label):
             return
         taken = _TIME_TAKEN.search(data[-_TAIL_BYTES:])
         values.put(*self._place(key), data, int(taken[1]) if taken else 0)
@@ -107,12 +118,25 @@ def _takes_over(cache: str) -> bool:
     config = sys.modules[_INDUCTOR]
     if _switch(cache) is not None or not config.fx_graph_cache or config.force_disable_caches:
         return False
-    if not keys.is_exact or _is_the_users(cache):
-        return False
-    if reason := toolchain.debugging():
-        say_once(f"torch.compile's graphs are not cached, as {reason}")
-        daemon.count_uncached("graph", _CACHES[cache][0], reason)
-    return not reason
+    return not _is_the_users(cache) and _may_share(_CACHES[cache][0])
+
+
+def _is_ours(cache: str) -> bool:
+    """Also where the program has turned the remote cache on, and named no backend."""
+    return not _is_the_users(cache) if _switch(cache) else _takes_over(cache)
+
+
+def _count_bypasses(module: Any, cache: str) -> None:
+    """Inductor calls this for a graph that it will not hand to its remote cache."""
+    plain = module.log_cache_bypass
+
+    def log_cache_bypass(name: str, reason: str) -> None:
+        if not _is_the_users(cache):
+            why = reason.strip().partition("\n")[0]
+            daemon.count_uncached("graph", _CACHES[cache][0], f"PyTorch does not cache it: {why}")
+        plain(name, reason)
+
+    module.log_cache_bypass = log_cache_bypass
 
 
 def _skip_local_while_recording(owner: type, name: str, cache: str) -> None:
@@ -122,7 +146,7 @@ def _skip_local_while_recording(owner: type, name: str, cache: str) -> None:
     @functools.wraps(plain)
     def look_up(*arguments: Any, **options: Any) -> Any:
         bound = signature.bind(*arguments, **options)
-        if _is_recording() and "local" in bound.arguments and _takes_over(cache):
+        if _is_recording() and "local" in bound.arguments and _is_ours(cache):
             bound.arguments["local"] = False
         return plain(*bound.args, **bound.kwargs)
 
@@ -146,18 +170,20 @@ def install_in_autograd(module: Any) -> None:
             plain() or (module.should_use_local_autograd_cache() and _takes_over(cache))
         )
         _skip_local_while_recording(module.AOTAutogradCache, "_lookup", cache)
+        if hasattr(module, "log_cache_bypass"):
+            _count_bypasses(module, cache)
 
 
 @if_known
 def install_in_codecache(codecache: Any) -> None:
     keys.extend(codecache)
     _skip_local_while_recording(codecache.FxGraphCache, "_lookup_graph", "RemoteFxGraphCache")
+    _count_bypasses(codecache, "RemoteFxGraphCache")
 
 
 def install_in_compiler(compile_fx: Any) -> None:
     """Of the modules that are hooked, only this one means that a graph will be compiled."""
     switch_on_graphs(compile_fx)  # where PyTorch 2.5 has the switch
     if not is_known():
-        reason = f"PyTorch {sys.modules['torch'].__version__} is not a release that it knows"
-        say_once(f"torch.compile's graphs are not cached, as {reason}")
-        daemon.count_uncached("graph", "every graph", reason)
+        version = sys.modules["torch"].__version__
+        _note_uncached("every graph", f"PyTorch {version} is not a release that it knows")

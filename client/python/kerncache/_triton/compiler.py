@@ -40,7 +40,7 @@ def _note_uncached(source: object, reason: object) -> None:
 
 
 def _check_cacheable(source: Any, target: Any, options: dict[str, Any]) -> None:
-    if reason := toolchain.debugging():
+    if reason := toolchain.why_plain():
         raise Error(reason)
     if not isinstance(source, toolchain.module("compiler.compiler").ASTSource):
         raise Error("they are compiled from a file of IR")
@@ -136,7 +136,8 @@ def _or_plain() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _Uncacheable(str(error) if isinstance(error, Error) else repr(error)) from None
+        has_text = isinstance(error, (Error, OSError))  # the latter's repr() lacks the path
+        raise _Uncacheable(str(error) if has_text else repr(error)) from None
 
 
 def _compile(plain: Callable[[Any], Any], source: Any, target: Any, options: Any) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from kerncache._triton import toolchain
 from kerncache._triton.kernel import Kernel
 
 _NAMES_PART = "names"
+_SPARED_BYTES = 256 << 20  # of TMPDIR, where ptxas and the program write too
 
 
 def local_default(plain: Callable[[], str]) -> str:
@@ -29,7 +31,8 @@ def local_default(plain: Callable[[], str]) -> str:
             root = files.root(must_be_local=True)
             if files.allows_execution(root):
                 files.trim_if_due(root)
-                return root
+                if shutil.disk_usage(root).free >= _SPARED_BYTES:
+                    return root
     return plain()
 
 

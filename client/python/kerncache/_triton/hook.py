@@ -34,7 +34,7 @@ def _hook_key() -> None:
     plain = next(module(name).triton_key for name in owners if hasattr(module(name), "triton_key"))
 
     def triton_key() -> str:
-        return plain() if toolchain.debugging() or toolchain.may_be_for_amd() else toolchain.key()
+        return plain() if toolchain.why_plain() or toolchain.may_be_for_amd() else toolchain.key()
 
     _replace("triton_key", triton_key, *owners)
 

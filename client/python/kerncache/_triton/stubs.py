@@ -33,6 +33,8 @@ class _Prebuilt(folder.Manager):
 def get_cache_manager(key: str) -> Any:
     """Replaces the one that the builder of stubs calls."""
     plain = toolchain.module("runtime.cache").get_cache_manager
+    if toolchain.read_only_cache():
+        return plain(key)
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
     if not compiler or not shutil.which(compiler):
         return _Prebuilt(key) if hasattr(plain(key), "cache_dir") else plain(key)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import re
+import shutil
 import subprocess
 import sys
 from typing import Any
@@ -72,7 +73,14 @@ def is_known() -> bool:
     return OLDEST <= numbers <= NEWEST
 
 
-def debugging() -> str:
+def read_only_cache() -> str:
+    """The folder that the user has chosen, if it can serve only under Triton's own keys."""
+    home = os.environ.get("TRITON_HOME")
+    path = os.environ.get("TRITON_CACHE_DIR") or (f"{home}/.triton/cache" if home else "")
+    return path if os.path.isdir(path) and not os.access(path, os.W_OK) else ""
+
+
+def why_plain() -> str:
     """Why Triton must compile as it does plain, or ""."""
     for name in SWITCHES:
         if os.environ.get(name, "").lower() not in _OFF:
@@ -82,6 +90,8 @@ def debugging() -> str:
         return "its knobs are not in the environment"
     if knobs and getattr(knobs.runtime, "add_stages_inspection_hook", None):
         return "a hook changes its stages"
+    if path := read_only_cache():
+        return f"{path} cannot be written"
     return ""
 
 
@@ -113,7 +123,8 @@ def ptxas_path(capability: int) -> str:
         return str(names["_path_to_binary"]("ptxas")[0])
     takes_capability = inspect.signature(names["get_ptxas"]).parameters
     tool = names["get_ptxas"](capability) if takes_capability else names["get_ptxas"]()
-    return str(tool[0] if isinstance(tool, tuple) else tool.path)
+    path = str(tool[0] if isinstance(tool, tuple) else tool.path)
+    return shutil.which(path) or path
 
 
 @functools.cache

@@ -34,7 +34,7 @@ def get_cache_manager(key: str) -> Any:
     plain = toolchain.module("runtime.cache").get_cache_manager
     driver = toolchain.module("compiler.compiler").driver.active
     target = driver.get_current_target()
-    if target.backend != "cuda" or toolchain.debugging():  # each kernel has said why
+    if target.backend != "cuda" or toolchain.why_plain():  # each kernel has said why
         return plain(key)
     try:
         model = host.gpu_model(driver.get_current_device())
