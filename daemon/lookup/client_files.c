@@ -7,6 +7,9 @@
 
 #define SILENCE_MS 500 /* after which nobody waits for a client's bytes, as it may be suspended */
 
+/* Of files that are hashed in one round trip. A mismatch at the first makes the rest wasted. */
+#define MOST_BATCH_BYTES ((uint64_t)1 << 20)
+
 void kc_client_files_deinit(struct kc_client_files *files)
 {
     kc_list_remove(&files->hashing_link);
@@ -141,6 +144,7 @@ static int question(struct kc_client_files *files, enum kc_message_type type,
     if (paths->failed || !(files->question = kc_blob_copy(kc_buffer_span(paths))))
         return kc_fail_memory();
     files->reading = type == KC_MSG_READ;
+    files->unanswered = kc_blob_span(files->question);
     kc_channel_send(files->peer->channel, type, NULL, files->question);
     return 0;
 }
@@ -178,20 +182,50 @@ int kc_client_files_read(struct kc_client_files *files, struct kc_span path, boo
     return question(files, KC_MSG_READ, &paths);
 }
 
+/* A READ names one file, but the client answers any number of them in their order. */
+static int read_batch(struct kc_client_files *files, struct kc_span first, struct kc_span later)
+{
+    KC_BUFFER(paths);
+    kc_put(&paths, KC_TAG_PATH, first);
+    uint64_t bytes = 0;
+    KC_FIELDS_EACH (path, later, KC_TAG_PATH) {
+        const struct kc_file_info *info = kc_client_files_get(files, path);
+        if (!info || info->complete || kc_span_equal(path, first))
+            continue;
+        if (info->stamp.size > MOST_BATCH_BYTES - bytes)
+            break;
+        bytes += info->stamp.size;
+        kc_put(&paths, KC_TAG_PATH, path);
+    }
+    if (paths.failed || !(files->question = kc_blob_copy(kc_buffer_span(&paths))))
+        return kc_fail_memory();
+    files->reading = true;
+    files->wants_bytes = false;
+    files->unanswered = kc_blob_span(files->question);
+    kc_hasher_init(&files->hasher);
+    KC_FIELDS_EACH (path, files->unanswered, KC_TAG_PATH) {
+        KC_BUFFER(one);
+        kc_put(&one, KC_TAG_PATH, path);
+        kc_channel_send(files->peer->channel, KC_MSG_READ, &one, NULL);
+    }
+    return 0;
+}
+
 int kc_client_files_hash(struct kc_client_files *files, const struct kc_file_info *info,
-                         struct kc_waiter *waiter)
+                         struct kc_span later, struct kc_waiter *waiter)
 {
     struct kc_user *user = files->peer->user;
+    uint64_t checksum = kc_checksum_of_item(0, info->file);
     KC_LIST_EACH (other, &user->hashing, struct kc_client_files, hashing_link) {
-        if (kc_span_equal(other->hashing_file, info->file) &&
+        if (other->hashing_file == checksum &&
             kc_now_ms() < kc_channel_active_ms(other->peer->channel) + SILENCE_MS) {
             kc_list_append(&user->digest_waiters, &waiter->link);
             return 0;
         }
     }
-    int rc = kc_client_files_read(files, info->path, false);
-    if (rc == 0 && files->question && info->stamp.settled) {
-        files->hashing_file = info->file;
+    int rc = read_batch(files, info->path, later);
+    if (rc == 0 && info->stamp.settled) {
+        files->hashing_file = checksum;
         kc_list_append(&user->hashing, &files->hashing_link);
     }
     return rc;
@@ -295,11 +329,14 @@ static int receive_files(struct kc_client_files *files, struct kc_span answer)
     if (summed)
         return 0;
 
-    struct kc_digest digest =
-        files->reading ? kc_hasher_finish(&files->hasher) : (struct kc_digest){0};
+    if (files->reading) {
+        struct kc_digest digest = kc_hasher_finish(&files->hasher);
+        kc_hasher_init(&files->hasher);
+        return keep_from_client(files, kc_field_seek(&files->unanswered, KC_TAG_PATH),
+                                kc_get(answer, KC_TAG_FILE), &digest);
+    }
     KC_FIELDS_EACH (path, kc_blob_span(files->question), KC_TAG_PATH) {
-        rc = keep_from_client(files, path, kc_field_seek(&answer, KC_TAG_FILE),
-                              files->reading ? &digest : NULL);
+        rc = keep_from_client(files, path, kc_field_seek(&answer, KC_TAG_FILE), NULL);
         if (rc < 0)
             return rc;
     }
@@ -316,11 +353,12 @@ int kc_client_files_receive(struct kc_client_files *files, enum kc_message_type 
     if (type == KC_MSG_CHUNK && !is_search)
         return receive_chunk(files, body);
 
-    kc_list_remove(&files->hashing_link);
     int rc = is_search ? kc_prefetched_receive(prefetched, files->peer->user, type, body)
                        : receive_files(files, body);
-    if (rc < 0 || prefetched->answered < prefetched->count)
+    if (rc < 0 || prefetched->answered < prefetched->count ||
+        (!is_search && files->reading && files->unanswered.size > 0))
         return rc;
+    kc_list_remove(&files->hashing_link);
     kc_blob_unref(KC_TAKE(files->question));
     struct kc_user *user = files->peer->user;
     if (!kc_client_files_is_busy(files))

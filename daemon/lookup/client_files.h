@@ -39,11 +39,12 @@ struct kc_client_files {
     bool confirmed;    /* the client's answer had that checksum */
 
     bool reading;
+    struct kc_span unanswered; /* the PATH fields of the question whose READs are open */
     bool wants_bytes;
     struct kc_hasher hasher;
     struct kc_list hashing_link;
-    struct kc_span hashing_file; /* the FILE field of what it hashes, while it is on that list */
-    struct kc_buffer bytes;      /* of the file that was read last, if they were wanted */
+    uint64_t hashing_file;  /* on that list: the checksum of its batch's first FILE field */
+    struct kc_buffer bytes; /* of the file that was read last, if they were wanted */
     struct kc_charge bytes_charge;
 
     struct kc_prefetched prefetched;
@@ -72,11 +73,12 @@ int kc_client_files_stat(struct kc_client_files *files, struct kc_span paths, bo
 int kc_client_files_read(struct kc_client_files *files, struct kc_span path, bool wants_bytes);
 
 /*
- * Gets the digest that an info lacks. If another of the user's lookups is hashing that file, as
- * when a parallel build starts on a new node, `waiter` is woken instead, to get the info again.
+ * Gets the digest that an info lacks and, in the same round trip, some of those that the infos of
+ * the PATH fields `later` lack. If another of the user's lookups is hashing that file, as when a
+ * parallel build starts on a new node, `waiter` is woken instead, to get the info again.
  */
 int kc_client_files_hash(struct kc_client_files *files, const struct kc_file_info *info,
-                         struct kc_waiter *waiter);
+                         struct kc_span later, struct kc_waiter *waiter);
 
 /* Asks for the SEARCH fields of a worker's PREFETCH. The answers go to `prefetched`. */
 int kc_client_files_prefetch(struct kc_client_files *files, struct kc_blob *searches);

@@ -31,7 +31,7 @@ static int record_trace(struct lease *lease, struct kc_query *query)
         if (!info)
             return kc_client_files_stat(&query->files, kc_span_skip(fields, lease->cursor), true);
         if (!info->complete)
-            return kc_client_files_hash(&query->files, info, &query->waiter);
+            return kc_client_files_hash(&query->files, info, (struct kc_span){0}, &query->waiter);
         int rc = kc_pending_entry_add(&lease->builder.pending, info, &(struct kc_finding){0});
         if (rc < 0)
             return rc;

@@ -1,5 +1,7 @@
 #include "daemon/lookup/matcher.h"
 
+#define FILES_AHEAD 64
+
 void kc_matcher_deinit(struct kc_matcher *matcher)
 {
     kc_numbering_deinit(&matcher->numbering);
@@ -21,6 +23,22 @@ static int ask_for(struct kc_client_files *files, struct kc_span rest, bool reve
     return rc < 0 ? rc : kc_client_files_stat(files, kc_buffer_span(&paths), reveal_all);
 }
 
+static int hash(struct kc_query *query, const struct kc_file_info *info, struct kc_span rest)
+{
+    KC_BUFFER(later);
+    struct kc_probe probe;
+    for (unsigned count = 0; count < FILES_AHEAD && kc_trace_next(&rest, &probe);) {
+        if (probe.finding.state == KC_FILE_REGULAR) {
+            kc_put(&later, KC_TAG_PATH, probe.path);
+            count++;
+        }
+    }
+    int rc = kc_buffer_check(&later);
+    return rc < 0
+               ? rc
+               : kc_client_files_hash(&query->files, info, kc_buffer_span(&later), &query->waiter);
+}
+
 int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct kc_span trace,
                     bool reveal_all)
 {
@@ -37,7 +55,7 @@ int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct k
         /* Only an attempt tells that a file cannot be read. */
         if (!info->complete &&
             (probe->finding.state == KC_FILE_REGULAR || probe->finding.state == KC_FILE_UNREADABLE))
-            return kc_client_files_hash(&query->files, info, &query->waiter);
+            return hash(query, info, rest);
         if (info->stamp.state != probe->finding.state)
             return KC_STEP_MISS;
 
