@@ -67,9 +67,12 @@ static const char *take_include(const char *at, struct kc_span *header)
 }
 
 /* Without its comments and spacing, so that files which differ only in those share it. */
-static void put_prelude(struct kc_buffer *out, const char *source)
+static void put_prelude(struct kc_buffer *out, const struct kc_spec *spec)
 {
-    const char *after_mark = kc_text_after(source, "\xef\xbb\xbf");
+    /* The text of a program's own call reaches NVRTC as it is, and that ends it at a byte 0xFF. */
+    const char *source = spec->source.data, *after_mark = kc_text_after(source, "\xef\xbb\xbf");
+    if (spec->working_folder && (after_mark || holds(spec->source, "\xff")))
+        return;
     for (const char *at = after_mark ? after_mark : source, *next; at; at = next) {
         struct kc_span header;
         if ((next = take_include(at, &header)))
@@ -108,11 +111,11 @@ bool kc_prelude_is_unsafe_with(struct kc_span text)
 bool kc_prelude_spec(struct kc_buffer *out, const struct kc_spec *spec)
 {
     /* Debug info names a lambda by a count of all lines read, which skipping the prelude shifts. */
-    if (spec->working_folder || kc_options_want_debug_info(spec->fields) ||
-        spec->output == KC_OUTPUT_LTOIR || spec->fields.size - spec->source.size > MOST_OTHER_BYTES)
+    if (kc_options_want_debug_info(spec->fields) || spec->output == KC_OUTPUT_LTOIR ||
+        spec->fields.size - spec->source.size > MOST_OTHER_BYTES)
         return false;
     KC_BUFFER(prelude);
-    put_prelude(&prelude, spec->source.data);
+    put_prelude(&prelude, spec);
     if (prelude.size > 0 && kc_text_wants_linux_integers(spec->source))
         kc_buffer_printf(&prelude,
                          "// <stdint.h>\n"); /* so that its worker patches the same headers */

@@ -278,6 +278,8 @@ static void put_every_output(const struct job *job, struct kc_buffer *artifact)
         put_part(artifact, output, &code);
     }
     struct kc_buffer log = take_output(job, &job->nvrtc->log, false);
+    if (job->pch)
+        kc_pch_strip_notice(job->pch, job->spec.name, &log);
     kc_put_text(artifact, KC_TAG_PART_NAME, KC_EXACT_LOG_PART);
     kc_put(artifact, KC_TAG_PART, kc_buffer_span(&log));
 }

@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import json
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -12,10 +14,12 @@ from harness import ALICE, ARCH, BOB, needs_root, wait_until, write
 from harness.kernels import ENDLESS, kernel, mark_of, marked
 from harness.library import Failure
 from harness.nvrtc import nvrtc_files, wheel_environment
+from harness.programs import ROOT
 from harness.starter import daemon_starter
 from harness.system import children
 
 EAGER = {"build.pch_min_text": 0, "build.jobs": 4}
+CALLS_NVRTC = ROOT / "tests/integration/programs/calls_nvrtc.py"
 numbers = itertools.count()
 
 
@@ -236,6 +240,44 @@ def check_case(twins, work, name, precompiles=True, **request):
 @pytest.mark.parametrize("name", CASES)
 def test_equals_a_plain_build(twins, work, name):
     check_case(twins, work, name)
+
+
+def check_own_call(daemons, work, name):
+    """Every output of a program's own call of NVRTC, and its log, byte for byte."""
+    case, (fast, plain) = CASES[name], daemons
+    for path, text in {"h.h": case.header + f"\n// {name}\n", **case.files}.items():
+        write(work / path, text)
+    job = {**case.request, "library": str(nvrtc_files()[0])}
+    job |= {"name": "second.cu", "options": [f"-arch={ARCH}", "-I.", *job.get("options", [])]}
+
+    def call(daemon, source, **changes):
+        text = json.dumps([{**job, "source": source.encode().decode("latin-1"), **changes}])
+        return daemon.run("run", "--", sys.executable, CALLS_NVRTC, text, cwd=work).stdout
+
+    for _ in range(2):
+        call(fast, '#include "h.h"\n' + kernel(next(numbers)), names=[])
+        before = settled(fast)["pch_used"]
+    assert call(fast, case.prelude + case.body) == call(plain, case.prelude + case.body)
+    return settled(fast)["pch_used"] - before
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "internal linkage",
+        "nameless things",
+        "kernels in the header",
+        "warning in a template",
+        "error",
+        "line info",
+    ],
+)
+def test_a_programs_own_call_equals_a_plain_build(daemons, work, name):
+    assert check_own_call(daemons, work, name) == CASES[name].used
+
+
+def test_a_programs_own_call_with_a_byte_order_mark_gets_none(daemons, work):
+    assert not check_own_call(daemons, work, "lines")
 
 
 def replace_keeping_times(path, text):
