@@ -26,7 +26,8 @@ static const struct kc_subcommand subcommands[] = {
     {"import", kc_cli_import, "add the entries of a bundle, all or none", "BUNDLE [--json]"},
 
     {"run", kc_cli_run, "run an unmodified program, with its builds going through the cache",
-     "[--record MANIFEST [--prefetch N]] [--summary] -- COMMAND [ARGUMENT]..."},
+     "[--record MANIFEST [--prefetch N]] [--summary] [--recheck]\n"
+     "        -- COMMAND [ARGUMENT]..."},
     {"enable", kc_cli_enable_or_disable, "hook every start of this Python environment", ""},
     {"disable", kc_cli_enable_or_disable, "undo enable", ""},
 

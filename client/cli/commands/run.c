@@ -94,16 +94,18 @@ int kc_cli_run(int argc, char **argv)
     static const struct option options[] = {{"record", required_argument, NULL, 'r'},
                                             {"prefetch", required_argument, NULL, 'p'},
                                             {"summary", no_argument, NULL, 's'},
+                                            {"recheck", no_argument, NULL, 'c'},
                                             {0}};
     const char *manifest = NULL;
-    bool wants_summary = false;
+    bool wants_summary = false, rechecks = false;
     int prefetch_jobs = KC_PREFETCH_ON_IDLE_CORES;
     for (int option; (option = kc_cli_next_option(argc, argv, "+", options)) >= 0;) {
         if (option == 'r')
             manifest = optarg;
         if (option == 'p' && parse_jobs(&prefetch_jobs, optarg) < 0)
             return kc_cli_exit(KC_EINVAL);
-        wants_summary |= option == 's';
+        wants_summary |= option == 's' || option == 'c';
+        rechecks |= option == 'c';
     }
     if (optind == argc)
         return kc_cli_exit(
@@ -114,7 +116,7 @@ int kc_cli_run(int argc, char **argv)
         add_hooks();
     int rc = kc_job_begin();
     if (rc == 0 && (manifest || wants_summary))
-        rc = kc_cli_supervise(manifest, wants_summary);
+        rc = kc_cli_supervise(manifest, wants_summary, rechecks);
     if (rc < 0)
         return kc_cli_exit(rc);
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "client/cli/base/cli.h"
+#include "client/cli/commands/recheck_report.h"
 #include "client/lib/core/events.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -35,6 +36,7 @@ void kc_summary_deinit(struct kc_summary *summary)
 {
     kc_buffer_deinit(&summary->folder);
     kc_buffer_deinit(&summary->outer_folder);
+    kc_buffer_deinit(&summary->recheck_folder);
 }
 
 static bool make_folder(struct kc_buffer *out, const char *place, const char *prefix)
@@ -46,7 +48,7 @@ static bool make_folder(struct kc_buffer *out, const char *place, const char *pr
     return !out->failed && mkdtemp(out->data);
 }
 
-int kc_summary_begin(struct kc_summary *summary, const char *manifest)
+int kc_summary_begin(struct kc_summary *summary, const char *manifest, bool rechecks)
 {
     const char *outer = kc_events_folder();
     kc_buffer_append(&summary->outer_folder, kc_span_text(outer ? outer : ""));
@@ -56,7 +58,9 @@ int kc_summary_begin(struct kc_summary *summary, const char *manifest)
         !make_folder(&folder, "/tmp", "/kerncache-"))
         return kc_fail(KC_EIO, "cannot make a folder in TMPDIR or /tmp: %m");
     summary->folder = kc_buffer_move(&folder);
-    return setenv(KC_SUMMARY_VARIABLE, summary->folder.data, true) < 0 ? kc_fail_memory() : 0;
+    if (setenv(KC_SUMMARY_VARIABLE, summary->folder.data, true) < 0)
+        return kc_fail_memory();
+    return rechecks ? kc_recheck_report_begin(&summary->recheck_folder, summary->folder.data) : 0;
 }
 
 /* A full disk may have cut a file short, so only whole events are taken. */
@@ -131,14 +135,15 @@ static void put_kind(struct kc_buffer *out, enum kc_kind kind, const struct subt
                          kc_buffer_text(&reasons));
 }
 
-void kc_summary_end(const struct kc_summary *summary)
+bool kc_summary_end(const struct kc_summary *summary)
 {
     if (summary->folder.size == 0)
-        return;
+        return true;
+    const char *recheck_folder = summary->recheck_folder.data;
     KC_BUFFER(events);
     if (take_events(&events, summary->folder.data) < 0) {
         fprintf(stderr, "kerncache: there is no summary: %s\n", kc_error_message());
-        return;
+        return !recheck_folder;
     }
     if (summary->outer_folder.size > 0)
         kc_events_append(summary->outer_folder.data, kc_buffer_span(&events));
@@ -158,6 +163,11 @@ void kc_summary_end(const struct kc_summary *summary)
         put_kind(&text, kind, subtotals[kind]);
     if (text.size == 0)
         kc_buffer_printf(&text, "kerncache: no build was seen\n");
-    kc_buffer_printf(&text, "kerncache: time saved: %s\n", kc_format_ms(saved_ms).text);
+    bool has_passed = true;
+    if (recheck_folder)
+        has_passed = kc_recheck_report_end(&text, kc_buffer_span(&events), recheck_folder);
+    else
+        kc_buffer_printf(&text, "kerncache: time saved: %s\n", kc_format_ms(saved_ms).text);
     fputs(kc_buffer_text(&text), stderr);
+    return has_passed;
 }

@@ -63,15 +63,18 @@ static int begin_recording(struct kc_buffer *real, const char *manifest)
     return 0;
 }
 
-int kc_cli_supervise(const char *manifest, bool wants_summary)
+int kc_cli_supervise(const char *manifest, bool wants_summary, bool rechecks)
 {
     KC_BUFFER(real);
     int rc = manifest ? begin_recording(&real, manifest) : 0;
     if (rc < 0)
         return rc;
     KC_CLEANUP(kc_summary_deinit) struct kc_summary summary = {0};
-    if (wants_summary && kc_summary_begin(&summary, real.data) < 0)
+    if (wants_summary && (rc = kc_summary_begin(&summary, real.data, rechecks)) < 0) {
+        if (rechecks)
+            return rc;
         fprintf(stderr, "kerncache: there will be no summary: %s\n", kc_error_message());
+    }
 
     /* A shell must see this process stop along with the job. */
     static const int stopping[] = {SIGTSTP, SIGTTIN, SIGTTOU};
@@ -96,6 +99,6 @@ int kc_cli_supervise(const char *manifest, bool wants_summary)
     if (manifest && kc_manifest_checkpoint(real.data) < 0)
         fprintf(stderr, "kerncache: %s; keep %s" KC_JOURNAL_SUFFIX ", which is read with it\n",
                 kc_error_message(), manifest);
-    kc_summary_end(&summary);
-    end_as(status);
+    bool has_passed = kc_summary_end(&summary);
+    end_as(status == 0 && !has_passed ? W_EXITCODE(EXIT_FAILURE, 0) : status);
 }

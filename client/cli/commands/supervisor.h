@@ -6,6 +6,6 @@
 /*
  * Returns only in a child, which is to become the job, or with an error. This process waits for the
  * job, keeps the manifest (which may be NULL) up to date, prints the summary, and ends as the job
- * did.
+ * did, unless that was well and a recheck has found a difference.
  */
-int kc_cli_supervise(const char *manifest, bool wants_summary);
+int kc_cli_supervise(const char *manifest, bool wants_summary, bool rechecks);

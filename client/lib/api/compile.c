@@ -1,6 +1,7 @@
 /* NVRTC builds a source if it can, and else nvcc does. */
 #include "client/lib/api/compile.h"
 
+#include "client/lib/api/recheck_source.h"
 #include "client/lib/core/result.h"
 #include "client/lib/nvrtc/diagnosis.h"
 #include "client/lib/nvrtc/nvcc.h"
@@ -18,6 +19,8 @@ static int look_up_or_build(struct kc_source *source, bool no_build, struct kc_r
         return rc;
     if (answer.type != KC_MSG_LEASE)
         return kc_result_new(out, call, answer.body, answer.body);
+    if (call->recheck.hit.size > 0)
+        return kc_recheck_source(source, out);
     if (call->without_daemon[0] && call->request->verbatim) /* the program has its own NVRTC */
         return kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon);
     if (call->without_daemon[0] && call->uses_daemon_toolkit)

@@ -10,6 +10,7 @@
 #include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/core/result.h"
+#include "client/lib/recheck/options.h"
 #include "common/base/error.h"
 
 /* Waiters get only a log of a failure. That of a launched command ends with this and the status. */
@@ -26,10 +27,10 @@ static void hand_in_failure(struct kc_lease *lease, const struct kc_command *com
     kc_buffer_append(&log, kc_buffer_span(&run->errors));
     if (command->is_launched)
         kc_buffer_printf(&log, STATUS_LINE "%d", WEXITSTATUS(run->wait_status));
-    if (WIFEXITED(run->wait_status) &&
-        (command->is_launched ? kc_launched_shares_failure(command, run)
-                              : WEXITSTATUS(run->wait_status) == 1) &&
-        run->output.size == 0 && kc_buffer_is_text(&log) && !log.failed)
+    bool is_shared = (command->is_launched ? kc_launched_shares_failure(command, run)
+                                           : WEXITSTATUS(run->wait_status) == 1) &&
+                     run->output.size == 0 && kc_buffer_is_text(&log) && !log.failed;
+    if (WIFEXITED(run->wait_status) && (is_shared || kc_lease_rechecks(lease)))
         kc_lease_fail(lease, kc_buffer_text(&log));
     else if (command->is_launched)
         snprintf(result->declined, sizeof(result->declined),
@@ -63,8 +64,11 @@ static void hand_in(const struct kc_execution *execution, struct kc_command_resu
     if (is_built && rc == 0 && !lease->trace.uncacheable[0])
         rc = kc_parts_add(lease, command, run, KC_OUTPUTS_OF(execution));
     kc_lease_mark_uncacheable(lease, rc);
-    if (command->is_launched)
-        kc_launched_note_surroundings(lease, command, run);
+    if (command->is_launched) {
+        kc_launched_note_surroundings(lease, command,
+                                      run); /* before the artifact has its folders */
+        kc_lease_mark_uncacheable(lease, kc_parts_add_folders(lease));
+    }
     if (is_built)
         kc_lease_publish(lease, kc_buffer_text(&run->errors), result);
     else
@@ -93,6 +97,52 @@ static int execute_whole(struct kc_command_result *out, const struct kc_executio
     return rc;
 }
 
+/* `lease` is the command's own, its parent's, or NULL. */
+static void excuse_from_recheck(struct kc_lease *lease, const struct kc_command *command)
+{
+    if (!kc_lease_rechecks(lease))
+        return;
+    const char *excuse =
+        command->outputs.is_header
+            ? "a precompiled header holds the compiler's addresses"
+            : kc_options_find_excuse(&command->options, command->compiler.family == KC_FAMILY_NVCC,
+                                     kc_command_host(command)->family == KC_FAMILY_GCC);
+    if (excuse)
+        lease->call->recheck.excuse = excuse;
+}
+
+/* To repeat its hit, a launched command must name the first builder's folders, and not its own. */
+static int execute_recheck(struct kc_command_result *out, const struct kc_execution *execution)
+{
+    struct kc_recheck *recheck = &execution->lease->call->recheck;
+    struct kc_command command = *execution->command; /* it borrows all */
+    excuse_from_recheck(execution->lease, &command);
+    KC_BUFFER(own);
+    kc_parts_put_folders(&own, execution->lease);
+    struct kc_span first =
+        kc_get_paired(kc_buffer_span(&recheck->hit), KC_TAG_PART_NAME, KC_FOLDERS_PART);
+    if (!command.is_launched || kc_span_equal(kc_buffer_span(&own), first))
+        return execute_whole(out, execution);
+
+    KC_WORDS(words);
+    kc_words_add(&words, kc_span_text(command.given.items[0]));
+    if (kc_command_host(&command)->family != KC_FAMILY_OTHER &&
+        !kc_words_find(&command.options, "-ffile-prefix-map -fmacro-prefix-map") &&
+        kc_options_map_folders(&words, kc_buffer_span(&own), first,
+                               command.compiler.family == KC_FAMILY_NVCC)) {
+        kc_words_extend(&words, kc_words_list(&command.given) + 1);
+        command.given = words;
+        struct kc_execution mapped = *execution;
+        mapped.command = &command;
+        int rc = words.failed ? kc_fail_memory() : execute_whole(out, &mapped);
+        /* A compiler that fails may only be too old for those options. */
+        if (rc < 0 || out->run.wait_status == 0 || WIFSIGNALED(out->run.wait_status))
+            return rc;
+    }
+    recheck->excuse = "its compiler cannot be given the first builder's folders";
+    return execute_whole(out, execution);
+}
+
 static int build(struct kc_command_result *out, const struct kc_command *command,
                  const char *output, const struct kc_cache_options *options, struct kc_lease *lease)
 {
@@ -115,14 +165,16 @@ static int build(struct kc_command_result *out, const struct kc_command *command
     if (lease && options->precompiler)
         kc_precompiled_find(&precompiled, options->precompiler, &execution);
     execution.first = kc_words_list(&precompiled.options);
-    if ((rc = execute_whole(out, &execution)) < 0 || !lease || out->declined[0])
+    rc = kc_lease_rechecks(lease) ? execute_recheck(out, &execution)
+                                  : execute_whole(out, &execution);
+    if (rc < 0 || !lease || out->declined[0])
         return rc;
     if (out->run.wait_status != 0 && kc_lease_lacked_memory(lease))
         return AGAIN;
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     hand_in(&execution, out, options->wants_key ? &result : NULL);
     keep_key(out, result);
-    out->was_built = true;
+    out->was_built = !kc_lease_rechecks(lease);
     if (precompiled.is_missing && out->run.wait_status == 0 && !lease->trace.uncacheable[0])
         kc_precompiler_after(options->precompiler, &precompiled.header_command);
     return 0;
@@ -149,6 +201,7 @@ static int restore_or_build(struct kc_command_result *out, const struct kc_comma
 int kc_command_run(struct kc_command_result *out, const struct kc_command *command,
                    const char *output, const struct kc_cache_options *options)
 {
+    excuse_from_recheck(options->parent, command);
     bool has_output = output || command->is_launched;
     if (options->uncached || command->declined[0] || !has_output) {
         int rc = build(out, command, output, options, NULL);

@@ -52,6 +52,21 @@ static int add_output(struct kc_lease *lease, const struct kc_command *command, 
     return kc_lease_add_part(lease, name_of_output(index).text, bytes.data, bytes.size);
 }
 
+void kc_parts_put_folders(struct kc_buffer *out, const struct kc_lease *lease)
+{
+    KC_FIELDS_EACH (folder, kc_buffer_span(&lease->call->request->folders.pairs), KC_TAG_FOLDER)
+        if (!kc_text_after(folder.data, KC_FIXED_ROOT))
+            kc_buffer_append(out, KC_SPAN(folder.data, folder.size + 1));
+}
+
+int kc_parts_add_folders(struct kc_lease *lease)
+{
+    KC_BUFFER(folders);
+    kc_parts_put_folders(&folders, lease);
+    return folders.failed ? kc_fail_memory()
+                          : kc_lease_add_part(lease, KC_FOLDERS_PART, folders.data, folders.size);
+}
+
 int kc_parts_add(struct kc_lease *lease, const struct kc_command *command,
                  const struct kc_observation *run, const char *const *outputs)
 {

@@ -52,6 +52,7 @@ void kc_call_deinit(struct kc_call *call)
     kc_folders_deinit(&call->folders);
     kc_buffer_deinit(&call->spec_fields);
     kc_buffer_deinit(&call->message);
+    kc_buffer_deinit(&call->recheck.hit);
 }
 
 static int do_without_daemon(struct kc_call *call, bool no_build, struct kc_message *answer)
@@ -67,6 +68,7 @@ static int do_without_daemon(struct kc_call *call, bool no_build, struct kc_mess
 int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answer)
 {
     KC_BUFFER(tail);
+    kc_buffer_deinit(&call->recheck.hit);
     if (no_build)
         kc_put_number(&tail, KC_TAG_NO_BUILD, true);
     const struct kc_demand *demand = &call->request->demand;
@@ -89,6 +91,10 @@ int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answ
         kc_folders_add_toolkit(&call->folders, answer->body);
     if (rc == 0) {
         kc_events_add_result(call->request, answer->body);
+        if (kc_recheck_begin(&call->recheck, call->request, answer->body)) {
+            kc_exchange_deinit(&call->exchange);
+            *answer = (struct kc_message){KC_MSG_LEASE, KC_SPAN("", 0)};
+        }
         return 0;
     }
     if (rc == KC_EBUILD)

@@ -1,7 +1,7 @@
 /* One use of a request: the message that describes it, and the exchange that looks it up. */
 #pragma once
 
-#include "client/lib/core/request.h"
+#include "client/lib/core/recheck.h"
 #include "client/lib/ipc/exchange.h"
 
 /* Set in the processes that prefetch for a job. Their builds give way to those of programs. */
@@ -17,6 +17,7 @@ struct kc_call {
     struct kc_buffer message; /* the fields that LOOKUP and PUBLISH share */
     struct kc_exchange exchange;
     char without_daemon[256]; /* why the latest lookup had to do without it, or empty */
+    struct kc_recheck recheck;
 };
 
 /*
@@ -29,7 +30,8 @@ void kc_call_deinit(struct kc_call *call);
 
 /*
  * The answer is RESULT or LEASE. With `no_build` a miss is KC_ENOENT, and the call can look again.
- * A daemon that is suspended or too limited counts as a miss, whose LEASE has no terms.
+ * A daemon that is suspended or too limited counts as a miss, whose LEASE has no terms. So does a
+ * hit that is to be rechecked, even with `no_build`.
  */
 int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answer);
 

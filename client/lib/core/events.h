@@ -13,6 +13,9 @@
 enum {
     KC_EVENT_FAILED = KC_OUTCOME_FETCHED + 1,
     KC_EVENT_UNCACHED,
+    KC_EVENT_SAME, /* under --recheck, one of these three follows a hit */
+    KC_EVENT_DIFFERENT,
+    KC_EVENT_NOT_COMPARED,
     KC_EVENT_COUNT,
 };
 

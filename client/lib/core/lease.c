@@ -29,7 +29,7 @@ int kc_lease_new(struct kc_lease **out, struct kc_call *call, struct kc_span ter
         return kc_fail_memory();
     if (call->without_daemon[0])
         kc_lease_mark_uncacheable(lease, kc_fail(KC_EUNREACHABLE, "%s", call->without_daemon));
-    int rc = call->without_daemon[0]
+    int rc = call->without_daemon[0] || kc_lease_rechecks(lease)
                  ? 0
                  : kc_heartbeat_start(&lease->heartbeat, call->exchange.connection->link.fd, terms);
     if (rc == 0)
@@ -62,7 +62,8 @@ static int start_recipe_call(struct kc_call *call, const struct kc_request *requ
     kc_put(&call->spec_fields, KC_TAG_NAME, kc_buffer_span(&request->path));
     kc_put(&call->spec_fields, KC_TAG_SOURCE, kc_buffer_span(&request->source));
     kc_buffer_append(&call->folders.pairs, kc_buffer_span(&request->folders.pairs));
-    kc_buffer_append(&call->message, kc_buffer_span(&request->copies));
+    if (!kc_recheck_is_wanted(request)) /* which needs the code */
+        kc_buffer_append(&call->message, kc_buffer_span(&request->copies));
     kc_put(&call->message, KC_TAG_REAL_FOLDERS, kc_buffer_span(&request->folders.pairs));
     return rc < 0 ? rc : kc_call_finish_message(call);
 }
@@ -130,7 +131,7 @@ int kc_request_set_parent(struct kc_request *request, struct kc_lease *parent,
 
 static int peek_for_cancel(const struct kc_lease *lease)
 {
-    if (lease->handed_in || lease->call->without_daemon[0])
+    if (lease->handed_in || lease->call->without_daemon[0] || kc_lease_rechecks(lease))
         return 0;
 
     /* Only a peek: a lease that was lost in another way is left for the PUBLISH to find. */
@@ -192,9 +193,25 @@ static void count_uncached(const struct kc_request *request, bool tells_daemon)
     kc_error_set("%s", kc_buffer_text(&reason));
 }
 
+static struct kc_span end_recheck(struct kc_lease *lease, const struct kc_buffer *outcome)
+{
+    const struct kc_call *call = lease->call;
+    struct kc_span fields = kc_buffer_span(outcome);
+    if (lease->handed_in || outcome->failed)
+        return KC_SPAN("", 0);
+    lease->handed_in = true;
+    if (lease->trace.uncacheable[0])
+        kc_recheck_skip(call->request, lease->trace.uncacheable);
+    else if (!kc_artifact_is_refusal(kc_get(fields, KC_TAG_ARTIFACT)))
+        kc_recheck_end(&call->recheck, call->request, fields);
+    return kc_buffer_span(&call->recheck.hit);
+}
+
 /* `outcome` holds ARTIFACT, or CODE and TEXT. Gives the fields of RESULT, or none. */
 static struct kc_span publish(struct kc_lease *lease, const struct kc_buffer *outcome)
 {
+    if (kc_lease_rechecks(lease))
+        return end_recheck(lease, outcome);
     struct kc_exchange *exchange = &lease->call->exchange;
     kc_heartbeat_stop(&lease->heartbeat);
     KC_BUFFER(head);

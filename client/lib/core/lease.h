@@ -29,6 +29,12 @@ int kc_lease_claim(const struct kc_request *request, bool no_build, struct kc_re
 /* For handing in what is already built. The daemon is not asked, and nobody waits for it. */
 int kc_lease_new_unclaimed(struct kc_lease **out, const struct kc_request *request);
 
+/* Whether it stands for a hit that is built again. Takes NULL. */
+static inline bool kc_lease_rechecks(const struct kc_lease *lease)
+{
+    return lease && lease->call->recheck.hit.size > 0;
+}
+
 /* KC_EABORTED once `kerncache cancel` has ended it or its parent. Call it every tick. Takes NULL.
  */
 int kc_lease_check(const struct kc_lease *lease);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -40,3 +41,8 @@ def count_uncached(kind: str, name: str, reason: object) -> None:
     """For `stats`, `log` and the summary of `run`."""
     label, why = (text.replace("\0", "").encode(errors="replace") for text in (name, str(reason)))
     _native.count_uncached(kind, label, why, time.monotonic() >= _next_attempt)
+
+
+def recheck_folder() -> str:
+    """Empty but under `run --recheck`, where a framework's own cache must not answer first."""
+    return os.environ.get("KERNCACHE_RECHECK", "")

@@ -101,6 +101,8 @@ def _extend_codecache(codecache: Any) -> None:
             given["extra"] = given.get("extra", "") + _or_empty(_host)
             if _HASH.fullmatch(given.get("key") or ""):  # and not a name that the user chose
                 given["key"] = codecache.get_hash(given["key"], given["extra"])
+            if folder := daemon.recheck_folder():  # which has no library yet to answer first
+                given["specified_dir"] = f"{folder}/inductor"
         return plain_write(**given)
 
     codecache.FxGraphHashDetails.__init__, codecache.write = init, write

@@ -65,8 +65,10 @@ class _Backend:
         return self._kind, f"{self._label}-{key[:_LABEL_DIGITS]}", f"{self._prefix} {key}"
 
     def get(self, key: str) -> bytes | None:
-        # A hit brings its kernels along unseen, so a manifest would never get them.
-        if self._kind == "graph" and _is_recording() and not _is_listed(key):
+        # A hit brings its kernels along unseen, so a manifest or a recheck would never get them.
+        if self._kind == "graph" and (
+            daemon.recheck_folder() or (_is_recording() and not _is_listed(key))
+        ):
             return None
         return values.get(*self._place(key))
 
@@ -139,14 +141,15 @@ def _count_bypasses(module: Any, cache: str) -> None:
     module.log_cache_bypass = log_cache_bypass
 
 
-def _skip_local_while_recording(owner: type, name: str, cache: str) -> None:
+def _skip_local_for_kernels(owner: type, name: str, cache: str) -> None:
     plain = getattr(owner, name)
     signature = inspect.signature(plain)
 
     @functools.wraps(plain)
     def look_up(*arguments: Any, **options: Any) -> Any:
         bound = signature.bind(*arguments, **options)
-        if _is_recording() and "local" in bound.arguments and _is_ours(cache):
+        wants_kernels = _is_recording() or daemon.recheck_folder()
+        if wants_kernels and "local" in bound.arguments and _is_ours(cache):
             bound.arguments["local"] = False
         return plain(*bound.args, **bound.kwargs)
 
@@ -169,7 +172,7 @@ def install_in_autograd(module: Any) -> None:
         module.should_use_remote_autograd_cache = lambda: (
             plain() or (module.should_use_local_autograd_cache() and _takes_over(cache))
         )
-        _skip_local_while_recording(module.AOTAutogradCache, "_lookup", cache)
+        _skip_local_for_kernels(module.AOTAutogradCache, "_lookup", cache)
         if hasattr(module, "log_cache_bypass"):
             _count_bypasses(module, cache)
 
@@ -177,7 +180,7 @@ def install_in_autograd(module: Any) -> None:
 @if_known
 def install_in_codecache(codecache: Any) -> None:
     keys.extend(codecache)
-    _skip_local_while_recording(codecache.FxGraphCache, "_lookup_graph", "RemoteFxGraphCache")
+    _skip_local_for_kernels(codecache.FxGraphCache, "_lookup_graph", "RemoteFxGraphCache")
     _count_bypasses(codecache, "RemoteFxGraphCache")
 
 

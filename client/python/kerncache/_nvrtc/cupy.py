@@ -14,6 +14,7 @@ import os
 from typing import Any
 
 from kerncache import _native
+from kerncache._cache import daemon
 from kerncache._nvrtc import is_on
 
 
@@ -56,7 +57,8 @@ def install(compiler: Any) -> None:
     @functools.wraps(build)
     def build_afresh_if_it_includes(*arguments: Any, **keywords: Any) -> Any:
         call = signature.bind(*arguments, **keywords)
-        if _may_read_headers(call.arguments["source"], call.arguments.get("options") or ()):
+        source, options = call.arguments["source"], call.arguments.get("options") or ()
+        if _may_read_headers(source, options) or daemon.recheck_folder():
             call.arguments["cache_in_memory"] = True
         return build(*call.args, **call.kwargs)
 

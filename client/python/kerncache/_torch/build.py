@@ -180,7 +180,8 @@ class Extension:
             lease.add_part("sha256", bytes.fromhex(artifact.digest))
             lease.add_part("namespaces", " ".join(artifact.namespaces).encode())
             result, trouble = lease.publish(artifact.log)
-            artifact = artifact._replace(key=result.facts()["key"])
+            facts = result.facts()
+            artifact = artifact._replace(key=facts["key"], outcome=facts["outcome"])
         if trouble:
             say(f"extension {self.plan.name} was built, but not cached: {trouble}")
         return artifact

@@ -104,6 +104,7 @@ class Publishing(Manager):
             for name in sorted(names, key=lambda name: not name.endswith(".cubin")):
                 self._lease.add_part(name, self._parts[name])
             self._lease.add_part(_NAMES_PART, json.dumps(names).encode())
+            self._lease.add_part("folders", self._kernel.paths())
             return self._lease.publish("")[1]
         except (Error, OSError) as error:
             daemon.count_uncached("triton", self._kernel.name, error)

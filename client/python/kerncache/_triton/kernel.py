@@ -101,6 +101,13 @@ class Kernel:
     def hash(self) -> str:
         return hashlib.sha256("\n".join(self.recipe).encode()).hexdigest()
 
+    def paths(self) -> bytes:
+        """The folders and file names that its key lacks, which a recheck lets differ."""
+        paths = {path for path, place in _STRING.findall(self._ir) if place}
+        paths.update(dict(self.options.extern_libs).values())
+        pieces = {piece for path in paths for piece in os.path.split(path) if piece}
+        return b"".join(os.fsencode(piece) + b"\0" for piece in sorted(pieces))
+
     def manifest_entry(self) -> str:
         """What `warm` needs besides the recipe. docs/warming.md has the format."""
         paths = [f"{n}={os.environ[n]}" for n in toolchain.PATH_VARIABLES if n in os.environ]

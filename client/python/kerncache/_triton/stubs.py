@@ -10,12 +10,12 @@ import os
 import shutil
 from typing import Any
 
-from kerncache._cache import digests, host
+from kerncache._cache import daemon, digests, host
 from kerncache._triton import folder, toolchain
 
 
 class _Recording(folder.Manager):
-    """Finds nothing, so that the command runs and is listed."""
+    """Finds nothing, so that the command runs, and is listed or rechecked."""
 
     def get_file(self, name: str) -> None:
         return None
@@ -40,4 +40,5 @@ def get_cache_manager(key: str) -> Any:
         return _Prebuilt(key) if hasattr(plain(key), "cache_dir") else plain(key)
     with contextlib.suppress(OSError, ValueError):
         key = digests.of_texts(key, host.compiler(compiler), toolchain.module().__version__)
-    return _Recording(key) if os.environ.get("KERNCACHE_RECORD") else plain(key)
+    must_run = os.environ.get("KERNCACHE_RECORD") or daemon.recheck_folder()
+    return _Recording(key) if must_run else plain(key)
