@@ -142,13 +142,15 @@ class Client:
 class Build(Client):
     """Asks for a lease as a compiler command does, and reports the sizes that it is given."""
 
-    def __init__(self, daemon, source, guess, limit, free=None, cgroup=1, command=1, user=None):
+    def __init__(
+        self, daemon, source, guess, limit, free=None, cgroup=1, command=1, user=None, more=b""
+    ):
         super().__init__(daemon, user)
         self.memory = field(TAG.CGROUP, cgroup) + field(TAG.LIMIT_BYTES, limit)
         self.memory += field(TAG.FREE_BYTES, limit if free is None else free)
         self.spec = recipe_spec(f"{source} {command}")
         demand = field(TAG.GUESS_BYTES, guess) + field(TAG.COMMAND_ID, command)
-        self.send(MSG.LOOKUP, self.spec + demand + field(TAG.SOURCE_ID, source))
+        self.send(MSG.LOOKUP, self.spec + demand + field(TAG.SOURCE_ID, source) + more)
         self.state = self.settle()
 
     def settle(self):

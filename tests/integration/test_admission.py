@@ -13,7 +13,7 @@ from harness.cgroups import memory_cgroup
 from harness.programs import TIMEOUT_S
 from harness.system import children, suspended
 from harness.tiers import Folder
-from harness.wire import MSG, Build, Client, recipe_spec
+from harness.wire import MSG, TAG, Build, Client, field, recipe_spec
 
 KERNCACHE = BUILD / "bin/kerncache"
 MIB = 1 << 20
@@ -43,6 +43,17 @@ def test_as_many_run_as_fit_and_the_rest_follow_in_order(daemon, ask):
     assert [build.state for build in builds] == ["leased", "leased", WAITING, WAITING]
     builds[0].socket.close()
     assert [build.outcome() for build in builds[2:]] == ["leased"] * 2
+
+
+def test_a_prefetch_gives_its_memory_up_unless_a_program_waits_for_its_build(daemon, ask):
+    speculative = field(TAG.SPECULATIVE, 1)
+    wanted, _ = ask(1, 500, more=speculative), ask(2, 900, more=speculative)
+    follower, behind = ask(1, 500), ask(3, 900, more=speculative)
+    assert behind.state == WAITING
+    assert ask(4, 900).outcome() == "leased"
+    assert sorted(reserved(daemon)) == [0, 500, 900]
+    wanted.finish(peak=100)
+    assert follower.outcome() == "served"
 
 
 def test_one_build_of_each_cgroup_always_runs(ask):

@@ -38,16 +38,22 @@ static bool lock_until_exit(const char *real_path)
     return is_locked;
 }
 
+/* An entry that spells its architecture out may be for an older GPU of the same generation. */
+static bool runs_on(const struct kc_arch *gpu, const char *name)
+{
+    struct kc_arch arch;
+    return !gpu->number || !name || kc_arch_parse(&arch, name) < 0 ||
+           (arch.number / 10 == gpu->number / 10 && arch.number <= gpu->number);
+}
+
 static bool may_be_asked_for(const struct kc_task *task, const struct kc_arch *gpu)
 {
     static const unsigned hooks[KC_SECTION_COUNT] = {[KC_SECTION_KERNELS] = KC_HOOK_NVRTC,
                                                      [KC_SECTION_EXTENSIONS] = KC_HOOK_TORCH,
                                                      [KC_SECTION_COMMANDS] = KC_HOOK_COMMANDS,
                                                      [KC_SECTION_RECIPES] = KC_HOOK_TRITON};
-    const char *name = json_string_value(json_object_get(task->entry, "arch"));
-    struct kc_arch arch;
     return !(kc_disabled_hooks() & hooks[task->section]) && !kc_task_may_fail(task) &&
-           (!gpu->number || !name || kc_arch_parse(&arch, name) < 0 || arch.number == gpu->number);
+           runs_on(gpu, json_string_value(json_object_get(task->entry, "arch")));
 }
 
 /* For this node's GPU, or else as the entries were recorded. */

@@ -2,14 +2,18 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
+import time
 
 import pytest
 from harness import write
 from harness.programs import finish
-from harness.system import children, process_status, wait_until
+from harness.system import children, process_status, require_mounts, wait_until
 from harness.tiers import Folder, await_quiet
 from jobs import INCLUDING, KERNEL, numbered, python, record, write_manifest
+from test_record_again import extension_job
 
 WAITING = ["sh", "-c", "echo; cat; exit 7"]  # until its input ends
 
@@ -69,6 +73,26 @@ def test_it_fetches_without_an_idle_core(start_daemon, work):
     await_builds(second, 2)
     finish(job, 7)
     assert second.stats()["builds"] == 0
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_it_builds_once_a_core_is_idle(daemon, work):
+    require_mounts()
+    stat = write(work / "stat", "")
+
+    def idle_for(ticks):
+        with stat.open("r+") as file:
+            file.write("".join(f"cpu{n} 0 0 0 {ticks:20} 0\n" for n in os.sched_getaffinity(0)))
+
+    idle_for(0)
+    manifest = write_manifest(work / "job.json", *numbered(2))
+    shell = ["--mount", "sh", "-ec", f'mount --bind {stat} /proc/stat; exec "$@"', "-"]
+    command = [daemon.programs.bin / "kerncache", "run", "--record", manifest, "--", *WAITING]
+    job = daemon.spawn(*shell, *command, program=shutil.which("unshare"), stdin=subprocess.PIPE)
+    time.sleep(0.5)
+    assert daemon.stats()["builds"] == 0
+    wait_until(lambda: idle_for(int(time.monotonic() * 100)) or daemon.stats()["entries"] == 2)
+    finish(job, 7)
 
 
 def test_ranks_share_one_which_ends_with_its_job(daemon, work):
@@ -150,6 +174,34 @@ def test_a_compiler_runs_at_the_jobs_priority_and_ends_with_it(daemon, work):
     finish(job, -9)
     wait_until(lambda: all(map(has_ended, processes)), "the end of the compiler")
     assert not (work / "a.o").exists()
+
+
+def test_an_extension_is_built_without_making_the_jobs_folder(daemon, work):
+    manifest = work / "job/job.json"
+    calls = "import sys; sys.stdin.read(); load('tiny')"
+    command = extension_job(work / "job", "made('../made')", calls)
+    record(daemon, manifest, command)
+    shutil.rmtree(work / "made")
+    daemon.run("gc", "--all")
+
+    job = start(daemon, manifest, command, env={"KERNCACHE_PYTHON": sys.executable})
+    await_builds(daemon, 2)
+    assert not (work / "made").exists()
+    builds = daemon.stats()["builds"]
+    finish(job)
+    assert daemon.stats()["builds"] == builds
+
+
+def test_a_program_builds_for_itself_when_the_prefetch_is_canceled(daemon, work):
+    source = write(work / "k.cu", KERNEL)
+    with daemon.builds_held():
+        job = start(daemon, write_manifest(work / "job.json", *numbered(1)))
+        daemon.await_requests("building")
+        own = daemon.spawn("compile", source, "--arch", "sm_80", "--json", "--", "-DVALUE=0")
+        daemon.await_requests("waiting for process")
+        daemon.run("cancel", daemon.requests("building")[0]["id"])
+    assert json.loads(finish(own).stdout)["outcome"] == "compiled"
+    finish(job, 7)
 
 
 @pytest.mark.parametrize(("jobs", "env"), [(0, {}), (2, {"KERNCACHE_DISABLE": 1})])
