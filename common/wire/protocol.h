@@ -217,6 +217,8 @@ enum kc_tag {
     KC_TAG_PEAK_BYTES = 349,
     KC_TAG_COMPLETE = 350, /* the command has succeeded */
     KC_TAG_ALONE = 351,    /* in a LOOKUP: it was killed for lack of memory, so it asks for all */
+    KC_TAG_SHARES = 352, /* of memory, to overlap stages: wanted in a LOOKUP, granted in a LEASE */
+    KC_TAG_CORES = 353,
 
     /* A precompiled header. None of this outlives the zygote. */
     KC_TAG_PCH = 224, /* INTEGERS, then PATH, STATE, NUMBER, FILE_SIZE of each file */

@@ -73,19 +73,21 @@ static void free_lease(struct kc_builder *builder)
     free(OF_BUILDER(builder));
 }
 
-static void grant(const struct kc_query *query, bool measured)
+static void grant(const struct kc_query *query, uint64_t shares)
 {
     const struct kc_config *config = query->services->config;
     KC_BUFFER(terms);
     kc_put_number(&terms, KC_TAG_INTERVAL_MS, config->client_timeout_ms / HEARTBEATS_PER_TIMEOUT);
     kc_put_number(&terms, KC_TAG_MEMORY_BYTES, config->build_max_memory);
     kc_put_number(&terms, KC_TAG_TIMEOUT_MS, config->build_timeout_ms);
-    if (measured)
+    if (shares > 0) {
         kc_put_number(&terms, KC_TAG_MEASURE, true);
+        kc_put_number(&terms, KC_TAG_SHARES, shares);
+    }
     kc_channel_send(query->peer->channel, KC_MSG_LEASE, &terms, NULL);
 }
 
-int kc_lease_start(struct kc_builder **out, struct kc_query *query, bool measured)
+int kc_lease_start(struct kc_builder **out, struct kc_query *query, uint64_t shares)
 {
     static const struct kc_builder_type type = {.step = step, .free = free_lease};
     KC_CLEANUP(kc_freep) struct lease *lease = malloc(sizeof(*lease));
@@ -99,7 +101,7 @@ int kc_lease_start(struct kc_builder **out, struct kc_query *query, bool measure
         return rc;
     lease->builder.pending.entry->builder.leased = !query->publishing;
     if (!query->publishing)
-        grant(query, measured);
+        grant(query, shares);
     *out = &KC_TAKE(lease)->builder;
     return 0;
 }

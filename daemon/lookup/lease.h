@@ -8,6 +8,6 @@
 
 /*
  * Grants the lease, unless the query is a PUBLISH. The query of a later PUBLISH may step it. A
- * `measured` build reports its memory.
+ * build with `shares` of memory reports its use.
  */
-int kc_lease_start(struct kc_builder **out, struct kc_query *query, bool measured);
+int kc_lease_start(struct kc_builder **out, struct kc_query *query, uint64_t shares);

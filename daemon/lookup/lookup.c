@@ -94,7 +94,7 @@ static int publish(struct kc_lookup *lookup)
         kc_builder_free(KC_TAKE(lookup->builder)); /* the lease was for something else */
     if (!kc_query_has_family(query))
         return kc_query_wait(query, &query->family->waiters);
-    int rc = lookup->builder ? 0 : kc_lease_start(&lookup->builder, query, false);
+    int rc = lookup->builder ? 0 : kc_lease_start(&lookup->builder, query, 0);
     return rc < 0 ? rc : KC_STEP_DONE;
 }
 

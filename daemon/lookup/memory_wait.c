@@ -6,6 +6,7 @@
 
 #define STORE_WAIT_MS KC_SECOND_MS     /* after which a guess will do */
 #define MOST_BYTES (UINT64_C(1) << 46) /* so that no sum overflows */
+#define MOST_SHARES UINT64_C(64)
 
 struct peak_job {
     struct kc_store_job job;
@@ -66,6 +67,7 @@ static void ask(struct kc_memory_wait *wait, struct kc_query *query)
         .command = kc_get_number(fields, KC_TAG_COMMAND_ID),
         .guess_bytes = get_bytes(fields, KC_TAG_GUESS_BYTES),
         .alone = kc_get_number(fields, KC_TAG_ALONE),
+        .wanted_shares = KC_MIN(kc_get_number(fields, KC_TAG_SHARES), MOST_SHARES),
     };
     KC_BUFFER(question);
     kc_put_text(&question, KC_TAG_TEXT, "preparing");
@@ -113,6 +115,7 @@ bool kc_memory_wait_report(struct kc_memory_wait *wait, struct kc_span fields)
         return false;
     wait->answered = true;
     wait->memory = memory;
+    wait->reservation.cores = kc_get_number(fields, KC_TAG_CORES);
     wait->exempt = memory.limit_bytes == 0 || kc_get_number(fields, KC_TAG_NESTED);
     return true;
 }
@@ -121,7 +124,7 @@ bool kc_memory_wait_report(struct kc_memory_wait *wait, struct kc_span fields)
 static bool has_news(const struct kc_memory_wait *wait)
 {
     struct kc_reservation unstarted = wait->reservation;
-    unstarted.peak_bytes = 0;
+    unstarted.peak_bytes = unstarted.shares = 0;
     return wait->reservation.peak_bytes > (wait->complete ? 0 : kc_reservation_bytes(&unstarted));
 }
 

@@ -77,7 +77,7 @@ static int start_lease(struct kc_miss *miss, struct kc_query *query, struct kc_b
     int rc = kc_memory_wait_step(&miss->memory, query);
     if (kc_reservation_is_queued(reservation))
         kc_remote_lookup_leave(KC_TAKE(miss->remote));
-    if (rc <= KC_STEP_WAIT || (rc = kc_lease_start(out, query, reservation->granted)) < 0)
+    if (rc <= KC_STEP_WAIT || (rc = kc_lease_start(out, query, reservation->shares)) < 0)
         return rc;
     (*out)->pending.entry->builder.queued_ms = miss->memory.queued_ms;
     return KC_STEP_DONE;

@@ -30,7 +30,8 @@ uint64_t kc_reservation_bytes(const struct kc_reservation *reservation)
     if (expected == 0)
         expected = KC_MAX(peaks->sibling_bytes + peaks->sibling_bytes / 4,
                           reservation->guess_bytes / KC_MAX(2 * peaks->siblings, 1U));
-    return KC_MAX(expected, reservation->peak_bytes + reservation->peak_bytes / 8);
+    return KC_MAX(expected, reservation->peak_bytes + reservation->peak_bytes / 8) *
+           KC_MAX(reservation->shares, 1U);
 }
 
 static bool is_silent(const struct kc_reservation *reservation)
@@ -52,22 +53,37 @@ pid_t kc_reservation_blocker(const struct kc_reservation *reservation)
     return oldest ? oldest->pid : 0;
 }
 
-/* One build always runs. A suspended one takes no more than it has. */
+/* A suspended build takes no more than it has. */
 static bool fits(struct kc_memory_pool *pool, const struct kc_reservation *next)
 {
     uint64_t bytes = KC_MAX(pool->other_bytes[0], pool->other_bytes[1]) +
                      pool->limit_bytes / HEADROOM_PART + kc_reservation_bytes(next);
     KC_LIST_EACH (running, &pool->running, struct kc_reservation, link)
         bytes += is_silent(running) ? running->used_bytes : kc_reservation_bytes(running);
-    return bytes <= pool->limit_bytes || !first_live(&pool->running);
+    return bytes <= pool->limit_bytes;
+}
+
+/* Further shares let a build overlap its stages, so they take only memory and cores that are left.
+ */
+static void grant_shares(struct kc_memory_pool *pool, struct kc_reservation *next)
+{
+    uint64_t cores = next->cores;
+    KC_LIST_EACH (running, &pool->running, struct kc_reservation, link)
+        cores -= KC_MIN(running->shares, cores);
+    KC_LIST_EACH (queued, &pool->queue, struct kc_reservation, link)
+        cores = queued == next ? cores : 0;
+    next->shares = KC_MAX(KC_MIN(next->wanted_shares, cores), 1U);
+    while (next->shares > 1 && (next->alone || !fits(pool, next)))
+        next->shares--;
 }
 
 /* In order, so that small builds cannot keep a large one waiting for ever. Gives it, or NULL. */
 static struct kc_reservation *grant_next(struct kc_memory_pool *pool)
 {
     struct kc_reservation *next = first_live(&pool->queue);
-    if (!next || !fits(pool, next))
+    if (!next || (!fits(pool, next) && first_live(&pool->running))) /* one build always runs */
         return NULL;
+    grant_shares(pool, next);
     next->granted = true;
     kc_list_append(&pool->running, &next->link);
     return next;
@@ -176,6 +192,7 @@ void kc_admission_leave(struct kc_reservation *reservation, bool complete)
         return;
     kc_list_remove(&reservation->link);
     reservation->granted = false;
+    reservation->shares = 0;
     /* Those that run keep their guess: they have outlasted this one, so they may well be larger. */
     tell_siblings(&pool->queue, reservation, complete);
     dispatch_soon(pool);

@@ -28,11 +28,13 @@ struct kc_reservation {
     uint64_t guess_bytes;
     struct kc_peaks peaks;
     bool alone; /* it takes the whole pool */
+    uint64_t wanted_shares, cores;
 
     struct kc_memory_pool *pool;
     struct kc_list link;
     bool granted;
-    uint64_t used_bytes, peak_bytes; /* of its processes, now and so far */
+    uint64_t shares;                 /* once granted: how many times its estimate is set aside */
+    uint64_t used_bytes, peak_bytes; /* of its processes now, and of one share so far */
     uint64_t heard_ms;
 };
 

@@ -98,14 +98,11 @@ unpack_wheels() {
     cp "$needs/$1.pip" "$envs/$1"
 }
 
-# use_conda_packages NAME: puts the programs of NAME.conda on PATH, where there is micromamba.
-use_conda_packages() {
-    command -v micromamba >/dev/null || return 0
-    if ! is_current "$1.conda"; then
-        listed "$1.conda" | xargs micromamba create -q -y -p "$envs/$1" -c conda-forge
-        cp "$needs/$1.conda" "$envs/$1"
-    fi
-    PATH=$envs/$1/bin:$PATH
+# make_conda_env NAME: the packages of NAME.conda in $envs/NAME, where there is micromamba.
+make_conda_env() {
+    command -v micromamba >/dev/null && ! is_current "$1.conda" || return 0
+    listed "$1.conda" | xargs micromamba create -q -y -p "$envs/$1" -c conda-forge
+    cp "$needs/$1.conda" "$envs/$1"
 }
 
 # has_toolkit FILE: whether the machine's CUDA toolkit has this file, which may be a pattern.

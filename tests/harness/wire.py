@@ -147,7 +147,7 @@ class Build(Client):
     ):
         super().__init__(daemon, user)
         self.memory = field(TAG.CGROUP, cgroup) + field(TAG.LIMIT_BYTES, limit)
-        self.memory += field(TAG.FREE_BYTES, limit if free is None else free)
+        self.memory += field(TAG.FREE_BYTES, limit if free is None else free) + field(TAG.CORES, 5)
         self.spec = recipe_spec(f"{source} {command}")
         demand = field(TAG.GUESS_BYTES, guess) + field(TAG.COMMAND_ID, command)
         self.send(MSG.LOOKUP, self.spec + demand + field(TAG.SOURCE_ID, source) + more)

@@ -127,6 +127,25 @@ def test_those_that_wait_learn_from_a_sibling(daemon, ask):
     assert reserved(daemon) == [500] * 3
 
 
+def shares(count):
+    return field(TAG.SHARES, count)
+
+
+def test_further_shares_take_only_the_memory_and_the_cores_that_are_left(daemon, ask):
+    """Each build reports five cores."""
+    for source in range(4):
+        ask(source, guess=100, more=shares(3))
+    ask(4, guess=400, more=shares(8), cgroup=2)
+    assert reserved(daemon) == [300, 200, 100, 100, 1200]
+
+
+def test_a_build_gets_one_share_while_another_is_queued(daemon, ask):
+    first, *others = ask(1, 1500), ask(2, 100, more=shares(3)), ask(3, 100, more=shares(2))
+    first.socket.close()
+    assert [build.outcome() for build in others] == ["leased"] * 2
+    assert reserved(daemon) == [100, 200]
+
+
 def test_a_daemon_that_stops_does_not_let_the_queue_loose(daemon, ask):
     _, queued = ask(1), ask(2)
     daemon.stop()

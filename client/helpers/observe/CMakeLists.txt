@@ -1,5 +1,5 @@
-kc_sources(sources .)
+kc_sources(sources . ../stages)
 add_executable(kerncache-observe ${sources})
 # LeakSanitizer and a tracer do not go together.
-target_link_libraries(kerncache-observe PRIVATE kc_common_unsanitized)
+target_link_libraries(kerncache-observe PRIVATE kc_client_unsanitized)
 install(TARGETS kerncache-observe)

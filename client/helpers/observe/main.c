@@ -21,6 +21,7 @@
 #include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
 #include "client/helpers/observe/writes.h"
+#include "client/helpers/stages/stages.h"
 #include "common/base/cleanup.h"
 #include "common/base/descriptors.h"
 
@@ -81,6 +82,17 @@ static void join_callers_group(void)
     setpgid(0, setup.process_group);
 }
 
+/* In this process, as a program of ours would be in the trace. Returns if nvcc is to run whole. */
+static void run_stages(int library_fd, char **command)
+{
+    int status = kc_stages_run(command, &setup.stages);
+    if (status == KC_STAGES_DECLINED)
+        return;
+    dup2(library_fd, STDIN_FILENO);
+    kc_packet_send(KC_OBSERVE_STAGED, "");
+    _exit(status);
+}
+
 /* Waits to hear whether it is traced: without a tracer, the filter would fail every file call. */
 static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
 {
@@ -97,8 +109,12 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
         kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
     if (uses_notifications)
         kc_notifications_hand_over(listener_fd);
-    if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO)
+    int library_fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO) {
+        if (traced && setup.stages.most > 0) /* only a tracer ends the stages that are left */
+            run_stages(library_fd, command);
         execvp(command[0], command);
+    }
     fprintf(stderr, "cannot run %s: %m\n", command[0]);
     _exit(EXIT_CANNOT_RUN);
 }

@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
+#include "client/lib/arguments/stage_options.h"
+
 #define KC_OBSERVE_PROGRAM "kerncache-observe"
 #define KC_OBSERVE_PACKET_BYTES (2 * PATH_MAX + 2)
 
@@ -24,6 +26,7 @@ struct kc_observe_setup {
     bool has_input;      /* the packet comes once more, and carries the standard input */
     pid_t process_group; /* for a command that inherits */
     sigset_t ignored_signals;
+    struct kc_stage_options stages;
 };
 
 /* The observer's packets: one of these letters, then a text. */
@@ -35,6 +38,7 @@ enum kc_observe_packet {
     KC_OBSERVE_WRITTEN = 'W',     /* a file that it left made, changed or removed */
     KC_OBSERVE_EXECUTED = 'X',    /* a program or a script */
     KC_OBSERVE_DATE = 'D',        /* no text: a preprocessor asked for the date or the time */
+    KC_OBSERVE_STAGED = 'G',      /* no text: nvcc's stages were run in its place */
     KC_OBSERVE_PEAK = 'P',        /* the most bytes that one of its processes had resident */
     KC_OBSERVE_ENDED = 'E',       /* its wait status, in decimal */
 };

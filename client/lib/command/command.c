@@ -35,6 +35,15 @@ const struct kc_compiler *kc_command_host(const struct kc_command *command)
     return command->compiler.family == KC_FAMILY_NVCC ? &command->host : &command->compiler;
 }
 
+bool kc_command_find_stages(struct kc_stage_options *out, const struct kc_command *command)
+{
+    /* A wrapper may set variables for the stages, which the plan would not show. */
+    return command->compiler.family == KC_FAMILY_NVCC &&
+           kc_stage_options_find(out, &command->argv, &command->environment.given) &&
+           !command->environment.is_wrapped &&
+           (command->host.family == KC_FAMILY_GCC || command->host.family == KC_FAMILY_CLANG);
+}
+
 void kc_command_resolve(const struct kc_command *command, struct kc_buffer *out, const char *path)
 {
     if (path[0] != '/')

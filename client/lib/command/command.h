@@ -3,6 +3,7 @@
 
 #include "client/lib/arguments/outputs.h"
 #include "client/lib/arguments/response_files.h"
+#include "client/lib/arguments/stage_options.h"
 #include "client/lib/command/environment.h"
 
 /* In a command's words, these stand for places that are not in the key. */
@@ -60,6 +61,9 @@ void kc_command_put_name(struct kc_buffer *out, const struct kc_command *command
 
 /* The host compiler of nvcc, and any other compiler itself. */
 const struct kc_compiler *kc_command_host(const struct kc_command *command);
+
+/* Whether it is an nvcc command whose stages we may run. Any nvcc command gets its `threads`. */
+bool kc_command_find_stages(struct kc_stage_options *out, const struct kc_command *command);
 
 /* Appends a path, as seen from the command's folder. */
 void kc_command_resolve(const struct kc_command *command, struct kc_buffer *out, const char *path);

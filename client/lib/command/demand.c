@@ -9,26 +9,11 @@
 #define CXX_GUESS_BYTES (UINT64_C(3) << 30)
 #define CUDA_GUESS_BYTES (UINT64_C(5) << 30) /* for each architecture that is compiled at once */
 
-static uint64_t count_parallel_stages(const struct kc_words *options)
-{
-    uint64_t architectures = 0, threads = 1;
-    const char *previous = "";
-    KC_WORDS_EACH (option, options) {
-        architectures += kc_word_matches(option, "-gencode --generate-code");
-        if (kc_word_matches(previous, "-t --threads"))
-            threads = strtoull(option, NULL, 10);
-        else if (kc_text_after(option, "-t") && option[2] >= '0' && option[2] <= '9')
-            threads = strtoull(option + 2, NULL, 10);
-        previous = option;
-    }
-    return KC_MAX(threads == 0 ? architectures : KC_MIN(threads, architectures), 1U);
-}
-
-static uint64_t guess_bytes(const struct kc_command *command)
+static uint64_t guess_bytes(const struct kc_command *command, unsigned threads)
 {
     const char *source = kc_buffer_text(&command->source);
     if (command->compiler.family == KC_FAMILY_NVCC)
-        return CUDA_GUESS_BYTES * count_parallel_stages(&command->options);
+        return CUDA_GUESS_BYTES * threads;
     if (kc_word_matches(source, "*.cu"))
         return CUDA_GUESS_BYTES;
     return kc_word_matches(source, "*.c *.s *.S") ? C_GUESS_BYTES : CXX_GUESS_BYTES;
@@ -43,7 +28,11 @@ static bool is_path(const char *option, const char *previous)
 
 struct kc_demand kc_command_demand(const struct kc_command *command)
 {
-    struct kc_demand demand = {.guess_bytes = guess_bytes(command)};
+    struct kc_stage_options stages = {0};
+    bool has_stages = kc_command_find_stages(&stages, command);
+    struct kc_demand demand = {.guess_bytes = guess_bytes(command, stages.threads)};
+    if (has_stages)
+        demand.shares = (stages.most + stages.threads - 1) / stages.threads;
     KC_BUFFER(path);
     kc_command_resolve(command, &path, kc_buffer_text(&command->source));
     const char *source = kc_buffer_text(&path), *name = kc_path_base(source);

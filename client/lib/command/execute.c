@@ -9,6 +9,7 @@
 #include "client/lib/command/recipe.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/files/virtual_files.h"
+#include "common/base/checksum.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
@@ -211,6 +212,17 @@ static int make_argv(struct kc_words *argv, const struct kc_execution *execution
     return rc == 0 && argv->failed ? kc_fail_memory() : rc;
 }
 
+/* Each share of memory that the daemon has granted is for as many stages as nvcc would run. */
+static bool choose_stages(struct kc_stage_options *out, const struct kc_execution *execution)
+{
+    const struct kc_lease *lease = execution->lease;
+    if (!kc_command_find_stages(out, execution->command))
+        return false;
+    out->most = out->threads * KC_MAX(lease->heartbeat.shares, 1U);
+    kc_checksum_add(&out->seed, kc_buffer_span(&lease->call->spec_fields));
+    return true;
+}
+
 static int run(struct kc_observation *out, struct attempt *attempt)
 {
     const struct kc_execution *execution = attempt->execution;
@@ -229,6 +241,7 @@ static int run(struct kc_observation *out, struct attempt *attempt)
     if (!folder &&
         (as_given ? access(kc_buffer_text(&command->folder), X_OK) == 0 : attempt->in_own_folder))
         folder = command->folder.data;
+    struct kc_stage_options stages;
     struct kc_program program = {
         .argv = kc_words_list(&argv),
         .envp = kc_words_list(as_given ? &command->environment.given : &environment),
@@ -237,6 +250,7 @@ static int run(struct kc_observation *out, struct attempt *attempt)
         .outputs = KC_OUTPUTS_OF(execution),
         .inherits = execution->inherits,
         .is_compiler = !command->environment.is_wrapped,
+        .stages = !as_given && choose_stages(&stages, execution) ? &stages : NULL,
         .has_terminal = command->is_on_terminal,
         .untraced_lease = as_given ? execution->lease : NULL,
         .note = note_path,
@@ -254,7 +268,7 @@ static bool is_plain_mistake(const struct kc_command *command, const struct kc_o
     if (kc_compiler_find_hidden_wrapper(&command->compiler, &command->host,
                                         kc_buffer_span(&run->programs)))
         return false; /* it may have lacked a variable */
-    if (command->is_launched)
+    if (command->is_launched && !run->was_staged)
         return !command->environment.is_wrapped; /* a compiler does not mind being observed */
     if (!*source || strstr(errors, "No such file") || strstr(errors, "not found") ||
         strstr(errors, "cannot open"))

@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <termios.h>
 
 #include "client/helpers/observe/protocol.h"
 #include "client/lib/base/audit_list.h"
@@ -17,20 +15,12 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
-#define TERMINAL_BYTES (128 << 10) /* more than one can hold */
-
-/* A pipe, since a program that opens /dev/stderr would truncate a file. */
-struct stream {
-    int fd;
-    struct kc_buffer *bytes;
-};
-
 struct observer {
     const struct kc_program *program;
     struct kc_lease *lease;
     pid_t pid;
     int fd;
-    struct stream output, errors;
+    struct kc_stream output, errors;
     bool ended;
     uint64_t peak_bytes;
     struct kc_observation observation;
@@ -50,8 +40,8 @@ static void observer_deinit(struct observer *observer)
     if (observer->pid > 0 && !observer->ended)
         kill(-observer->pid, SIGKILL);
     kc_closep(&observer->fd);
-    kc_closep(&observer->output.fd);
-    kc_closep(&observer->errors.fd);
+    kc_stream_deinit(&observer->output);
+    kc_stream_deinit(&observer->errors);
     if (observer->pid > 0)
         kc_process_reap(observer->pid);
     kc_observation_deinit(&observer->observation);
@@ -93,36 +83,6 @@ static int spawn(struct observer *observer, struct kc_observe_setup *setup)
     return rc;
 }
 
-/* As pipe2(). It is raw, so that the bytes arrive as they were written. */
-static int open_terminal(int ends[2])
-{
-    char name[64];
-    struct termios modes;
-    struct winsize size = {0};
-    KC_CLEANUP(kc_closep) int fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || unlockpt(fd) < 0 || ptsname_r(fd, name, sizeof(name)) != 0 ||
-        tcgetattr(fd, &modes) < 0 || (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
-        return -1;
-    cfmakeraw(&modes);
-    tcsetattr(ends[1], TCSANOW, &modes);
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    ioctl(ends[1], TIOCSWINSZ, &size);
-    ends[0] = kc_take_fd(&fd);
-    return 0;
-}
-
-static int open_stream(struct stream *stream, struct kc_buffer *bytes, int *writing_fd,
-                       bool is_terminal)
-{
-    int ends[2];
-    if ((is_terminal ? open_terminal(ends) : pipe2(ends, O_CLOEXEC)) < 0)
-        return kc_fail(KC_EIO, "cannot make a %s: %m", is_terminal ? "terminal" : "pipe");
-    *stream = (struct stream){ends[0], bytes};
-    *writing_fd = ends[1];
-    fcntl(stream->fd, F_SETFL, O_NONBLOCK);
-    return 0;
-}
-
 /* nohup and a shell's `&` ignore these on behalf of a whole process group. */
 static void find_ignored_signals(sigset_t *out)
 {
@@ -144,15 +104,16 @@ static int start(struct observer *observer)
         .has_input = program->inherits && fcntl(STDIN_FILENO, F_GETFD) == 0,
         .process_group = getpgrp(),
     };
+    if (program->stages)
+        setup.stages = *program->stages;
     if (program->inherits)
         find_ignored_signals(&setup.ignored_signals);
 
     KC_CLEANUP(kc_closep) int output_fd = -1;
     KC_CLEANUP(kc_closep) int errors_fd = -1;
-    int rc = open_stream(&observer->errors, &observer->observation.errors, &errors_fd,
-                         program->has_terminal);
+    int rc = kc_stream_open(&observer->errors, &errors_fd, program->has_terminal);
     if (rc == 0 && !program->log_only)
-        rc = open_stream(&observer->output, &observer->observation.output, &output_fd, false);
+        rc = kc_stream_open(&observer->output, &output_fd, false);
     if (rc < 0 || (rc = spawn(observer, &setup)) < 0)
         return rc;
 
@@ -162,30 +123,6 @@ static int start(struct observer *observer)
                 (!setup.has_input || kc_send_fds(observer->fd, &packet, 1, STDIN_FILENO, -1));
     /* An observer that has died already is reported as one that dies later. */
     return sent || errno == EPIPE ? 0 : kc_fail(KC_EIO, "cannot start %s: %m", program->argv[0]);
-}
-
-/* Returns how many bytes it took from the pipe. */
-static size_t read_stream(struct observer *observer, struct stream *stream)
-{
-    char chunk[16 << 10];
-    ssize_t size = stream->fd < 0 ? -1 : read(stream->fd, chunk, sizeof(chunk));
-    if (size == 0 || (stream->fd >= 0 && size < 0 && errno == EIO)) /* as a terminal ends */
-        kc_closep(&stream->fd);
-    if (size <= 0)
-        return 0;
-
-    size_t kept = KC_MIN((size_t)size, KC_MAX_STREAM_BYTES - stream->bytes->size);
-    kc_buffer_append(stream->bytes, KC_SPAN(chunk, kept));
-    observer->observation.is_cut_short |= kept < (size_t)size;
-    return (size_t)size;
-}
-
-/* Takes no more than the pipe holds, as a process that was left behind may write for ever. */
-static void drain_stream(struct observer *observer, struct stream *stream)
-{
-    ssize_t left = KC_MAX(fcntl(stream->fd, F_GETPIPE_SZ), TERMINAL_BYTES);
-    for (size_t size; left > 0 && (size = read_stream(observer, stream)) > 0;)
-        left -= (ssize_t)size;
 }
 
 static int receive_packet(struct observer *observer)
@@ -227,8 +164,14 @@ static int receive_packet(struct observer *observer)
     case KC_OBSERVE_DATE:
         observer->observation.used_date = true;
         break;
+    case KC_OBSERVE_STAGED:
+        observer->observation.was_staged = true;
+        break;
     case KC_OBSERVE_PEAK:
         observer->peak_bytes = strtoull(text, NULL, 10);
+        /* The heartbeat's sum is divided among the shares, which the stages may not have used. */
+        if (observer->observation.was_staged && observer->lease->heartbeat.shares > 1)
+            observer->peak_bytes *= observer->program->stages->threads;
         break;
     case KC_OBSERVE_ENDED:
         observer->observation.wait_status = atoi(text);
@@ -246,17 +189,20 @@ static int wait_one_tick(struct observer *observer)
     if (poll(fds, KC_COUNT(fds), KC_TICK_MS) < 0)
         return errno == EINTR ? 0 : kc_fail(KC_EIO, "cannot wait for a command: %m");
     if (fds[1].revents)
-        read_stream(observer, &observer->output);
+        kc_stream_read(&observer->output);
     if (fds[2].revents)
-        read_stream(observer, &observer->errors);
+        kc_stream_read(&observer->errors);
     return fds[0].revents ? receive_packet(observer) : 0;
 }
 
 static int finish(struct observer *observer)
 {
     struct kc_observation *observation = &observer->observation;
-    drain_stream(observer, &observer->output);
-    drain_stream(observer, &observer->errors);
+    kc_stream_drain(&observer->output);
+    kc_stream_drain(&observer->errors);
+    observation->output = kc_buffer_move(&observer->output.bytes);
+    observation->errors = kc_buffer_move(&observer->errors.bytes);
+    observation->is_cut_short = observer->output.is_cut_short || observer->errors.is_cut_short;
     if (observation->is_cut_short)
         kc_buffer_printf(&observation->errors, "\n(the rest is left out)\n");
     if (observation->is_cut_short && !observer->program->log_only)

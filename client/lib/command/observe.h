@@ -1,11 +1,9 @@
 /* Runs a program under kerncache-observe, to learn what it reads, writes and prints. */
 #pragma once
 
+#include "client/lib/arguments/stage_options.h"
 #include "client/lib/base/deadline.h"
-#include "common/base/buffer.h"
-
-/* Of each stream. Past it, `errors` says that the rest is left out, and nothing is cached. */
-#define KC_MAX_STREAM_BYTES ((size_t)4 << 20)
+#include "client/lib/base/stream.h"
 
 struct kc_program {
     const char *const *argv;
@@ -34,6 +32,8 @@ struct kc_program {
 
     bool is_compiler; /* and no wrapper, which allows a faster way to observe it */
 
+    const struct kc_stage_options *stages; /* to run those of nvcc in its place, or NULL */
+
     /* Its standard error is a terminal like this process's, so that its messages have colours. */
     bool has_terminal;
 
@@ -54,7 +54,8 @@ struct kc_program {
 /* Zeroed is empty. `written` and `programs` stay so if the program was not observed. */
 struct kc_observation {
     int wait_status;
-    bool is_cut_short;               /* a stream went past the limit */
+    bool is_cut_short;               /* a stream went past the limit, as `errors` says */
+    bool was_staged;                 /* the stages of nvcc were run in its place */
     bool used_date;                  /* a preprocessor expanded __DATE__ or its like */
     struct kc_buffer output, errors; /* standard output and standard error, byte for byte */
 

@@ -78,6 +78,8 @@ int kc_call_look_up(struct kc_call *call, bool no_build, struct kc_message *answ
         kc_put_number(&tail, KC_TAG_SOURCE_ID, demand->source);
         kc_put_number(&tail, KC_TAG_ALONE, demand->alone);
     }
+    if (demand->shares > 1)
+        kc_put_number(&tail, KC_TAG_SHARES, demand->shares);
     int rc = kc_exchange_run(&call->exchange, KC_MSG_LOOKUP, kc_buffer_span(&call->message),
                              kc_buffer_span(&tail), answer);
     call->without_daemon[0] = '\0';

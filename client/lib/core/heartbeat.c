@@ -31,7 +31,7 @@ static void measure(struct kc_heartbeat *heartbeat, struct kc_buffer *fields)
     struct kc_process_tree tree = {0};
     if (heartbeat->command)
         tree = kc_process_tree_measure(heartbeat->command);
-    heartbeat->peak_bytes = KC_MAX(heartbeat->peak_bytes, tree.used_bytes);
+    heartbeat->peak_bytes = KC_MAX(heartbeat->peak_bytes, tree.used_bytes / heartbeat->shares);
     if (tree.is_stopped)
         return; /* without reports the daemon stops counting it */
     kc_memory_report_put(fields);
@@ -62,6 +62,7 @@ int kc_heartbeat_start(struct kc_heartbeat *heartbeat, int fd, struct kc_span te
         .fd = fd,
         .interval_ms = KC_MAX(kc_get_number(terms, KC_TAG_INTERVAL_MS), 10U),
         .measures = kc_get_number(terms, KC_TAG_MEASURE),
+        .shares = (unsigned)KC_MAX(kc_get_number(terms, KC_TAG_SHARES), 1U),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     if (heartbeat->measures)

@@ -17,6 +17,7 @@ struct kc_heartbeat {
     int fd;
     uint64_t interval_ms;
     bool measures;
+    unsigned shares; /* of memory that the build has got. A peak is that of one share */
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t stopped;

@@ -11,6 +11,7 @@
 struct kc_demand {
     uint64_t guess_bytes;     /* for a build like none before */
     uint64_t command, source; /* checksums, under which the daemon remembers the peak */
+    unsigned shares;          /* how many times its usual memory it could use, to be faster */
     bool alone;               /* no other build of its cgroup is to run beside it */
     bool may_retry;           /* if it is killed, the caller asks again, alone */
 };

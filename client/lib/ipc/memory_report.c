@@ -16,6 +16,7 @@ int kc_memory_report_send(struct kc_link *link)
 {
     KC_BUFFER(fields);
     kc_memory_report_put(&fields);
+    kc_put_number(&fields, KC_TAG_CORES, kc_resources_measure().cores);
     /* The build around this one waits for it. A variable could be lost on the way here. */
     kc_put_number(&fields, KC_TAG_NESTED, kc_process_is_below(KC_OBSERVE_PROGRAM));
     int rc = kc_buffer_check(&fields);
