@@ -1,8 +1,9 @@
 """Misses of nvcc commands, whose stages kerncache overlaps, beside nvcc itself.
 
 The daemon has hashed the compilers, and no header is precompiled. The builds with PyTorch's headers
-run once each, four at a time, longest first. The 32 sources sort with Thrust, and `xargs -P 4` builds
-them on four cores for each side at once. Their memory is the peak of all processes' resident sizes.
+run once each, four at a time, longest first. The 32 sources sort with Thrust, and `xargs -P 4`
+builds them on four cores for each side at once. Their memory is the peak of the processes' summed
+resident sizes.
 """
 
 import os

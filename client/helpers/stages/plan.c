@@ -7,6 +7,7 @@
 #define FILTER_PREFIX "-- Filter Dependencies -- > "
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define TEMPORARY_NAME "tmpxft_%08" PRIx32 "_"
+#define NO_PID_BIT (UINT32_C(1) << 31) /* so that no name is one that nvcc may take */
 #define GENERATE_OPTION " --gen_module_id_file "
 
 /* An object has these names in it, and so would differ with nvcc's process id. */
@@ -14,7 +15,7 @@ static void rename_temporary_files(char *line, pid_t pid, uint32_t seed)
 {
     char old[32], new[32];
     snprintf(old, sizeof(old), TEMPORARY_NAME, (uint32_t)pid);
-    size_t size = (size_t)snprintf(new, sizeof(new), TEMPORARY_NAME, seed);
+    size_t size = (size_t)snprintf(new, sizeof(new), TEMPORARY_NAME, seed | NO_PID_BIT);
     for (char *name = line; (name = strstr(name, old)); name += size)
         memcpy(name, new, size);
 }

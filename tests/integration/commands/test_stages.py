@@ -96,7 +96,7 @@ def build_again(shell, words):
 
 def was_staged(left):
     """nvcc names its temporary files after its process id, which is smaller."""
-    return int(re.search(rb"tmpxft_([0-9a-f]{8})", left[".o"])[1], 16) > 1 << 22
+    return int(re.search(rb"tmpxft_([0-9a-f]{8})", left[".o"])[1], 16) >= 1 << 31
 
 
 @pytest.mark.parametrize("options", [f"-c {TWO} -O2 -MD", "-dc -MMD -MP -MT t"])
@@ -107,17 +107,14 @@ def test_each_toolkit_gives_nvccs_result_in_every_run(project, nvcc, options):
     assert build_again(project, words) == ours
 
 
-@pytest.mark.parametrize("nvcc", ["old", "new"], indirect=True)
+@pytest.mark.parametrize("nvcc", ["old"], indirect=True)
 def test_lto_ir_repeats_and_links_to_nvccs_code(project, nvcc):
-    """The IR itself is scrambled, so its names cannot be taken out."""
-    options, libraries = (
-        ["-dlto", "-arch=sm_80"],
-        {"LD_LIBRARY_PATH": Path(nvcc).parents[1] / "lib"},
-    )
+    """The IR itself is scrambled, so its names cannot be taken out. Wheels cannot link it."""
+    options = ["-dlto", "-arch=sm_80"]
     words, cubins = [nvcc, "-dc", *options, *COMMON.split(), "k.cu"], []
     for run in (project.plain, project.launch):
         run(*words)
-        project.plain(nvcc, "-dlink", "-cubin", *options, "k.o", "-o", "k.cubin", env=libraries)
+        project.plain(nvcc, "-dlink", "-cubin", *options, "k.o", "-o", "k.cubin")
         cubins.append(without_generated_names((project.folder / "k.cubin").read_bytes()))
     assert cubins[0] == cubins[1] and b"hidden" in cubins[0]
     first = (project.folder / "k.o").read_bytes()
@@ -188,12 +185,12 @@ def test_nvcc_runs_whole_where_the_plan_has_another_shape(shell, source, options
 def test_two_sources_of_one_name_go_into_one_library(project):
     """They have the same key, as the job makes their folders, and differ only in a header."""
     script = """
-        for number in 1 2; do
-            mkdir $number
-            sed 1d k.cu >$number/k.cu
-            cp device.h $number
-            printf '#define VALUE %s\\n#define ENTRY entry%s\\n' $number $number >"$number/héader 1.h"
-            (cd $number && "$1" -dc -w --extended-lambda -I"$2/system" -Xcompiler -fPIC k.cu)
+        for n in 1 2; do
+            mkdir $n
+            sed 1d k.cu >$n/k.cu
+            cp device.h $n
+            printf '#define VALUE %s\\n#define ENTRY entry%s\\n' $n $n >"$n/héader 1.h"
+            (cd $n && "$1" -dc -w --extended-lambda -I"$2/system" -Xcompiler -fPIC k.cu)
         done
         "$1" -shared -L"${1%/*}/../lib" 1/k.o 2/k.o -o libk.so"""
     project.job(script, TOOLKITS["machine"], project.folder)
