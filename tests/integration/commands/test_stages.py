@@ -206,5 +206,7 @@ if FURTHER:
     def test_further_sources(shell, source):
         options = f"-c -MD -arch=sm_90 -I{FURTHER} -include first.h {COMMON}"
         shell.write("first.h", FIRST)
-        if assert_as_nvcc(shell, ["nvcc", *options.split(), source])["status"] != b"0":
+        ours = assert_as_nvcc(shell, ["nvcc", *options.split(), source])
+        if ours["status"] != b"0":
             pytest.skip("it fails as it does with nvcc")
+        assert was_staged(ours)

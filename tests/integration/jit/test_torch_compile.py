@@ -144,6 +144,34 @@ for edited in ("nothing", "nothing", "ptxas", "cxx"):
     assert libraries[0] == libraries[1] == libraries[2] != libraries[3]
 
 
+def test_a_graph_whose_wrapper_loads_cubins_stays_on_its_node(daemon, newest):
+    statements = """
+cache = remote_cache.RemoteFxGraphCache("id")
+cache.put("key", {"data": 1})
+with config.patch(cpp_wrapper=True):
+    print(is_on())
+    torch.cuda.is_initialized = lambda: True
+    print(is_on(), cache.get("key"))
+"""
+    assert ask(newest, daemon, statements) == ["True", "False", "None"]
+    assert counts(daemon, "graph") == (1, 0, 1)
+
+
+def test_a_kernel_of_a_hit_chooses_ptxas_as_a_compile_does(daemon, newest):
+    statements = """
+from torch._inductor import async_compile
+from torch._inductor.runtime import compile_tasks
+compile_tasks.__file__ = os.path.abspath("torch/_inductor/runtime/compile_tasks.py")
+def hit(source):
+    sys.exit(print(os.environ["TRITON_PTXAS_PATH"]))
+async_compile.CompiledTritonKernels.get = hit
+async_compile.AsyncCompile().triton("kernel", "source")
+"""
+    ptxas = write(newest.folder / "torch/bin/ptxas", "")
+    ptxas.chmod(0o755)
+    assert ask(newest, daemon, statements)[-1].endswith("torch/bin/ptxas")
+
+
 def test_a_name_that_the_user_chose_stays(daemon, newest):
     statements = 'print(os.path.basename(codecache.write("", "wrapper.cpp", key="model")[1]))'
     assert ask(newest, daemon, statements) == ["model.wrapper.cpp"]

@@ -9,6 +9,9 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 started = time.perf_counter()
 torch.manual_seed(0)
+MODE = sys.argv[1] if sys.argv[1:] else None
+if MODE == "max-autotune":  # whose matrix products take minutes to compile without tensor cores
+    torch.set_float32_matmul_precision("high")
 config = LlamaConfig(
     vocab_size=4096,
     hidden_size=256,
@@ -29,5 +32,5 @@ def step(forward):
     return torch.cat([loss.reshape(1), gradient.flatten() * 1000])
 
 
-compiled = torch.compile(model, mode=sys.argv[1] if sys.argv[1:] else None)
+compiled = torch.compile(model, mode=MODE)
 report(started, step(compiled), lambda: step(model), 1e-2)

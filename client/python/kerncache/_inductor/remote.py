@@ -50,8 +50,17 @@ def _note_uncached(name: str, reason: str) -> None:
     daemon.count_uncached("graph", name, reason)
 
 
+def _why_local() -> str:
+    """Why the graph that is being compiled could not run elsewhere, or ""."""
+    config = sys.modules[_INDUCTOR]
+    has_wrapper = config.cpp_wrapper or config.triton.store_cubin  # all that PyTorch 2.5 shows
+    if has_wrapper and sys.modules["torch"].cuda.is_initialized():
+        return "a C++ wrapper loads its cubins from Inductor's folder"
+    return ""
+
+
 def _may_share(label: str) -> bool:
-    if reason := toolchain.why_plain():
+    if reason := toolchain.why_plain() or _why_local():
         _note_uncached(label, reason)
     return keys.is_exact and not reason
 
@@ -67,7 +76,7 @@ class _Backend:
     def get(self, key: str) -> bytes | None:
         # A hit brings its kernels along unseen, so a manifest or a recheck would never get them.
         if self._kind == "graph" and (
-            daemon.recheck_folder() or (_is_recording() and not _is_listed(key))
+            _why_local() or daemon.recheck_folder() or (_is_recording() and not _is_listed(key))
         ):
             return None
         return values.get(*self._place(key))
@@ -184,9 +193,24 @@ def install_in_codecache(codecache: Any) -> None:
     _count_bypasses(codecache, "RemoteFxGraphCache")
 
 
+def _choose_ptxas_on_hits(compiles: Any) -> None:
+    """A compile switches the process to PyTorch's ptxas. After a hit, other kernels would miss."""
+    plain, choose = compiles.AsyncCompile.triton, getattr(compiles, "_set_triton_ptxas_path", None)
+
+    @functools.wraps(plain)
+    def triton(*arguments: Any, **options: Any) -> Any:
+        if choose:
+            choose()
+        return plain(*arguments, **options)
+
+    compiles.AsyncCompile.triton = triton
+
+
 def install_in_compiler(compile_fx: Any) -> None:
     """Of the modules that are hooked, only this one means that a graph will be compiled."""
     switch_on_graphs(compile_fx)  # where PyTorch 2.5 has the switch
-    if not is_known():
+    if is_known():
+        _choose_ptxas_on_hits(sys.modules["torch._inductor.async_compile"])
+    else:
         version = sys.modules["torch"].__version__
         _note_uncached("every graph", f"PyTorch {version} is not a release that it knows")
