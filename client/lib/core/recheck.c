@@ -9,8 +9,8 @@
 #define KEY_BYTES 6 /* as many as `kerncache ls` shows */
 
 static const char *const excuses[] = {
-    [KC_LIKENESS_DEBUG_INFO] = "its code is the same, and its debug info has the first builder's "
-                               "paths or file times",
+    [KC_LIKENESS_DEBUG_INFO] =
+        "its code is the same, but for paths or file times in its debug info",
     [KC_LIKENESS_FOLDERS] = "it names the first builder's folders",
     [KC_LIKENESS_SYMBOLS] =
         "nvcc has named its symbols after the first builder's folder or process",

@@ -6,7 +6,8 @@
 #include "client/lib/base/words.h"
 
 #define DIGITS "0123456789"
-#define TEMPORARY_PREFIX "tmpxft_" /* and nvcc's process id */
+#define TEMPORARY_PREFIX "tmpxft_"      /* and an id */
+#define PID_PREFIX TEMPORARY_PREFIX "0" /* the engine's stages have a fixed id, which is no pid */
 #define ID_DIGITS 8
 #define BUILD_ID_NOTE "\4\0\0\0\24\0\0\0\3\0\0\0GNU"
 #define BUILD_ID_BYTES 20
@@ -186,8 +187,8 @@ enum kc_likeness kc_compare(const struct kc_comparison *comparison)
 
     KC_BUFFER(masked_hit);
     KC_BUFFER(masked_fresh);
-    bool has_temporary = has(fresh, kc_span_text(TEMPORARY_PREFIX));
-    if (has_temporary && copy_masked(&masked_hit, hit) && copy_masked(&masked_fresh, fresh)) {
+    bool has_pid = has(hit, kc_span_text(PID_PREFIX)) || has(fresh, kc_span_text(PID_PREFIX));
+    if (has_pid && copy_masked(&masked_hit, hit) && copy_masked(&masked_fresh, fresh)) {
         hit = kc_buffer_span(&masked_hit);
         fresh = kc_buffer_span(&masked_fresh);
         if (kc_span_equal(hit, fresh))
@@ -195,9 +196,11 @@ enum kc_likeness kc_compare(const struct kc_comparison *comparison)
     }
     /* ptxas puts each source's mtime into the line info. */
     bool has_moved = !kc_span_equal(comparison->hit_folders, comparison->fresh_folders);
-    if ((has_moved || has_temporary || is_cubin(fresh)) && differ_in_debug_info_alone(hit, fresh))
+    if ((has_moved || has_pid || is_cubin(fresh)) && differ_in_debug_info_alone(hit, fresh))
         return KC_LIKENESS_DEBUG_INFO;
     if (names_moved_folder(comparison))
         return KC_LIKENESS_FOLDERS;
-    return has_other_module_id(hit, fresh) ? KC_LIKENESS_SYMBOLS : KC_LIKENESS_DIFFERENT;
+    bool is_staged = !has_pid && has(fresh, kc_span_text(TEMPORARY_PREFIX));
+    return !is_staged && has_other_module_id(hit, fresh) ? KC_LIKENESS_SYMBOLS
+                                                         : KC_LIKENESS_DIFFERENT;
 }

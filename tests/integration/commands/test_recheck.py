@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from harness.recheck import plant, report_of
 from harness.tiers import Folder, await_quiet
 
 MARKED = 'const char *mark(void) { return "<<right>>"; }\n'
+ANONYMOUS = "namespace { __global__ void k() {} void f() { k<<<1, 1>>>(); } }\n"
 NAMES_FILE = "const char *file(void) { return __FILE__; }\n#warning look\n"
 
 
@@ -109,14 +111,28 @@ def test_what_need_not_repeat_is_told_and_fails_nothing(shell, command, reason):
 @pytest.mark.slow
 def test_nvccs_generated_names_and_file_times_are_no_difference(shell):
     source = shell.write("a.cu", marked('"right"'))
-    shell.write("b.cu", "namespace { __global__ void k() {} auto *keep = &k; }\n")
-    script = "nvcc -c a.cu; nvcc -c b.cu; nvcc -cubin -lineinfo a.cu -o a.cubin"
+    shell.write("b.cu", ANONYMOUS)
+    whole = "nvcc -c a.cu -odir ."
+    script = f"{whole}; nvcc -ptx b.cu; nvcc -cubin -lineinfo a.cu"
     shell.job(script)
     os.utime(source, (1e9, 1e9))
     report = report_of(recheck(shell, script))
-    assert report.counts in [(1, 0, 2), (2, 0, 1)] and "its code is the same" in report.excuses
+    assert report.counts == (1, 0, 2)
+    assert "its code is the same" in report.excuses and "named its symbols" in report.excuses
     plant(shell.daemon, "a.cu.o", b"<<right>>", b"<<wrong>>")
-    assert report_of(recheck(shell, "nvcc -c a.cu", status=1)).counts == (0, 1, 0)
+    assert report_of(recheck(shell, whole, status=1)).counts == (0, 1, 0)
+
+
+@needs_nvcc
+@pytest.mark.slow
+def test_an_object_of_nvccs_stages_has_no_excuse_for_its_symbols(shell):
+    shell.write("a.cu", ANONYMOUS)
+    script = in_new_folder('nvcc -c "$PWD/a.cu"')
+    shell.job(script)
+    assert report_of(recheck(shell, script, env={"LONGER": "X"})).counts == (1, 0, 0)
+    module = re.search(rb"_GLOBAL__N__\w{8}", (shell.folder / "a.o").read_bytes())[0]
+    plant(shell.daemon, "a.cu.o", module, b"_GLOBAL__N__01234567")
+    assert report_of(recheck(shell, script, status=1)).counts == (0, 1, 0)
 
 
 def through(way, source):

@@ -10,11 +10,9 @@ from harness.programs import finish
 from harness.recheck import plant, report_of
 
 VALUES = """
-from kerncache._inductor.remote import _Backend, keys
-keys.is_exact = True
-for backend in _Backend("g", "graph", "id"), _Backend("t", "tuning", "id"):
-    backend.put("key", b"value")
-    print(backend.get("key"))
+from kerncache._cache import values
+values.put("tuning", "name", "key", b"value", 1)
+print(values.get("tuning", "name", "key"))
 """
 
 
@@ -39,9 +37,9 @@ def test_a_kernels_code_is_compared_from_any_folder(daemon, newest):
     assert (found.name, found.what) == ("scale", "part scale.cubin")
 
 
-def test_a_graph_hides_no_kernel_and_a_tuning_result_is_told(daemon):
+def test_a_tuning_result_is_served_and_told(daemon):
     job = [sys.executable, "-c", VALUES]
     done = daemon.run("run", "--recheck", "--", *job, env={"PYTHONPATH": BUILD / "python"})
     report = report_of(done)
-    assert done.stdout.split() == ["None", "b'value'"]
+    assert done.stdout == "b'value'\n"
     assert report.counts == (0, 0, 1) and "do not repeat" in report.excuses

@@ -99,6 +99,8 @@ for name in ("RemoteFxGraphCache", "RemoteAutotuneCache"):
     for value in (1, 2):
         cache.put("key", {"data": value})
     print(cache.get("key")["data"], other.get("key"))
+os.environ["KERNCACHE_RECHECK"] = "folder"  # from which a graph would hide its kernels
+assert remote_cache.RemoteFxGraphCache("one").get("key") is None
 """
     assert ask(checkout, daemon, statements) == ["None", "2", "None"] * 2
     assert counts(daemon, "graph") == counts(daemon, "tuning") == (2, 1, 0)
@@ -137,6 +139,8 @@ for edited in ("nothing", "nothing", "ptxas", "cxx"):
     with open("{work}/" + edited, "a") as file:
         file.write("# edited")
     print(graph_key(), library_key())
+os.environ["KERNCACHE_RECHECK"] = "{work}/recheck"  # where no earlier library hides a hit
+assert codecache.write("int x;", "cpp")[1].startswith("{work}/recheck/")
 """
     keys = ask(checkout, daemon, statements, CXX=work / "cxx", TRITON_PTXAS_PATH=work / "ptxas")
     graphs, libraries = keys[::2], keys[1::2]

@@ -6,6 +6,7 @@ import pytest
 from checkouts import READ_ONLY_CACHE, counts
 from harness import write
 from harness.programs import finish
+from harness.recheck import report_of
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +41,15 @@ def test_a_stub_is_a_command_that_a_fresh_node_finds(daemon, checkout):
     checkout.forget()
     assert [value(checkout, daemon) for _ in range(2)] == [1, 1]
     assert counts(daemon, "command") == (1, 1, 0)
+
+
+def test_a_stub_is_rechecked_although_tritons_folder_has_it(daemon, newest):
+    assert value(newest, daemon) == 1
+    assert report_of(finish(newest.start(daemon, "-c", PROGRAM, run=["--recheck"]))).counts == (
+        1,
+        0,
+        0,
+    )
 
 
 def test_another_compiler_at_the_same_path_builds_it_again(daemon, checkout, work):
