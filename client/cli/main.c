@@ -22,7 +22,7 @@ static const struct kc_subcommand subcommands[] = {
      "MANIFEST|FILE... [--arch sm_90]... [--check] [--pin 48h] [--jobs N]\n"
      "        [--nvrtc LIB] [--name EXPR]... [--json] [-- OPTIONS]"},
     {"export", kc_cli_export, "write your entries to a bundle",
-     "BUNDLE [--manifest MANIFEST] [--json]"},
+     "BUNDLE [--manifest MANIFEST | --key KEY...] [--json]"},
     {"import", kc_cli_import, "add the entries of a bundle, all or none", "BUNDLE [--json]"},
 
     {"run", kc_cli_run, "run an unmodified program, with its builds going through the cache",
@@ -30,6 +30,9 @@ static const struct kc_subcommand subcommands[] = {
      "        -- COMMAND [ARGUMENT]..."},
     {"enable", kc_cli_enable_or_disable, "hook every start of this Python environment", ""},
     {"disable", kc_cli_enable_or_disable, "undo enable", ""},
+    {"repair", kc_cli_repair, "build an installed package's native modules for this machine",
+     "PACKAGE|--all [--source DIR|URL] [--arch sm_90]...\n"
+     "        | --list | PACKAGE --export BUNDLE | PACKAGE --undo"},
 
     {"stats", kc_cli_stats, "show hits, builds and space", "[--json | --prometheus]"},
     {"ls", kc_cli_ls, "list the cached entries", "[--json]"},

@@ -4,7 +4,8 @@
 
 static const char *const names[KC_KIND_COUNT] = {
     [KC_KIND_NVRTC] = "nvrtc",   [KC_KIND_EXTENSION] = "extension", [KC_KIND_COMMAND] = "command",
-    [KC_KIND_TRITON] = "triton", [KC_KIND_GRAPH] = "graph",         [KC_KIND_TUNING] = "tuning"};
+    [KC_KIND_TRITON] = "triton", [KC_KIND_GRAPH] = "graph",         [KC_KIND_TUNING] = "tuning",
+    [KC_KIND_REPAIR] = "repair"};
 
 const char *kc_kind_name(enum kc_kind kind)
 {

@@ -11,9 +11,10 @@ enum kc_kind {
     KC_KIND_TRITON,
     KC_KIND_GRAPH,
     KC_KIND_TUNING,
+    KC_KIND_REPAIR, /* what `kerncache repair` keeps */
 };
 
-#define KC_KIND_COUNT (KC_KIND_TUNING + 1)
+#define KC_KIND_COUNT (KC_KIND_REPAIR + 1)
 
 /* What a hit adds to the time saved. A graph's time includes that of other graphs and of builds. */
 static inline uint64_t kc_kind_saved_ms(enum kc_kind kind, uint64_t cost_ms)
@@ -24,7 +25,7 @@ static inline uint64_t kc_kind_saved_ms(enum kc_kind kind, uint64_t cost_ms)
 /* A value is stored without a lease, and replaces the one before it. Nobody waits for one. */
 static inline bool kc_kind_is_value(enum kc_kind kind)
 {
-    return kind == KC_KIND_GRAPH || kind == KC_KIND_TUNING;
+    return kind == KC_KIND_GRAPH || kind == KC_KIND_TUNING || kind == KC_KIND_REPAIR;
 }
 
 /* As in "nvrtc". A kind travels and is stored as its name. */

@@ -19,6 +19,7 @@
 #define KC_MAX_SOURCE_BYTES ((size_t)64 << 20) /* a source, with its headers from memory */
 #define KC_MAX_HEADER_BYTES ((size_t)64 << 20)
 #define KC_MAX_REQUEST_BYTES ((size_t)80 << 20)
+#define KC_LONGEST_PIN_MS UINT64_MAX /* stands for store.max_pin */
 #define KC_MAX_ARTIFACT_BYTES ((size_t)512 << 20)
 #define KC_MAX_MESSAGE_BYTES ((size_t)640 << 20)
 #define KC_MAX_CHUNK_BYTES ((size_t)128 << 10)
@@ -72,7 +73,7 @@ enum kc_message_type {
     KC_MSG_IMPORT = 18,
     KC_MSG_FIND = 20,   /* NAME: the entries and the last build of a name or a key's start */
     KC_MSG_REMOVE = 28, /* a selection, [FORCE]. A daemon that skipped these in GC would take all */
-    KC_MSG_UNPIN = 29,  /* a selection */
+    KC_MSG_UNPIN = 29,  /* a selection, [FORCE]: remove them from the cluster tier */
     KC_MSG_CANCEL = 30, /* [JOB]..., [HOLDER], [PID] */
     KC_MSG_TIER = 31,   /* [EVERYTHING]: measure the cluster tier, or purge it */
 

@@ -309,3 +309,11 @@ int kc_objects_unpin(struct kc_session *session, const struct kc_record *record)
                       session->backend->unpin(session, piece_location(session, &header, offset)));
     return rc;
 }
+
+int kc_objects_remove(struct kc_session *session, const struct kc_record *record)
+{
+    struct kc_digest index;
+    struct kc_location location = header_location(session, record, &index);
+    int rc = kc_objects_unpin(session, record);
+    return rc < 0 ? rc : answered(session, session->backend->drop(session, location));
+}

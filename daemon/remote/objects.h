@@ -47,3 +47,7 @@ int kc_objects_keep(struct kc_session *session, const struct kc_record *record, 
 
 /* Counts the entry as used now, if it is pinned. KC_ENOENT unless it is there. */
 int kc_objects_unpin(struct kc_session *session, const struct kc_record *record);
+
+/* Unpins the entry, and removes its header. Its pieces may be another's too, and are left to age.
+ */
+int kc_objects_remove(struct kc_session *session, const struct kc_record *record);

@@ -10,6 +10,7 @@ struct unpin {
     struct kc_store_job job;
     struct kc_selection selection;
     bool is_admin, has_tier;
+    bool removes; /* from the tier, where it would lift a pin */
 
     size_t unpinned;
     struct kc_buffer records; /* of the entries whose pins in the tier go too */
@@ -22,6 +23,7 @@ struct lift {
     struct kc_remote_work work;
     struct unpin *unpin;
     struct kc_record record;
+    bool removes;
 };
 
 #define OF(pointer, member) KC_CONTAINER(pointer, struct unpin, member)
@@ -31,7 +33,8 @@ static void lift_next(struct unpin *unpin);
 
 static int lift_pin(struct kc_remote_work *work, struct kc_session *session)
 {
-    return kc_objects_unpin(session, &OF_WORK(work)->record);
+    const struct lift *lift = OF_WORK(work);
+    return (lift->removes ? kc_objects_remove : kc_objects_unpin)(session, &lift->record);
 }
 
 static void lift_pin_cb(struct kc_remote_work *work, int rc)
@@ -68,6 +71,7 @@ static void lift_next(struct unpin *unpin)
         return;
     }
     *lift = (struct lift){.unpin = unpin,
+                          .removes = unpin->removes,
                           .record = ((struct kc_record *)unpin->records.data)[unpin->next++]};
     unpin->rpc.pending++;
     kc_dispatcher_submit(tier->dispatcher, &lift->work, &lifting, kc_tier_time_limit_ms(tier, 0));
@@ -134,6 +138,7 @@ int kc_unpin_start(struct kc_caller *caller, struct kc_span fields)
     if (!unpin)
         return kc_fail_memory();
     *unpin = (struct unpin){.is_admin = kc_user_is_admin(caller->peer.user),
+                            .removes = kc_get_number(fields, KC_TAG_FORCE),
                             .has_tier = caller->services->tier != NULL};
     kc_rpc_init(&unpin->rpc, &unpinning, caller);
     int rc = kc_rpc_take_selection(&unpin->rpc, fields, &unpin->selection);

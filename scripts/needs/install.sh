@@ -98,6 +98,17 @@ unpack_wheels() {
     cp "$needs/$1.pip" "$envs/$1"
 }
 
+# download_sdists NAME PYTHON: the sdists of NAME.pip in the folder $envs/NAME. pip runs their
+# setup.py, so PYTHON must have what that imports.
+download_sdists() {
+    ! is_current "$1.pip" || return 0
+    echo "Downloading $(listed "$1.pip" | xargs)"
+    rm -rf "${envs:?}/$1"
+    "$2" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary :all: \
+        --no-build-isolation --dest "$envs/$1" --requirement "$needs/$1.pip"
+    cp "$needs/$1.pip" "$envs/$1"
+}
+
 # make_conda_env NAME: the packages of NAME.conda in $envs/NAME, where there is micromamba.
 make_conda_env() {
     command -v micromamba >/dev/null && ! is_current "$1.conda" || return 0

@@ -76,16 +76,13 @@ def test_device_code_is_held_against_the_gpu(doctor, tmp_path):
     assert found["fix"] == "kerncache enable"
 
 
-@pytest.mark.parametrize(
-    ("owner", "fix"), [("mylab", "--no-binary :all: mylab"), ("apex", "github.com/NVIDIA/apex")]
-)
-def test_other_extensions_are_found_with_their_package(doctor, tmp_path, owner, fix):
+def test_other_extensions_are_found_with_their_package(doctor, tmp_path):
     prebuilt.truncated(tmp_path, "syncbn")
-    write(tmp_path / f"{owner}-1.dist-info/METADATA", f"Name: {owner}\nVersion: 1\n")
-    write(tmp_path / f"{owner}-1.dist-info/RECORD", "syncbn.so,,\n")
-    found = doctor()["syncbn"]
-    assert "is truncated" in found["text"]
-    assert found["fix"].endswith(fix)
+    write(tmp_path / "My_Lab-1.dist-info/METADATA", "Name: My_Lab\nVersion: 1\n")
+    write(tmp_path / "My_Lab-1.dist-info/RECORD", "syncbn.so,,\n")
+    for found in doctor()["syncbn"], doctor("my-lab")["syncbn"]:
+        assert "is truncated" in found["text"]
+        assert found["fix"] == "kerncache repair my-lab"
 
 
 def test_a_faulty_recipe(doctor, tmp_path):

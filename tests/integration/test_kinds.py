@@ -6,7 +6,7 @@ import sqlite3
 from harness import write
 from harness.wire import MSG, TAG, Client, artifact, field
 
-KINDS = ("nvrtc", "extension", "command", "triton", "graph", "tuning")
+KINDS = ("nvrtc", "extension", "command", "triton", "graph", "tuning", "repair")
 
 
 def publish(daemon, name, kind=None):
@@ -35,7 +35,7 @@ def test_stats_count_by_kind_and_a_kind_is_in_no_key(daemon, work):
         client.ask(MSG.UNCACHED, field(TAG.BUILD_KIND, "tuning"))
 
     stats = daemon.stats()
-    rows = [(1, 1, 1), (2, 0, 0), (1, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
+    rows = [(1, 1, 1), (2, 0, 0), (1, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)]
     assert stats["kinds"] == {
         kind: {"builds": builds, "hits": hits, "uncached": uncached}
         for kind, (builds, hits, uncached) in zip(KINDS, rows)

@@ -10,6 +10,7 @@
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define MAX_ATTEMPTS 5
+#define KEY_DIGITS 64
 
 KC_DEFINE_CLEANUP(FILE *, fclose)
 
@@ -36,15 +37,25 @@ static bool is_standard_stream(const struct job *job)
     return strcmp(job->path, "-") == 0;
 }
 
+static int put_key(struct job *job, const char *hex)
+{
+    if (strlen(hex) != KEY_DIGITS || strspn(hex, "0123456789abcdefABCDEF") != KEY_DIGITS)
+        return kc_fail(KC_EINVAL, "'%.80s' is no whole key, as ls --json gives them", hex);
+    kc_cli_put_key(&job->fields, hex);
+    return 0;
+}
+
 static int parse_arguments(struct job *job, int argc, char **argv, const struct option *options)
 {
     for (int option; (option = kc_cli_next_option(argc, argv, "", options)) != -1;) {
         if (option == 'j')
             job->json = true;
-        else if (job->manifest)
-            return kc_fail(KC_EINVAL, "export takes one --manifest");
-        else
+        else if (job->manifest || (option == 'm' && job->fields.size > 0))
+            return kc_fail(KC_EINVAL, "export takes one --manifest, or else keys");
+        else if (option == 'm')
             job->manifest = optarg;
+        else if (put_key(job, optarg) < 0)
+            return KC_EINVAL;
     }
     if (optind == argc)
         return kc_fail(KC_EINVAL, "no bundle is named; see kerncache %s --help", argv[0]);
@@ -135,14 +146,17 @@ static int choose_entries(struct job *job)
 {
     if (job->manifest)
         return put_manifest_keys(job->manifest, &job->fields);
-    kc_put_number(&job->fields, KC_TAG_EVERYTHING, true);
+    if (job->fields.size == 0)
+        kc_put_number(&job->fields, KC_TAG_EVERYTHING, true);
     return kc_buffer_check(&job->fields);
 }
 
 int kc_cli_export(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"manifest", required_argument, NULL, 'm'}, {"json", no_argument, NULL, 'j'}, {0}};
+    static const struct option options[] = {{"manifest", required_argument, NULL, 'm'},
+                                            {"key", required_argument, NULL, 'k'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {0}};
     KC_CLEANUP(job_deinit) struct job job = {0};
     int rc = parse_arguments(&job, argc, argv, options);
     if (rc == 0)

@@ -52,6 +52,8 @@ int kc_task_warm_recipe(struct kc_task *task, const struct kc_warming *warming)
     int rc = check_arch(task->entry);
     if (rc < 0 || (rc = find(task, warming, kind)) != KC_ENOENT)
         return rc;
+    if (kind == KC_KIND_REPAIR)
+        return kc_fail(rc, "the cache lacks this repair, which `kerncache repair` makes");
     if (kc_kind_is_value(kind))
         return kc_fail(KC_CANNOT_WARM, "the cache lacks this %s, which only its job can make",
                        kind == KC_KIND_GRAPH ? "graph" : "tuning result");

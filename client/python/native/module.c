@@ -184,7 +184,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module && (PyModule_AddStringConstant(module, "VERSION", kc_version()) < 0 ||
                    kc_py_add_requests(module) < 0 || kc_py_add_target(module) < 0 ||
                    kc_py_add_driver(module) < 0 || kc_py_add_launcher(module) < 0 ||
-                   kc_py_add_dlpack(module) < 0))
+                   kc_py_add_dlpack(module) < 0 || kc_py_add_entries(module) < 0))
         Py_CLEAR(module);
     return module;
 }

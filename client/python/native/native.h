@@ -50,5 +50,6 @@ int kc_py_to_kind(PyObject *object, void *kind);
 int kc_py_add_requests(PyObject *module);
 int kc_py_add_target(PyObject *module);
 int kc_py_add_driver(PyObject *module);
+int kc_py_add_entries(PyObject *module);
 int kc_py_add_launcher(PyObject *module);
 int kc_py_add_dlpack(PyObject *module);

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import re
+import sys
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -12,9 +14,22 @@ from . import fatbin, linkage
 from .elf import DT_NEEDED, ET_DYN, BadFile, Elf, Symbol, open_elf
 from .machine import Machine, this_machine
 
-__all__ = ["BadFile", "Fault", "Machine", "architectures", "faults", "needs_torch", "this_machine"]
+__all__ = [
+    "BadFile",
+    "Fault",
+    "Machine",
+    "architectures",
+    "describe",
+    "faults",
+    "launch_faults",
+    "may_need_torch",
+    "this_machine",
+]
 
 _TORCH_SYMBOL = re.compile(r"_Z[A-Z]*(3c10|2at|5torch|6caffe2|8pybind11)|aoti_torch_|THP")
+_ANOTHER_PYTORCH = "another PyTorch"
+_OLD_STRING = re.compile(r"(?:E|RK?|O)Ss")
+_NEW_STRING = re.compile(r"cxx11")
 
 
 class Fault(NamedTuple):
@@ -33,13 +48,54 @@ def faults(path: str, machine: Machine) -> list[Fault]:
         with open_elf(path) as elf:
             if elf.kind != ET_DYN:
                 raise BadFile("is not a shared library")
-            return _link_faults(elf, path) + _device_faults(fatbin.units(elf), machine)
+            own = _link_faults(elf, path) + _device_faults(fatbin.units(elf), machine)
+            return own or _faults_of_bundled(elf, path, machine, {path})
     except BadFile as error:
         return [Fault("file", str(error))]
 
 
+def launch_faults(path: str) -> list[Fault]:
+    """Those that loading a PyTorch extension would not show. NVML is asked only if need be."""
+    with contextlib.suppress(BadFile), open_elf(path) as elf:
+        if needs_torch(elf) and ((units := fatbin.units(elf)) or any(linkage.bundled(elf, path))):
+            machine = this_machine()
+            found = _device_faults(units, machine) or _faults_of_bundled(elf, path, machine, {path})
+            return [fault for fault in found if fault.kind in ("gpu", "driver")]
+    return []
+
+
+def describe(found: list[Fault]) -> str:
+    """Completes "the file ..."."""
+    return ", and ".join(fault.text for fault in found)
+
+
 def needs_torch(elf: Elf) -> bool:
     return any(name.startswith(("libtorch", "libc10")) for name in elf.dynamic_strings(DT_NEEDED))
+
+
+def may_need_torch(path: str) -> bool:
+    """A damaged file does not tell."""
+    try:
+        with open_elf(path) as elf:
+            return needs_torch(elf)
+    except BadFile:
+        return True
+
+
+def _faults_of_bundled(elf: Elf, path: str, machine: Machine, seen: set[str]) -> list[Fault]:
+    """Of the symbols that one lacks, only PyTorch's count: others may come from its loader."""
+    for library in linkage.bundled(elf, path):
+        if library in seen:
+            continue
+        seen.add(library)
+        with contextlib.suppress(BadFile), open_elf(library) as inner:
+            uses_torch = any(_TORCH_SYMBOL.match(symbol.name) for symbol in inner.imports())
+            unlinked = _link_faults(inner, library) if uses_torch else []
+            found = [fault for fault in unlinked if _ANOTHER_PYTORCH in fault.text]
+            found += _device_faults(fatbin.units(inner), machine)
+            if found := found or _faults_of_bundled(inner, library, machine, seen):
+                return [Fault(kind, f"needs {library}, which {text}") for kind, text in found]
+    return []
 
 
 def _link_faults(elf: Elf, path: str) -> list[Fault]:
@@ -56,13 +112,21 @@ def _link_faults(elf: Elf, path: str) -> list[Fault]:
 
 
 def _blame(symbols: list[Symbol]) -> str:
-    if any(_TORCH_SYMBOL.match(symbol.name) for symbol in symbols):
-        return "was built for another PyTorch"
+    if of_torch := [symbol.name for symbol in symbols if _TORCH_SYMBOL.match(symbol.name)]:
+        return f"was built for {_ANOTHER_PYTORCH}{_other_abi(of_torch)}"
     if any(symbol.name.startswith(("Py", "_Py")) for symbol in symbols):
         return "was built for another Python"
     if any(symbol.version.startswith(("GLIBC", "CXXABI")) for symbol in symbols):
         return "needs a newer C or C++ runtime"
     return "does not link"
+
+
+def _other_abi(names: list[str]) -> str:
+    """Each of libstdc++'s two ABIs has its own name for std::string."""
+    is_new = getattr(getattr(sys.modules.get("torch"), "_C", None), "_GLIBCXX_USE_CXX11_ABI", None)
+    if is_new is None or not any(map((_OLD_STRING if is_new else _NEW_STRING).search, names)):
+        return ""
+    return f", with the other C++ ABI (_GLIBCXX_USE_CXX11_ABI={int(not is_new)})"
 
 
 def _device_faults(units: list[list[fatbin.Image]], machine: Machine) -> list[Fault]:

@@ -79,7 +79,7 @@ def unpack(layout: struct.Struct, data: Bytes, offset: int) -> tuple[Any, ...]:
     return layout.unpack_from(data, offset)
 
 
-def _string(table: bytes, offset: int) -> str:
+def string_at(table: bytes, offset: int) -> str:
     end = table.find(b"\0", offset)
     if end < 0:
         raise BadFile("is damaged: a name lies outside its table")
@@ -114,13 +114,21 @@ class Elf:
         """The contents of a section; empty if there is none."""
         names = self._contents(self._names) if self._sections else b""
         for index, section in enumerate(self._sections):
-            if _string(names, section.name) == name:
+            if string_at(names, section.name) == name:
                 return self._contents(index)
         return b""
 
     def dynamic_strings(self, tag: int) -> list[str]:
         _, table, strings = self._table(_SHT_DYNAMIC, _DYNAMIC.size)
-        return [_string(strings, at) for found, at in _DYNAMIC.iter_unpack(table) if found == tag]
+        return [string_at(strings, at) for found, at in _DYNAMIC.iter_unpack(table) if found == tag]
+
+    def place_of_dynamic_table(self) -> tuple[int, int]:
+        """Where in the file it is, and where the section header of its strings is."""
+        sections_at = unpack(_HEADER, self._data, 0)[3]
+        for section in self._sections:
+            if section.kind == _SHT_DYNAMIC:
+                return section.offset, sections_at + section.link * _SECTION.size
+        raise BadFile("is not a shared library")
 
     def imports(self) -> list[Symbol]:
         """The symbols without which the file does not load."""
@@ -135,7 +143,7 @@ class Elf:
         start = next((s.offset for s in self._sections if s.kind == _SHT_DYNSYM), 0)
         for number, (name, info, _) in enumerate(_SYMBOL.iter_unpack(table)):
             if info >> 4 == _STB_GNU_UNIQUE:
-                yield _string(strings, name), start + number * _SYMBOL.size + _SYMBOL_INFO_OFFSET
+                yield string_at(strings, name), start + number * _SYMBOL.size + _SYMBOL_INFO_OFFSET
 
     def _symbols(self, versions: dict[int, str], *, defined: bool) -> Iterator[Symbol]:
         _, table, strings = self._table(_SHT_DYNSYM, _SYMBOL.size)
@@ -143,7 +151,7 @@ class Elf:
         for number, (name, info, section) in enumerate(_SYMBOL.iter_unpack(table)):
             if name and bool(section) == defined and (defined or info >> 4 != STB_WEAK):
                 index = unpack(_VERSION, indices, number * _VERSION.size)[0] if indices else 0
-                yield Symbol(_string(strings, name), versions.get(index & _VERSION_INDEX, ""))
+                yield Symbol(string_at(strings, name), versions.get(index & _VERSION_INDEX, ""))
 
     def _needed_versions(self) -> dict[int, str]:
         count, table, strings = self._table(_SHT_VERNEED, 1)
@@ -154,7 +162,7 @@ class Elf:
             entry_at = at + first
             for _ in range(min(entries, len(table) // _NEED_VERSION.size)):
                 index, name, step = unpack(_NEED_VERSION, table, entry_at)
-                versions[index] = _string(strings, name)
+                versions[index] = string_at(strings, name)
                 entry_at += step
             at += following
         return versions
@@ -166,7 +174,7 @@ class Elf:
         for _ in range(min(count, len(table) // _DEFINITION.size)):
             index, first, following = unpack(_DEFINITION, table, at)
             if index > 1:  # the first stands for the file itself
-                versions[index] = _string(strings, unpack(_DEFINITION_NAME, table, at + first)[0])
+                versions[index] = string_at(strings, unpack(_DEFINITION_NAME, table, at + first)[0])
             at += following
         return versions
 

@@ -10,6 +10,7 @@ import functools
 import os
 import re
 import subprocess
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .elf import DT_NEEDED, DT_RPATH, DT_RUNPATH, BadFile, Elf, Symbol, open_elf
@@ -33,6 +34,22 @@ def missing(elf: Elf, path: str) -> Missing:
     if scope.absent:
         return Missing(scope.absent, [])
     return Missing([], [symbol for symbol in elf.imports() if not scope.defines(symbol)])
+
+
+def bundled(elf: Elf, path: str) -> Iterator[str]:
+    """The libraries that it finds through $ORIGIN or names by a path, and that are not loaded."""
+    entries = elf.dynamic_strings(DT_RUNPATH) or elf.dynamic_strings(DT_RPATH)
+    folders = [folder for entry in entries for folder in entry.split(":") if "ORIGIN" in folder]
+    for name in elf.dynamic_strings(DT_NEEDED):
+        places = [name] if "/" in name else [f"{folder}/{name}" for folder in folders]
+        found = next(filter(os.path.isfile, (expand_origin(place, path) for place in places)), None)
+        if found and not _loaded(name):
+            yield os.path.normpath(found)
+
+
+def expand_origin(text: str, path: str) -> str:
+    origin = os.path.dirname(os.path.abspath(path))
+    return text.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
 
 
 class _Scope:
@@ -92,12 +109,8 @@ def _loaded(name: str) -> int | None:
 
 
 def _folders(elf: Elf, tag: int, path: str) -> list[str]:
-    origin = os.path.dirname(os.path.abspath(path))
-    return [
-        folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
-        for entry in elf.dynamic_strings(tag)
-        for folder in entry.split(":")
-    ]
+    entries = elf.dynamic_strings(tag)
+    return [expand_origin(folder, path) for entry in entries for folder in entry.split(":")]
 
 
 def _library_path() -> list[str]:

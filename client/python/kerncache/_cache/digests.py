@@ -41,7 +41,8 @@ def remembered(paths: Sequence[str], compute: Callable[[], str], purpose: str = 
     digest = compute()
     if name:
         with contextlib.suppress(OSError):
-            files.keep(name, {_FILE_NAME: digest.encode()}, 0o400)
+            files.write(f"{files.kept_folder(name)}/{_FILE_NAME}", digest.encode(), 0o400)
+            files.trim_if_due(files.root())
     return digest
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _imp
+import functools
 import importlib.util
 from collections.abc import Sequence
 from importlib.abc import Loader
@@ -11,6 +13,7 @@ from types import ModuleType
 from kerncache import _binary
 from kerncache._cache.log import say
 from kerncache._compat import provided, recipe
+from kerncache._repair import hook, serving
 from kerncache._startup._kerncache_hook import recipe_files
 
 
@@ -34,7 +37,7 @@ def installed_spec(name: str) -> ModuleSpec | None:
 
 def unfitness(path: str) -> str | None:
     faults = _binary.faults(path, _binary.this_machine())
-    return f"{path} {', and '.join(fault.text for fault in faults)}" if faults else None
+    return f"{path} {_binary.describe(faults)}" if faults else None
 
 
 class _CheckingLoader(Loader):
@@ -54,18 +57,26 @@ class _CheckingLoader(Loader):
             else:
                 spec.loader = self._prebuilt
                 return module
+        advice = ""
+        if self._prebuilt and spec.name not in recipe_files():
+            load = functools.partial(hook.load_module, _imp.create_dynamic, spec)
+            repaired: ModuleType | None
+            repaired, advice = serving.load_repaired(self._prebuilt.path, load)
+            if repaired:
+                spec.loader = self._prebuilt
+                return repaired
         spec.origin, spec.has_location = None, False
-        return _replace(spec.name, str(reason))
+        return _replace(spec.name, str(reason), advice)
 
     def exec_module(self, module: ModuleType) -> None:
         """A replacement is complete once it is created."""
 
 
-def _replace(name: str, reason: str) -> ModuleType:
+def _replace(name: str, reason: str, advice: str) -> ModuleType:
     if path := recipe_files().get(name):
         say(f"{name} is built by the recipe {path}, as {reason}")
         return recipe.build(recipe.read(name, path))
     if name in provided.MODULES and provided.can_run():
         say(f"{name} is provided by kerncache's own kernels, as {reason}")
         return provided.create(name, provided.MODULES[name].kernels)
-    raise ImportError(f"{name} cannot be used, as {reason}", name=name)
+    raise ImportError(f"{name} cannot be used, as {reason}{advice}", name=name)

@@ -28,10 +28,10 @@ def _examine(command: str, target: str | None) -> Iterator[Finding]:
     try:
         if target is None:
             yield from _pytorch(machine)
-            yield from extensions.everything()
+            yield from extensions.everything(machine)
             yield extensions.installing()
         else:
-            yield from extensions.one(target)
+            yield from extensions.one(target, machine)
     except (ImportError, OSError, ValueError) as error:
         if importlib.util.find_spec("torch") is None or "torch" in sys.modules:
             raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.metadata
+import contextlib
 import importlib.util
 import os
 import re
@@ -14,10 +14,10 @@ from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 
 from kerncache import _binary
-from kerncache._binary.elf import open_elf
 from kerncache._compat import provided, recipe
 from kerncache._doctor import Finding
 from kerncache._errors import Error
+from kerncache._repair import packages, serving
 from kerncache._startup._kerncache_hook import disabled_hooks, recipe_files
 
 # Those that a framework imports with no way out if they are absent.
@@ -35,6 +35,7 @@ _ISOLATION = (
     '"PyTorch is not found while CUDA_EXT=1". No prebuilt extension is needed, as kerncache builds '
     "or provides each at first use. To prebuild anyway, give pip --no-build-isolation."
 )
+_REBUILD = "pip install --force-reinstall --no-deps --no-build-isolation SOURCE"
 _OWN_LIBRARY = re.compile(r"lib(torch|c10|cu)")
 
 
@@ -46,34 +47,43 @@ def installing() -> Finding:
     return Finding("installing", "fault", f"{names} is set. {_ISOLATION}", f"unset {names}")
 
 
-def everything() -> Iterator[Finding]:
+def everything(machine: _binary.Machine) -> Iterator[Finding]:
     modules = dict(_torch_extensions())
     for package in ("colossalai", "deepspeed"):  # also where they run from a checkout
         modules.update(_inside(package))
     names = [*provided.MODULES, *recipe_files()]
     modules.update({name: path for name in names if (path := _binary_path(name))})
     for name, path in sorted(modules.items()):
-        yield _check(name, path)
+        yield _check(name, path, machine)
     required = [name for package, name in _REQUIRED.items() if _locate(package)]
     for name in dict.fromkeys([*required, *recipe_files()]):
         if not _locate(name):
             yield _absent(name)
 
 
-def one(target: str) -> Iterator[Finding]:
+def packages_to_repair(machine: _binary.Machine) -> list[str]:
+    fixes = (shlex.split(finding.fix) for finding in everything(machine))
+    return list(dict.fromkeys(fix[2] for fix in fixes if fix[:2] == ["kerncache", "repair"]))
+
+
+def one(target: str, machine: _binary.Machine) -> Iterator[Finding]:
     """`target` is a file, a module, or a package that holds modules."""
     if "/" in target or target.endswith(".so") or os.path.isfile(target):
         name = next((n for n, p in _known_files() if p == os.path.realpath(target)), "")
-        yield _check(name, target)._replace(topic=name or os.path.basename(target))
+        yield _check(name, target, machine)._replace(topic=name or os.path.basename(target))
     elif path := _binary_path(target):
-        yield _check(target, path)
+        yield _check(target, path, machine)
     elif target in provided.MODULES or target in recipe_files():
         yield _absent(target)
-    elif _locate(target):
+    elif _locate(target) or (target and packages.named(target)):
         family = [name for name, entry in provided.MODULES.items() if entry.framework == target]
-        modules = {**dict(_inside(target)), **{n: p for n in family if (p := _binary_path(n))}}
+        modules = {
+            **dict(_inside(target)),
+            **dict(_modules_of(packages.named(target))),
+            **{n: p for n in family if (p := _binary_path(n))},
+        }
         yield Finding(target, "ok", f"is installed, with {len(modules)} prebuilt modules")
-        yield from (_check(name, path) for name, path in sorted(modules.items()))
+        yield from (_check(name, path, machine) for name, path in sorted(modules.items()))
         if target in _REQUIRED and not _locate(_REQUIRED[target]):
             yield _absent(_REQUIRED[target])
     elif target.lower() in _INSTALL:
@@ -87,25 +97,24 @@ def hook_is_on() -> bool:
     return any(type(finder).__module__ == "_kerncache_hook" for finder in sys.meta_path)
 
 
-def _check(name: str, path: str) -> Finding:
-    faults = _binary.faults(path, _binary.this_machine())
-    reason = ", and ".join(fault.text for fault in faults) or _deepspeed_refusal(name)
+def _check(name: str, path: str, machine: _binary.Machine) -> Finding:
+    faults = _binary.faults(path, machine)
+    reason = _binary.describe(faults) or _deepspeed_refusal(name)
     if not reason:
         code = ", ".join(sorted(_binary.architectures(Path(path).read_bytes())))
         return Finding(name, "ok", f"{path} is fit" + (f", with code for {code}" if code else ""))
+    package = packages.owner_of(path)
+    with contextlib.suppress(Error):  # a daemon that is out of reach has its own finding
+        if package and name not in recipe_files() and serving.repaired_path(package, path, machine):
+            return _remedied(name, f"{path} {reason}", "serves its repair")
     if name in provided.MODULES or name in recipe_files() or name.startswith(_REBUILT):
         return _replaced(name, f"{path} {reason}")
     # A package may ship a variant for each version of some library, and load the one that it finds.
     if name and faults[0].kind == "library" and not _OWN_LIBRARY.search(reason):
         return Finding(name, "note", f"{path} {reason}")
-    return Finding(name, "fault", f"{path} {reason}", _rebuild(_distribution_of(path) or "PACKAGE"))
-
-
-def _rebuild(package: str) -> str:
-    pip = "pip install --force-reinstall --no-deps --no-build-isolation"
-    if package == "apex":  # PyPI's package of that name is another one
-        return f"APEX_CPP_EXT=1 APEX_CUDA_EXT=1 {pip} {_APEX}"
-    return f"{pip} --no-binary :all: {package}"
+    return Finding(
+        name, "fault", f"{path} {reason}", serving.command(package) if package else _REBUILD
+    )
 
 
 def _absent(name: str) -> Finding:
@@ -124,6 +133,10 @@ def _replaced(name: str, reason: str) -> Finding:
         remedy = f"builds it by the recipe {path}"
     else:
         remedy = "provides it" if name in provided.MODULES else "builds it from its sources"
+    return _remedied(name, reason, remedy)
+
+
+def _remedied(name: str, reason: str, remedy: str) -> Finding:
     if hook_is_on() and "repair" not in disabled_hooks():
         return Finding(name, "ok", f"{reason}; kerncache {remedy}")
     return Finding(name, "fault", f"{reason}; once enabled, kerncache {remedy}", "kerncache enable")
@@ -168,23 +181,17 @@ def _inside(package: str) -> Iterator[tuple[str, str]]:
                 yield name, str(path)
 
 
-def _installed_binaries() -> Iterator[tuple[str, str, str]]:
-    """Each one's module name, path and distribution."""
-    for distribution in importlib.metadata.distributions():
-        for file in distribution.files or []:
-            if file.suffix == ".so" and (name := _module_name(file.parts)):
-                yield name, str(file.locate()), distribution.metadata["Name"]
+def _modules_of(package: packages.Package | None) -> Iterator[tuple[str, str]]:
+    for file, path in package.files.items() if package else ():
+        if name := _module_name(tuple(file.split("/"))):
+            yield name, path
 
 
 def _torch_extensions() -> Iterator[tuple[str, str]]:
-    for name, path, distribution in _installed_binaries():
-        try:
-            with open_elf(path) as elf:
-                wanted = _binary.needs_torch(elf)
-        except _binary.BadFile:
-            wanted = True
-        if wanted and distribution != "torch":
-            yield name, path
+    for package in packages.installed():
+        for name, path in _modules_of(package):
+            if package.name != "torch" and _binary.may_need_torch(path):
+                yield name, path
 
 
 def _known_files() -> Iterator[tuple[str, str]]:
@@ -195,8 +202,3 @@ def _known_files() -> Iterator[tuple[str, str]]:
     ]
     for name, path in [*listed, *_inside("colossalai"), *_inside("deepspeed")]:
         yield name, os.path.realpath(path)
-
-
-def _distribution_of(path: str) -> str | None:
-    owners = {os.path.realpath(file): owner for _, file, owner in _installed_binaries()}
-    return owners.get(os.path.realpath(path))

@@ -3,6 +3,7 @@
 So it does little but watch imports, and imports nothing that Python has not loaded by then.
 """
 
+import _imp
 import os
 import sys
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 AFTER_IMPORT = {
     "cupy._environment": "kerncache._nvrtc.cupy:prepare",  # the first that CuPy imports
     "cupy.cuda.compiler": "kerncache._nvrtc.cupy:install",
+    "torch": "kerncache._repair.hook:install",
     "torch.cuda._utils": "kerncache._nvrtc.compile_kernel:install",
     "torch.utils.cpp_extension": "kerncache._torch.pytorch:install",
     "triton": "kerncache._triton.hook:install",
@@ -50,6 +52,7 @@ _HOOKS = {"torch", "repair", "nvrtc", "commands", "triton", "inductor"}
 _HOOK_OF_PART = {
     "_torch": "torch",
     "_compat": "repair",
+    "_repair": "repair",
     "_nvrtc": "nvrtc",
     "_triton": "triton",
     "_inductor": "inductor",
@@ -120,6 +123,19 @@ def _resolve(reference: str) -> "Any":
         return None
 
 
+def _create_dynamic(spec: "ModuleSpec", *rest: "Any") -> "Any":
+    """Loads every native module. That of a package may have been repaired, if it fails."""
+    try:
+        return _own_create_dynamic(spec, *rest)
+    except ImportError as error:
+        is_needed_by_us = spec.name == "kerncache._native" or "/lib-dynload/" in str(spec.origin)
+        recover = not is_needed_by_us and _resolve("kerncache._repair.hook:recover_module")
+        module = recover(_own_create_dynamic, spec, error) if recover else None
+        if module is None:
+            raise
+        return module
+
+
 class _Loader:
     """Stands in for one import, and then puts the module's own loader back."""
 
@@ -179,4 +195,5 @@ class Finder:
 if __name__ == "_kerncache_hook" and disabled_hooks() != _HOOKS:
     FINDERS.update(dict.fromkeys(recipe_files(), _JUDGE))
     sys.meta_path.insert(0, Finder())
+    _own_create_dynamic, _imp.create_dynamic = _imp.create_dynamic, _create_dynamic
     _catch_compilers()
