@@ -1,8 +1,10 @@
 #include "common/fs/resources.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
+#include "common/base/clock.h"
 #include "common/fs/paths.h"
 #include "common/fs/text_file.h"
 
@@ -126,4 +128,32 @@ struct kc_resources kc_resources_measure(void)
     kc_resources_apply_cgroups(&resources, kc_text_file_read(&text, "/proc/self", "cgroup"),
                                CGROUP_ROOT);
     return resources;
+}
+
+/* The numbers in a core's line of /proc/stat. */
+enum {
+    STAT_CORE,
+    STAT_IDLE = 4,
+    STAT_WAITING_FOR_DISK,
+    STAT_COUNT,
+};
+
+uint64_t kc_resources_idle_ms(void)
+{
+    cpu_set_t allowed;
+    FILE *file = sched_getaffinity(0, sizeof(allowed), &allowed) ? NULL : fopen("/proc/stat", "re");
+    if (!file)
+        return 0;
+    uint64_t ticks = 0;
+    for (char line[512]; fgets(line, sizeof(line), file) && kc_text_after(line, "cpu");) {
+        uint64_t numbers[STAT_COUNT];
+        char *at = line + strlen("cpu");
+        bool is_of_one_core = *at != ' ';
+        for (size_t i = 0; i < STAT_COUNT; i++)
+            numbers[i] = strtoull(at, &at, 10);
+        if (is_of_one_core && CPU_ISSET(numbers[STAT_CORE], &allowed))
+            ticks += numbers[STAT_IDLE] + numbers[STAT_WAITING_FOR_DISK];
+    }
+    fclose(file);
+    return ticks * KC_SECOND_MS / (uint64_t)sysconf(_SC_CLK_TCK);
 }

@@ -15,6 +15,9 @@ struct kc_resources kc_resources_measure(void);
 void kc_resources_apply_cgroups(struct kc_resources *resources, const char *membership,
                                 const char *root);
 
+/* How long the cores that this process may use have been idle, in all, in steps of 10 ms. Or 0. */
+uint64_t kc_resources_idle_ms(void);
+
 struct kc_memory {
     /* The inode of the cgroup with the lowest limit, which is the same in a container. Or 0. */
     uint64_t cgroup;

@@ -2,7 +2,8 @@
 
 The matmul has eight autotuned configurations, and the Llama four layers. Each job checks its result
 against eager PyTorch. A cold job has an empty home, `TMPDIR` and store. The next node is such a
-one with a filled tier in a local folder. A warm job is the second on its node.
+one with a filled tier in a local folder. A warm job is the second on its node. The packages have
+their bytecode. Each figure is of one run.
 """
 
 import torch

@@ -28,7 +28,7 @@ INLINE = f"""
 import time, torch
 from torch.utils.cpp_extension import load_inline
 started = time.perf_counter()
-module = load_inline("scaling", "void scale(torch::Tensor);", {EXTENSION!r}, ["scale"])
+module = load_inline("scaling", "void scale(torch::Tensor);", {EXTENSION!r}, functions=["scale"])
 print(time.perf_counter() - started)
 x = torch.ones(2, device="cuda")
 module.scale(x)

@@ -1,10 +1,11 @@
-"""Puts benchmarks' rows into docs/performance.md, and draws the plot from the page's tables.
+"""Puts benchmarks' rows into docs/performance.md, and draws the plots from the page's tables.
 
 Usage: publish.py ROWS.jsonl...
 Each benchmark has a section, which is replaced whole; the sections of the others stay.
 """
 
 import ast
+import contextlib
 import json
 import re
 import sys
@@ -15,6 +16,19 @@ PAGE = HERE.parents[1] / "docs/performance.md"
 END = "<!-- end of the benchmarks -->"
 HEAD = "| work | kerncache | beside | its figure | ratio | target |\n" + "| --- " * 6 + "|\n"
 TARGET_ROW = re.compile(r"^\| (.*?) \|.*?\| (.*?) \|.*?\| ([\d.e-]+) \| ([≤≥]) ([\d.e-]+)", re.M)
+SECONDS_ROW = re.compile(r"^\| (.*?)(?: \(.*\))? \| ([\d.]+) s \|.*?\| ([\d.]+) s \|", re.M)
+
+# For the README's chart: each job's row for a cold plain run, and for the next node.
+FIRST_STEPS = {
+    "Llama step, torch.compile": ("the Llama, cold", "the Llama, next node"),
+    "Triton matmul, autotuned": ("the matmul, cold", "the matmul, next node"),
+    "CuPy filters": ("the CuPy job, cold", "on the next node"),
+    "FlashInfer attention": (
+        "FlashInfer's first attention call, cold",
+        "FlashInfer's first attention call on the next node",
+    ),
+}
+BLUE, RED = "#2b7bba", "#d1495b"
 
 
 def figure(number):
@@ -61,19 +75,40 @@ def margins(page):
             yield label, margin if sense == "≤" else 1 / margin
 
 
-def plot(page, path):
+@contextlib.contextmanager
+def drawing(path, size, font_size):
     import matplotlib.pyplot as plt
 
-    labels, factors = zip(*margins(page))
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 8})
-    canvas, axes = plt.subplots(figsize=(10, 0.8 + 0.17 * len(labels)), layout="constrained")
-    colours = ["#2b7bba" if factor >= 1 else "#d1495b" for factor in factors]
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": font_size})
+    canvas, axes = plt.subplots(figsize=size, layout="constrained")
+    yield axes
+    canvas.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def plot_first_steps(axes, page):
+    seconds = {work: (float(ours), float(peer)) for work, ours, peer in SECONDS_ROW.findall(page)}
+    plain = [seconds[cold][1] for cold, _ in FIRST_STEPS.values()]
+    ours = [seconds[fresh][0] for _, fresh in FIRST_STEPS.values()]
+    for shift, times, label, colour in (
+        (-0.2, plain, "plain", "#999"),
+        (0.2, ours, "kerncache", BLUE),
+    ):
+        places = [place + shift for place in range(len(times))]
+        axes.bar_label(axes.barh(places, times, 0.4, label=label, color=colour), fmt=" %.1f")
+    axes.set_yticks(range(len(FIRST_STEPS)), FIRST_STEPS)
+    axes.set_xlabel("seconds to the first result on a fresh node")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+
+
+def plot_margins(axes, labels, factors):
+    colours = [BLUE if factor >= 1 else RED for factor in factors]
     axes.barh(range(len(labels)), [factor - 1 for factor in factors], left=1, color=colours)
     axes.set_yticks(range(len(labels)), labels)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", ylim=(len(labels), -1), xlabel="times better than the target")
     axes.xaxis.set_major_formatter("{x:g}×")
-    canvas.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main():
@@ -86,7 +121,11 @@ def main():
         page = with_section(page, name, text)
         print(text)
     PAGE.write_text(page)
-    plot(page, PAGE.with_suffix(".svg"))
+    labels, factors = zip(*margins(page))
+    with drawing(PAGE.with_suffix(".svg"), (10, 0.8 + 0.17 * len(labels)), 8) as axes:
+        plot_margins(axes, labels, factors)
+    with drawing(PAGE.with_name("first-step.svg"), (7, 2.8), 10) as axes:
+        plot_first_steps(axes, page)
 
 
 if __name__ == "__main__":

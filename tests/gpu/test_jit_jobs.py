@@ -27,11 +27,13 @@ def test_neither_the_next_node_nor_a_warmed_one_compiles_a_kernel(
     assert built["builds"] > 0 and built["uncached"] == 0
     await_quiet(first, tier, first.stats()["entries"])
     Machine(programs, work / "node", second).run(*job.split())
+    if "max-autotune" in job:  # which tunes in each process, and builds what its timings lead to
+        assert second.stats()["kinds"]["graph"]["builds"] == 0
+        return
     assert second.stats()["builds"] == 0
 
     machine = Machine(programs, work / "node", apart)
     apart.run("warm", manifest, env={**machine.env, "CUDA_VISIBLE_DEVICES": ""})
     warmed = apart.stats()["kinds"]["triton"]["builds"]
     machine.run(*job.split())
-    if "max-autotune" not in job:  # whose kernels depend on what it has timed
-        assert apart.stats()["kinds"]["triton"]["builds"] == warmed
+    assert apart.stats()["kinds"]["triton"]["builds"] == warmed

@@ -1,15 +1,15 @@
 """Objects whose stages the engine has run are linked and launched."""
 
-import os
 import shutil
 import subprocess
 
 import pytest
 from harness import write
 
+torch = pytest.importorskip("torch", reason="needs a GPU and PyTorch")
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not os.path.exists("/dev/nvidiactl"), reason="needs a GPU"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
 ]
 
 # Two objects of this have kernels and variables of the same names, which must stay apart.
@@ -33,7 +33,8 @@ int main() { printf("%d %d", entry1(100), entry2(200)); }
 
 @pytest.mark.parametrize("options", ["-c", "-c -G", "-dc", "-dc -dlto"])
 def test_two_sources_of_one_name_keep_their_own_kernels_and_variables(daemon, work, options):
-    nvcc, (_, *more) = [shutil.which("nvcc"), "-arch=native"], options.split()
+    nvcc = [shutil.which("nvcc"), "-arch=sm_{}{}".format(*torch.cuda.get_device_capability())]
+    _, *more = options.split()
     for number in (1, 2):
         write(
             work / f"{number}/number.h", f"#define NUMBER {number}\n#define ENTRY entry{number}\n"

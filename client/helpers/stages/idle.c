@@ -1,12 +1,7 @@
 #include "client/helpers/stages/idle.h"
 
-#include <inttypes.h>
-#include <sched.h>
-#include <stdio.h>
-
-#include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "common/base/span.h"
+#include "common/fs/resources.h"
 
 /*
  * Idle time beyond half a core earns credit. One idle core takes 150 ms to earn this much, which is
@@ -15,30 +10,12 @@
 #define NEEDED_CREDIT_MS 75
 #define STALE_MS (UINT64_C(5) * KC_IDLE_TICK_MS)
 
-static uint64_t read_idle_ms(void)
-{
-    cpu_set_t allowed;
-    FILE *file = sched_getaffinity(0, sizeof(allowed), &allowed) ? NULL : fopen("/proc/stat", "re");
-    if (!file)
-        return 0;
-    uint64_t ticks = 0, idle, waiting;
-    char line[256];
-    unsigned core;
-    while (fgets(line, sizeof(line), file) && kc_text_after(line, "cpu"))
-        if (line[strlen("cpu")] != ' ' &&
-            sscanf(line, "cpu%u %*u %*u %*u %" SCNu64 " %" SCNu64, &core, &idle, &waiting) == 3 &&
-            core < CPU_SETSIZE && CPU_ISSET(core, &allowed))
-            ticks += idle + waiting;
-    fclose(file);
-    return ticks * KC_SECOND_MS / (uint64_t)sysconf(_SC_CLK_TCK);
-}
-
 bool kc_idle_take_core(struct kc_idle *idle)
 {
     uint64_t now_ms = kc_now_ms(), elapsed_ms = now_ms - idle->sampled_ms;
     if (elapsed_ms < KC_IDLE_TICK_MS)
         return false;
-    uint64_t idle_ms = read_idle_ms();
+    uint64_t idle_ms = kc_resources_idle_ms();
     int64_t credit_ms =
         idle->credit_ms + (int64_t)(idle_ms - idle->idle_ms) - (int64_t)elapsed_ms / 2;
     if (credit_ms < 0 || elapsed_ms > STALE_MS)

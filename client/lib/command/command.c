@@ -166,7 +166,7 @@ static int find_compilers(struct kc_command *command)
         kc_native_spell_out_cpu(&command->argv, &command->environment.given);
     if (rc == 0 && compiler->family == KC_FAMILY_NVCC &&
         kc_native_spell_out_gpus(&command->argv) < 0)
-        DECLINE(command, "it is built for -arch=native, and no GPU is visible");
+        DECLINE(command, "%s", kc_error_message());
     if (rc < 0 || command->argv.failed)
         return rc < 0 ? rc : kc_fail_memory();
     list_options(command);

@@ -1,4 +1,5 @@
 #include "client/lib/command/native.h"
+#include "client/lib/arguments/arguments.h"
 
 #include <stdio.h>
 
@@ -8,6 +9,7 @@
 
 #define CPU_OPTIONS "-march -mtune -mcpu"
 #define CPU_ARGUMENTS "-march=* -mtune=* -mcpu=*"
+#define LTO_OPTIONS "-dlto --dlink-time-opt -lto --lto"
 #define GPU_OPTIONS "-arch --gpu-architecture"
 
 static bool follows(const struct kc_words *options, const char *patterns)
@@ -100,13 +102,12 @@ int kc_native_spell_out_gpus(struct kc_words *argv)
         return 0;
 
     KC_BUFFER(visible);
-    if (strcmp(last, "native") != 0) {
+    if (strcmp(last, "native") != 0)
         kc_words_printf(&others, "-arch=%s", last);
-    } else {
-        int rc = kc_gpu_visible_archs(&visible);
-        if (rc < 0)
-            return rc;
-    }
+    else if (kc_arguments_find_own(argv, LTO_OPTIONS)) /* which nvcc refuses beside -gencode */
+        return kc_fail(KC_EARCH, "it is built for -arch=native with link-time optimization");
+    else if (kc_gpu_visible_archs(&visible) < 0)
+        return kc_fail(KC_EARCH, "it is built for -arch=native, and no GPU is visible");
     KC_WORDS(archs);
     kc_words_split(&archs, kc_buffer_text(&visible), ", ");
     kc_words_sort(&archs);

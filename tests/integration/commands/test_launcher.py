@@ -47,6 +47,15 @@ def test_nvccs_products(shell, options, outputs):
 
 
 @needs_nvcc
+def test_link_time_optimization_for_the_native_gpu_runs_as_given(shell):
+    shell.write("k.cu", KERNEL)
+    done = shell.launch(
+        "nvcc", "-dc", "-dlto", "-arch=native", "k.cu", env={"KERNCACHE_ARCH": "sm_80"}
+    )
+    assert done.outcome == "uncached" and "link-time optimization" in shell.last_reason()
+
+
+@needs_nvcc
 def test_a_device_link_follows_its_objects(shell):
     for value in (1, 2):
         shell.write("k.cu", KERNEL.replace("42", str(value)))
