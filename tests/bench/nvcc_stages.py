@@ -1,7 +1,7 @@
 """Misses of nvcc commands, whose stages kerncache overlaps, beside nvcc itself.
 
 The daemon has hashed the compilers, and no header is precompiled. The builds with PyTorch's headers
-run once each, four at a time, longest first. The 32 sources sort with Thrust, and `xargs -P 4`
+run once each, four at a time, longest first. The 32 sources sum with Thrust, and `xargs -P 4`
 builds them on four cores for each side at once. Their memory is the peak of the processes' summed
 resident sizes.
 """
@@ -34,9 +34,9 @@ x = torch.ones(2, device="cuda")
 module.scale(x)
 assert x.tolist() == [2, 2]
 """
-SORT = """#include <thrust/device_vector.h>
-#include <thrust/sort.h>
-void sort{0}(thrust::device_vector<float> &x) {{ thrust::sort(x.begin(), x.end()); }}
+SUM = """#include <thrust/execution_policy.h>
+#include <thrust/reduce.h>
+float sum{0}(float *x, int n) {{ return thrust::reduce(thrust::device, x, x + n); }}
 """
 
 
@@ -98,7 +98,7 @@ def report_saturated(folder, launcher):
 
     def build(side, prefix):
         for number in range(SOURCES):
-            write(folder / f"{side}/sort{number}.cu", SORT.format(number))
+            write(folder / f"{side}/sum{number}.cu", SUM.format(number))
         settle()
         cores = ",".join(map(str, allowed[side * len(allowed) // 2 :][:CORES]))
         script = f'ls *.cu | xargs -n 1 -P {CORES} "$@" nvcc -arch=sm_90 -c'
