@@ -135,7 +135,8 @@ static int identify_by_content(struct kc_query *query, const struct kc_span file
         if (info->stamp.state != KC_FILE_REGULAR)
             return kc_fail(KC_ETOOLCHAIN, "cannot read %s", path.data);
         if (!info->complete)
-            return query->scanned ? kc_client_files_read(&query->files, path, false)
+            return query->scanned ? kc_client_files_hash(&query->files, info, (struct kc_span){0},
+                                                         &query->waiter)
                                   : kc_query_scan(query);
         digests[i] = info->digest;
     }
