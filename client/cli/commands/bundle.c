@@ -47,16 +47,18 @@ static int put_key(struct job *job, const char *hex)
 
 static int parse_arguments(struct job *job, int argc, char **argv, const struct option *options)
 {
+    int manifests = 0;
     for (int option; (option = kc_cli_next_option(argc, argv, "", options)) != -1;) {
         if (option == 'j')
             job->json = true;
-        else if (job->manifest || (option == 'm' && job->fields.size > 0))
-            return kc_fail(KC_EINVAL, "export takes one --manifest, or else keys");
         else if (option == 'm')
             job->manifest = optarg;
         else if (put_key(job, optarg) < 0)
             return KC_EINVAL;
+        manifests += option == 'm';
     }
+    if (manifests + (job->fields.size > 0) > 1)
+        return kc_fail(KC_EINVAL, "export takes one --manifest, or else keys");
     if (optind == argc)
         return kc_fail(KC_EINVAL, "no bundle is named; see kerncache %s --help", argv[0]);
     job->path = argv[optind++];

@@ -97,13 +97,11 @@ class Environment:
         links = (f'<a href="{path.name}"></a>' for path in self.folder.glob(f"index/{name}/*.gz"))
         write(self.folder / "index" / name / "index.html", f"<!DOCTYPE html>{''.join(links)}")
 
-    def kerncache(self, *arguments, status=0, on=None, program="kerncache", **variables):
+    def kerncache(self, *arguments, status=0, on=None, **variables):
         """It must leave the installed packages as they were."""
         before = self.contents()
         variables = {**self.variables, **variables}
-        ended = (on or self.daemon).run(
-            *arguments, status=status, program=program, env=variables, cwd=self.folder
-        )
+        ended = (on or self.daemon).run(*arguments, status=status, env=variables, cwd=self.folder)
         assert self.contents() == before
         return ended
 

@@ -53,7 +53,7 @@ def test_all_that_doctor_finds_is_repaired_for_the_gpu_of_other_nodes(env):
     source = env.folder / "source"
     write(source / "setup.py", SETUP)
     write(source / "amp.cpp", MODULE % {"name": "amp_C", "doc": "repaired"})
-    write(source / "library.cpp", "static_assert(__cplusplus > 201402);")
+    write(source / "library.cpp", "static_assert(__cplusplus > 201402 && __GNUC__ > 8);")
     kernel = "__global__ void k() {}\n" + MODULE
     write(source / "k.cu", kernel % {"name": "kernels", "doc": "repaired"})
 
@@ -77,13 +77,13 @@ def test_all_that_doctor_finds_is_repaired_for_the_gpu_of_other_nodes(env):
     assert "prebuilt\nCould not load this library" in ended.stdout
     assert ended.stdout.endswith(f"(_GLIBCXX_USE_CXX11_ABI=0): undefined symbol {OLD_ABI}{cure}")
 
-    assert (
-        "is repaired: " + ", ".join(files) in env.kerncache("repair", "--all", "--arch=9.0").stdout
-    )
+    gcc_8 = write(env.folder / "g++", '#!/bin/sh\nexec g++ -U__GNUC__ -D__GNUC__=8 "$@"\n')
+    gcc_8.chmod(0o755)
+    ended = env.kerncache("repair", "--all", "--arch=9.0", CXX=gcc_8)
+    assert f"is repaired: {', '.join(files)}" in ended.stdout
+    assert "my-lab is built with /" in ended.stderr
     ended = env.run(JOB, KERNCACHE_ARCH="sm_90")
     assert (ended.stdout, ended.stderr) == (f"repaired repaired\n{env.site}/ops/library.so\n", "")
-    doctor = "run", "--", env.daemon.programs.bin / "kerncache", "doctor", "my-lab"
-    assert env.kerncache(*doctor, KERNCACHE_ARCH="sm_90").stdout.count("serves its repair") == 3
 
     ended = env.run(JOB, KERNCACHE_ARCH="sm_100")
     assert "on sm_90 does not apply here. Repair it again" in ended.stderr
@@ -119,9 +119,11 @@ def test_torchsort_that_was_built_for_another_pytorch(env):
     (older := env.folder / "older").mkdir()
     (older / "torch").symlink_to(old_site / "torch")
     (older / "nvidia").symlink_to(old_site / "nvidia")
-    pip = "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", sdist
-    env.kerncache(*pip, program=env.python, PYTHONPATH=older, **variables)
-    (wheel,) = env.folder.glob("torchsort-*.whl")
+    subprocess.run(["tar", "xf", sdist], cwd=older, check=True)
+    (source,) = older.glob("torchsort-*")
+    before = {**env.variables, **variables, "PYTHONPATH": older}
+    env.daemon.run("setup.py", "bdist_wheel", program=env.python, env=before, cwd=source)
+    (wheel,) = source.glob("dist/*.whl")
     zipfile.ZipFile(wheel).extractall(env.site)
 
     job = "import torch, torchsort; x = torch.tensor([[8., 0., 5.]])\n"

@@ -54,6 +54,8 @@ def test_a_repair_from_the_index_is_served_until_it_is_stale_or_undone(env):
     # 2 of it come from the installed libhelper.so.
     served = env.run(f"{USE}; print(_fast.__file__, type(_fast.__loader__).__name__)")
     assert (served.stdout, served.stderr) == (f"42\n{env.module} ExtensionFileLoader\n", "")
+    doctor = "run", "--", env.daemon.programs.bin / "kerncache", "doctor", "my-lab"
+    assert "kerncache serves its repair" in env.kerncache(*doctor).stdout
     env.daemon.run("gc", "--all")
     assert env.run().stdout == "42\n"
     env.daemon.run("unpin", "--all")
@@ -257,3 +259,8 @@ def test_an_interrupted_repair_goes_on_where_it_stopped(env):
 
     gate.unlink()
     assert "command: 1 hit, 1 built" in env.kerncache(*words, **variables).stderr
+
+
+@pytest.mark.parametrize("words", ["--key abcdef12", f"--key {'a' * 64} --manifest job.json"])
+def test_export_takes_whole_keys_or_else_a_manifest(programs, work, words):
+    assert "key" in programs.run("export", work / "bundle", *words.split(), status=2).stderr

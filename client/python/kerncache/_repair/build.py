@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import importlib
-import importlib.util
 import os
 import re
 import select
@@ -12,6 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
 
 from kerncache._cache import files
 from kerncache._cache.log import say
@@ -77,7 +77,7 @@ def wheel(
     scratch: str,
 ) -> str:
     """Gives its path, in `scratch`. `command` is the path of `kerncache`."""
-    if not importlib.util.find_spec("pip"):
+    if not PathFinder.find_spec("pip"):  # setuptools has a finder that acts on this question
         raise Error(f"{sys.executable} has no pip; `python -m ensurepip` installs it")
     words = [command, "run", "--summary", "--", sys.executable, *_PIP.split()]
     words += [f"--wheel-dir={scratch}", *settings.pip_options]

@@ -79,7 +79,9 @@ class Package:
                 local_path(self.origin["url"]) or "", self.origin.get("subdirectory", "")
             )
             return os.path.realpath(folder)
-        folders = () if self.is_from_wheel else (self.site, os.path.dirname(self.site))
+        if self.is_from_wheel or self.site.endswith("-packages"):
+            return None
+        folders = self.site, os.path.dirname(self.site)
         return next((f for f in folders if os.path.isfile(f"{f}/setup.py")), None)
 
     @functools.cached_property
