@@ -28,6 +28,7 @@
 #define EXIT_CANNOT_RUN 127 /* as a shell has it */
 
 static struct kc_observe_setup setup;
+static const char *preload;
 static bool has_inherited, uses_notifications;
 
 static _Noreturn void finish(int wait_status)
@@ -85,7 +86,7 @@ static void join_callers_group(void)
 /* In this process, as a program of ours would be in the trace. Returns if nvcc is to run whole. */
 static void run_stages(int library_fd, char **command)
 {
-    int status = kc_stages_run(command, &setup.stages);
+    int status = kc_stages_run(command, &setup.stages, preload);
     if (status == KC_STAGES_DECLINED)
         return;
     dup2(library_fd, STDIN_FILENO);
@@ -170,7 +171,8 @@ static void prepare_trace(int input_fd, const char *folder, char **argv)
 {
     has_inherited = kc_inherited_init(input_fd);
     uses_notifications = setup.is_compiler && kc_notifications_init();
-    kc_paths_init(argv[2]);
+    preload = setup.stages.most > 0 ? kc_stages_find_preload() : NULL;
+    kc_paths_init(argv[2], preload);
     kc_report_init(setup.lists_writes);
     kc_report_links_along(folder);
     for (int i = 3; i < setup.command_index; i++) {

@@ -5,9 +5,10 @@
 
 #include "common/base/buffer.h"
 
-void kc_paths_init(const char *scratch);
+/* `preload` is a library of ours that the command will load, or NULL. */
+void kc_paths_init(const char *scratch, const char *preload);
 
-/* Whether it lies in the scratch folder, /proc, /sys or /dev, of which a trace says nothing. */
+/* Whether a trace says nothing of it: that library, and all in scratch, /proc, /sys or /dev. */
 bool kc_paths_is_volatile(const char *path);
 
 /* Whose /proc/self is meant from here on. */
