@@ -113,7 +113,8 @@ def test_the_wheel(work, repository, installation):
             run(installation.command, "stop", **options)
 
 
-def test_an_installation_from_git(repository, installation):
+def test_an_installation_from_git(repository, installation, monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "Debug")  # which builds in half the time
     installation.pip("install", f"kerncache[cu12] @ git+file://localhost{repository}")
     shutil.rmtree(repository)
     installation.check_main_job(12)
