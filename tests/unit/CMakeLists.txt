@@ -20,6 +20,7 @@ endforeach()
 target_sources(test_nvcc_options PRIVATE ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_options.c
                                          ${PROJECT_SOURCE_DIR}/client/lib/nvrtc/nvcc_option_table.c)
 target_link_libraries(test_parallel_stat PRIVATE kc_client)
+target_link_libraries(test_stage_options PRIVATE kc_client)
 target_link_libraries(test_stamper PRIVATE kc_client)
 target_sources(test_sandbox PRIVATE ${PROJECT_SOURCE_DIR}/daemon/worker/sandbox.c)
 kc_link_packages(test_sandbox libseccomp)

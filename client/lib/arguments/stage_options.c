@@ -1,6 +1,7 @@
 #include "client/lib/arguments/stage_options.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "client/lib/arguments/arguments.h"
 #include "client/lib/arguments/outputs.h"
@@ -8,11 +9,22 @@
 
 #define MOST_ARCHITECTURES 64
 
+/* About as many as a toolkit has. */
+#define ALL_ARCHITECTURES 12
+#define MAJOR_ARCHITECTURES 6
+
 static unsigned count_architectures(const struct kc_words *words)
 {
     unsigned count = 0;
-    for (size_t i = 1; i < words->count; i++)
+    for (size_t i = 1; i < words->count; i++) {
         count += kc_argument_value(words, i, "-gencode --generate-code", true) != NULL;
+        const char *arch = kc_argument_value(words, i, "-arch --gpu-architecture", true);
+        if (arch && kc_text_after(arch, "all"))
+            count += strcmp(arch, "all") == 0 ? ALL_ARCHITECTURES : MAJOR_ARCHITECTURES;
+        const char *codes = kc_argument_value(words, i, "-code --gpu-code", true);
+        for (; codes && (codes = strstr(codes, "sm_")); codes++)
+            count++;
+    }
     return KC_MAX(KC_MIN(count, MOST_ARCHITECTURES), 1U);
 }
 
@@ -27,7 +39,9 @@ static unsigned count_threads(const struct kc_words *words)
         if (value)
             threads = strtoul(value, NULL, 10);
     }
-    return (unsigned)(threads == 0 ? architectures : KC_MIN(threads, architectures));
+    if (threads == 0) /* nvcc heeds no affinity */
+        threads = (unsigned long)sysconf(_SC_NPROCESSORS_ONLN);
+    return (unsigned)KC_MIN(threads, architectures);
 }
 
 static bool copy_text(char *out, size_t room, const char *text)
