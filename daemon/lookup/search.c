@@ -109,14 +109,15 @@ static int reject(struct kc_search *search, const struct kc_query *query)
 }
 
 /*
- * The user has proved all of it before, or another process of theirs is proving it now. The
- * daemon's own user can read the store and the tier's key anyway.
+ * The user has proved all of it before, or another process of theirs is proving it now. A private
+ * daemon is its user, and so has nothing to keep from them.
  */
 static bool may_see_whole_trace(const struct kc_search *search, const struct kc_query *query)
 {
     const struct kc_entry *entry = search->entry;
     uid_t uid = query->peer->user->uid;
-    return uid == query->services->config->own_uid || entry->record.owner == uid ||
+    const struct kc_config *config = query->services->config;
+    return (!config->shared && uid == config->own_uid) || entry->record.owner == uid ||
            kc_entry_hold(entry, uid) ||
            (search->outcome == KC_OUTCOME_JOINED && is_own_build(query, entry));
 }

@@ -118,9 +118,10 @@ def test_nothing_of_a_build_under_way_or_its_failure_crosses_the_wire(use_daemon
             assert b"secret" not in bob.heard
 
 
-def test_a_trace_is_revealed_probe_by_probe_until_it_is_proved(daemon):
+@pytest.mark.parametrize("user", [BOB, None], ids=["another user", "the daemon's user"])
+def test_a_trace_is_revealed_probe_by_probe_until_it_is_proved(daemon, user):
     look_up(daemon, ALICE, PRIVATE)
-    first, again = look_up(daemon, BOB, PRIVATE), look_up(daemon, BOB, PRIVATE)
+    first, again = look_up(daemon, user, PRIVATE), look_up(daemon, user, PRIVATE)
     outer, inner = (f"{SOURCE_FOLDER}/{name}" for name in PRIVATE)
     assert number(first.body, TAG.OUTCOME) == 1
     assert first.questions == [
