@@ -19,6 +19,15 @@ def through_zstd(function, data, *more):
     return room.raw[:size]
 
 
+def artifacts(daemon):
+    """As any user who is served them gets them."""
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.dir / "store.db")) as store:
+        rows = store.execute("SELECT data FROM entries JOIN blobs ON digest = artifact").fetchall()
+    daemon.start()
+    return [through_zstd("ZSTD_decompress", packed) for (packed,) in rows]
+
+
 def plant(daemon, name, old, new):
     """Replaces bytes in the artifact of the entry with this name, under digests that are right."""
     assert len(old) == len(new)

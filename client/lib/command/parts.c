@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 
 #include "client/lib/base/output_file.h"
+#include "client/lib/command/launched_folders.h"
 #include "client/lib/core/lease.h"
 #include "client/lib/files/depfile.h"
+#include "client/lib/files/job_folders.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
@@ -52,10 +54,20 @@ static int add_output(struct kc_lease *lease, const struct kc_command *command, 
     return kc_lease_add_part(lease, name_of_output(index).text, bytes.data, bytes.size);
 }
 
+/* Other users may get the list. A hit never names a working folder that the job did not make. */
+static bool may_be_listed(const struct kc_folders *folders, const char *folder)
+{
+    struct kc_span working =
+        kc_get_paired(kc_buffer_span(&folders->pairs), KC_TAG_NAME, KC_WORKING_NAME);
+    return !kc_text_after(folder, KC_FIXED_ROOT) &&
+           (folder != working.data || kc_folder_is_made_by_job(folder));
+}
+
 void kc_parts_put_folders(struct kc_buffer *out, const struct kc_lease *lease)
 {
-    KC_FIELDS_EACH (folder, kc_buffer_span(&lease->call->request->folders.pairs), KC_TAG_FOLDER)
-        if (!kc_text_after(folder.data, KC_FIXED_ROOT))
+    const struct kc_folders *folders = &lease->call->request->folders;
+    KC_FIELDS_EACH (folder, kc_buffer_span(&folders->pairs), KC_TAG_FOLDER)
+        if (may_be_listed(folders, folder.data))
             kc_buffer_append(out, KC_SPAN(folder.data, folder.size + 1));
 }
 

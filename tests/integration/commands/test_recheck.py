@@ -12,7 +12,7 @@ from harness import ARCH, BUILD
 from harness.kernels import mark_of, marked
 from harness.nvrtc import nvrtc_of
 from harness.programs import finish
-from harness.recheck import plant, report_of
+from harness.recheck import artifacts, plant, report_of
 from harness.tiers import Folder, await_quiet
 
 MARKED = 'const char *mark(void) { return "<<right>>"; }\n'
@@ -89,6 +89,16 @@ def test_a_hit_from_another_folder_is_compared_exactly(shell, compiler):
     assert (shell.folder / "a.o").read_bytes() == first
     plant(shell.daemon, "a.c.o", b"<<right>>", b"<<wrong>>")
     assert report_of(recheck(shell, script, status=1)).counts == (0, 1, 0)
+
+
+def test_an_artifact_does_not_tell_the_builders_own_working_folder(shell):
+    for folder in ("secret", "other"):
+        shell.write(f"{folder}/a.c", MARKED + NAMES_FILE)
+    shell.launch("gcc", "-c", "-MD", "a.c", cwd=shell.folder / "secret")
+    (artifact,) = artifacts(shell.daemon)
+    assert b"<<right>>" in artifact and b"secret" not in artifact
+    done = recheck(shell, "gcc -c -MD a.c", cwd=shell.folder / "other")
+    assert report_of(done).counts == (1, 0, 0)
 
 
 @pytest.mark.parametrize(
