@@ -46,7 +46,7 @@ static const struct folder *find_folder(const char *path, size_t size)
 
 static char *resolve(const char *path)
 {
-    const char *name = path && path[0] == '/' ? strrchr(path, '/') + 1 : "";
+    const char *name = path[0] == '/' ? strrchr(path, '/') + 1 : "";
     const struct folder *folder = *name && *name != '.' ? find_folder(path, name - path) : NULL;
     if (!folder)
         return canonicalize_file_name(path);
@@ -65,7 +65,8 @@ static char *resolve(const char *path)
 
 EXPORT char *realpath(const char *name, char *resolved)
 {
-    char *real = resolve(name);
+    errno = EINVAL;
+    char *real = name ? resolve(name) : NULL;
     if (!real || !resolved)
         return real;
     bool fits = snprintf(resolved, PATH_MAX, "%s", real) < PATH_MAX;
