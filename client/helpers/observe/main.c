@@ -72,15 +72,21 @@ static int set_up_streams(void)
 }
 
 /*
- * A terminal lets only its foreground process group read, and sends Ctrl-C there. The observer
- * stays outside, to tell how the command ended.
+ * A terminal lets only its foreground process group read, and sends Ctrl-C there, so the command
+ * goes into the caller's. The observer stays outside, to tell how the command ended. It leaves the
+ * session too: when a group loses its last parent within that, and has a stopped process, the
+ * kernel sends SIGHUP to all of it.
  */
-static void join_callers_group(void)
+static pid_t fork_into_callers_group(void)
 {
-    for (int number = 1; number < NSIG; number++)
+    setpgid(0, setup.process_group);
+    pid_t child = fork();
+    if (child != 0)
+        setsid();
+    for (int number = 1; child == 0 && number < NSIG; number++)
         if (sigismember(&setup.ignored_signals, number) == 1)
             signal(number, SIG_IGN);
-    setpgid(0, setup.process_group);
+    return child;
 }
 
 /* In this process, as a program of ours would be in the trace. Returns if nvcc is to run whole. */
@@ -101,8 +107,6 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
     char traced;
     if (read(go_ahead, &traced, 1) != 1)
         _exit(EXIT_CANNOT_RUN);
-    if (setup.inherits)
-        join_callers_group();
     int listener_fd = -1;
     if (setup.traces && !traced)
         kc_packet_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
@@ -123,7 +127,9 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
 static pid_t start_command(int input_fd, char **command)
 {
     int go_ahead[2];
-    pid_t child = pipe2(go_ahead, O_CLOEXEC) < 0 ? -1 : fork();
+    pid_t child = -1;
+    if (pipe2(go_ahead, O_CLOEXEC) == 0)
+        child = setup.inherits ? fork_into_callers_group() : fork();
     if (child < 0)
         give_up("start", command[0]);
     if (child == 0) {

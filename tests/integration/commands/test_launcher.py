@@ -63,6 +63,18 @@ def test_a_device_link_follows_its_objects(shell):
         build_twice(shell, ["nvcc", "-dlink", "k.o"], ["a_dlink.o"])
 
 
+def test_a_stopped_process_of_a_job_without_a_shell_gets_no_hangup(shell):
+    """The kernel sends one to a group that loses its last parent elsewhere in its session."""
+    shell.write("a.c", FUNCTION)
+    script = """sleep 60 & kill -STOP $!
+        until grep -q stopped /proc/$!/status; do :; done
+        "$0" gcc -c a.c
+        grep -c stopped /proc/$!/status
+        kill -KILL $!"""
+    done = shell.plain("sh", "-c", script, shell.kerncache, start_new_session=True, status=None)
+    assert (done.stdout, done.outcome) == ("1\n", "built")
+
+
 def test_a_shared_library_from_sources_in_one_step(shell):
     shell.write("a.c", "int other(void); int value(void) { return other(); }")
     for number in (1, 2):
