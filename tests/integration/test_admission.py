@@ -257,7 +257,8 @@ def test_the_guess_grows_with_the_stages_that_nvcc_runs_at_once(daemon, project)
     source = write(project.folder / "k.cu", f'#include "{project.folder}/gate"\n')
     architectures = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)]
     for count, threads in enumerate([[], ["--threads", "4"]], 1):
-        project.spawn(KERNCACHE, "nvcc", *architectures, *threads, "-c", source, "-o", f"{count}.o")
+        output = "-fatbin", "-o", f"{count}.fatbin"  # an object would get further shares
+        project.spawn(KERNCACHE, "nvcc", *architectures, *threads, source, *output)
         wait_until(lambda count=count: len(list(filter(None, reserved(daemon)))) == count)
     assert reserved(daemon) == [5 << 30, 10 << 30]
 

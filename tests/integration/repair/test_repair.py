@@ -244,7 +244,12 @@ def test_an_interrupted_repair_goes_on_where_it_stopped(env):
     words = "repair", "my-lab", "--source", project(env.folder)
     variables = {**env.variables, "CC": env.folder / "cc", "TERM": "xterm"}
     terminal, other_end = pty.openpty()
-    first = env.daemon.programs.spawn(*words, env={**variables, **env.daemon.env}, stderr=other_end)
+    first = env.daemon.programs.spawn(
+        *words,
+        env={**variables, **env.daemon.env},
+        stderr=other_end,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
+    )
     os.close(other_end)
     with gate.open("w"):  # once fast.c has been compiled
         first.send_signal(signal.SIGINT)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
+from kerncache._startup._kerncache_hook import disabled_hooks
 from kerncache._triton import compiler, folder, stubs, toolchain, tuning
 from kerncache._triton.toolchain import module
 
@@ -29,7 +30,9 @@ def _move_default_folder() -> None:
 
 
 def _hook_key() -> None:
-    """Kernels that are not cached keep Triton's key, and so what plain runs have built."""
+    """Kernels and graphs that are not cached keep Triton's key, and so what plain runs built."""
+    if "inductor" in disabled_hooks():
+        return
     owners = ("runtime.cache", "compiler.compiler", "runtime.autotuner")
     plain = next(module(name).triton_key for name in owners if hasattr(module(name), "triton_key"))
 
