@@ -92,7 +92,7 @@ int kc_memory_wait_step(struct kc_memory_wait *wait, struct kc_query *query)
     int rc = wait->reservation.pool ? 0
                                     : kc_admission_enter(&wait->reservation, query->peer->user,
                                                          query->services->loop, &wait->memory);
-    if (rc < 0 || wait->reservation.granted)
+    if (rc < 0 || wait->reservation.shares > 0)
         return rc < 0 ? rc : KC_STEP_DONE;
     wait->queued_ms = waited_ms;
     return KC_STEP_WAIT;

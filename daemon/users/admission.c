@@ -63,8 +63,7 @@ static bool fits(struct kc_memory_pool *pool, const struct kc_reservation *next)
     return bytes <= pool->limit_bytes;
 }
 
-/* Further shares let a build overlap its stages, so they take only memory and cores that are left.
- */
+/* Further shares only let stages overlap, so they take only memory and cores that are left. */
 static void grant_shares(struct kc_memory_pool *pool, struct kc_reservation *next)
 {
     uint64_t cores = next->cores;
@@ -84,7 +83,6 @@ static struct kc_reservation *grant_next(struct kc_memory_pool *pool)
     if (!next || (!fits(pool, next) && first_live(&pool->running))) /* one build always runs */
         return NULL;
     grant_shares(pool, next);
-    next->granted = true;
     kc_list_append(&pool->running, &next->link);
     return next;
 }
@@ -191,7 +189,6 @@ void kc_admission_leave(struct kc_reservation *reservation, bool complete)
     if (!pool)
         return;
     kc_list_remove(&reservation->link);
-    reservation->granted = false;
     reservation->shares = 0;
     /* Those that run keep their guess: they have outlasted this one, so they may well be larger. */
     tell_siblings(&pool->queue, reservation, complete);

@@ -32,8 +32,7 @@ struct kc_reservation {
 
     struct kc_memory_pool *pool;
     struct kc_list link;
-    bool granted;
-    uint64_t shares;                 /* once granted: how many times its estimate is set aside */
+    uint64_t shares;                 /* how many times its estimate is granted, or 0 */
     uint64_t used_bytes, peak_bytes; /* of its processes now, and of one share so far */
     uint64_t heard_ms;
 };
@@ -57,5 +56,5 @@ pid_t kc_reservation_blocker(const struct kc_reservation *reservation);
 
 static inline bool kc_reservation_is_queued(const struct kc_reservation *reservation)
 {
-    return reservation->pool && !reservation->granted;
+    return reservation->pool && reservation->shares == 0;
 }

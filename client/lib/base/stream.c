@@ -44,8 +44,7 @@ void kc_stream_deinit(struct kc_stream *stream)
     kc_buffer_deinit(&stream->bytes);
 }
 
-/* Returns how many bytes it took from the pipe. */
-static size_t read_chunk(struct kc_stream *stream)
+size_t kc_stream_read(struct kc_stream *stream)
 {
     char chunk[16 << 10];
     ssize_t size = stream->fd < 0 ? -1 : read(stream->fd, chunk, sizeof(chunk));
@@ -60,15 +59,10 @@ static size_t read_chunk(struct kc_stream *stream)
     return (size_t)size;
 }
 
-void kc_stream_read(struct kc_stream *stream)
-{
-    read_chunk(stream);
-}
-
 /* Takes no more than the pipe holds, as a process that was left behind may write for ever. */
 void kc_stream_drain(struct kc_stream *stream)
 {
     ssize_t left = KC_MAX(fcntl(stream->fd, F_GETPIPE_SZ), TERMINAL_BYTES);
-    for (size_t size; left > 0 && (size = read_chunk(stream)) > 0;)
+    for (size_t size; left > 0 && (size = kc_stream_read(stream)) > 0;)
         left -= (ssize_t)size;
 }

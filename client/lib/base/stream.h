@@ -16,6 +16,8 @@ struct kc_stream {
 int kc_stream_open(struct kc_stream *stream, int *writing_fd, bool is_terminal);
 void kc_stream_deinit(struct kc_stream *stream);
 
-/* Neither waits. The second takes all that has been written so far. */
-void kc_stream_read(struct kc_stream *stream);
+/* Does not wait. Returns how many bytes it took. */
+size_t kc_stream_read(struct kc_stream *stream);
+
+/* Takes all that has been written so far. */
 void kc_stream_drain(struct kc_stream *stream);

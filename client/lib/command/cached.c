@@ -65,8 +65,8 @@ static void hand_in(const struct kc_execution *execution, struct kc_command_resu
         rc = kc_parts_add(lease, command, run, KC_OUTPUTS_OF(execution));
     kc_lease_mark_uncacheable(lease, rc);
     if (command->is_launched) {
-        kc_launched_note_surroundings(lease, command,
-                                      run); /* before the artifact has its folders */
+        /* This comes before the artifact has its folders. */
+        kc_launched_note_surroundings(lease, command, run);
         kc_lease_mark_uncacheable(lease, kc_parts_add_folders(lease));
     }
     if (is_built)

@@ -1,8 +1,8 @@
 #include "client/lib/command/native.h"
-#include "client/lib/arguments/arguments.h"
 
 #include <stdio.h>
 
+#include "client/lib/arguments/arguments.h"
 #include "client/lib/command/observe.h"
 #include "client/lib/gpu/gpu.h"
 #include "common/base/error.h"

@@ -78,7 +78,7 @@ def _repair(package: Package, options: argparse.Namespace) -> int:
     machine = _machine(options.arch)
     cuda = any(map(result.has_device_code, package.files.values()))
     own = [name for name in package.files if ".libs/" not in name]  # a wheel brought the others
-    unfit = [name for name in own if result.faults(package.files[name], machine)]
+    unfit = {name: text for name in own if (text := result.faults(package.files[name], machine))}
     if not unfit:
         unchecked = (
             "; no GPU is visible, so name one with --arch" if cuda and not machine.gpus else ""
@@ -97,8 +97,8 @@ def _repair(package: Package, options: argparse.Namespace) -> int:
     given = options.source is not None
     origin = source.given(options.source) if given else source.recorded(package, known.is_on_index)
     store.last_repair(package)  # fails now, not after the build, if the daemon is out of reach
-    for name in unfit:
-        say(f"{name} {result.faults(package.files[name], machine)}")
+    for name, faults in unfit.items():
+        say(f"{name} {faults}")
     say(f"{package} is built from {origin.description}")
     archs = (options.arch or list(map(str, _numbers(machine)))) if cuda else []
     started = time.monotonic()
