@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 from harness.nvcc_callers import first_call
+from harness.recheck import report_of
 from harness.tiers import Folder, await_quiet
 
 torch = pytest.importorskip("torch", reason="needs a GPU and PyTorch")
@@ -38,9 +39,10 @@ def test_the_next_node_compiles_nothing_and_gets_the_same_result(
     builds = first.stats()["kinds"]["command"]["builds"]
     await_quiet(first, tier, builds)
     warm = run(second)
-    print(f"{package}: plain {plain}, cold {cold}, next node {warm}")
+    rechecked = run(second, option="--recheck")
 
-    assert plain["digest"] == cold["digest"] == warm["digest"]
+    assert plain["digest"] == cold["digest"] == warm["digest"] == rechecked["digest"]
     assert second.stats()["fetched"] == builds > 0
+    assert report_of(rechecked["ended"]).counts == (builds, 0, 0)
     for row in second.json("log")["builds"]:
         assert "it has the argument" in row["reason"]  # such as --version or --preprocess
