@@ -1,4 +1,4 @@
-kc_sources(sources base users store cache bundle remote nvrtc lookup server)
+kc_sources(sources base users store cache bundle backends remote nvrtc lookup server)
 add_library(kc_daemon STATIC ${sources})
 target_link_libraries(kc_daemon PUBLIC kc_common)
 kc_link_packages(kc_daemon libuv sqlite3 libzstd hiredis libssl libcrypto jansson inih)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "daemon/backends/backend.h"
 #include "daemon/base/thread_pool.h"
 #include "daemon/base/waiter.h"
-#include "daemon/remote/backend.h"
 
 struct kc_dispatcher;
 struct kc_remote_work;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/remote/backend.h"
+#include "daemon/backends/backend.h"
 #include "daemon/store/packed_entry.h"
 
 struct kc_entry_header {

@@ -4,11 +4,11 @@
 #include <strings.h>
 
 #include "common/base/error.h"
+#include "daemon/backends/backends.h"
+#include "daemon/backends/folder.h"
+#include "daemon/backends/secret.h"
 #include "daemon/base/log.h"
-#include "daemon/remote/backends.h"
-#include "daemon/remote/folder.h"
 #include "daemon/remote/remote_lookup.h"
-#include "daemon/remote/secret.h"
 #include "daemon/remote/upload.h"
 
 static void send_built_cb(void *lookup, int rc)

@@ -1,8 +1,8 @@
 /* Reading the settings again, off the loop, since names may come from a directory server. */
 #pragma once
 
+#include "daemon/backends/endpoint.h"
 #include "daemon/base/work.h"
-#include "daemon/remote/endpoint.h"
 #include "daemon/server/launch.h"
 
 struct kc_reloader {

@@ -1,5 +1,5 @@
 /* The value of cluster.url. */
-#include "daemon/remote/backends.h"
+#include "daemon/backends/backends.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

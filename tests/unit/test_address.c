@@ -1,4 +1,4 @@
-#include "daemon/remote/backends.h"
+#include "daemon/backends/backends.h"
 #include "tests/unit/helpers/unit.h"
 
 KC_TEST(a_server_is_named_as_other_clients_name_it)

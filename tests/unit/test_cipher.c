@@ -1,4 +1,4 @@
-#include "daemon/remote/cipher.h"
+#include "daemon/backends/cipher.h"
 #include "tests/unit/helpers/unit.h"
 
 #define BLOB(name) KC_CLEANUP(kc_blob_unrefp) struct kc_blob *name

@@ -1,7 +1,7 @@
 #include <semaphore.h>
 
+#include "daemon/backends/folder.h"
 #include "daemon/remote/dispatcher.h"
-#include "daemon/remote/folder.h"
 #include "tests/unit/helpers/unit.h"
 
 /* Work that hangs, as on a dead file server, until the test lets it go. */

@@ -3,9 +3,9 @@
 #include <glob.h>
 #include <stdio.h>
 
-#include "daemon/remote/folder.h"
-#include "daemon/remote/folder_layout.h"
-#include "daemon/remote/folder_sweep.h"
+#include "daemon/backends/folder.h"
+#include "daemon/backends/folder_layout.h"
+#include "daemon/backends/folder_sweep.h"
 #include "daemon/remote/objects.h"
 #include "tests/unit/helpers/packed_entries.h"
 #include "tests/unit/helpers/unit.h"

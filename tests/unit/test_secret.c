@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "daemon/remote/secret.h"
+#include "daemon/backends/secret.h"
 #include "tests/unit/helpers/unit.h"
 
 #define KEY "0123456789abcdef0123456789abcdef"

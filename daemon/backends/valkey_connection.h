@@ -6,7 +6,7 @@
 
 #include <hiredis/hiredis.h>
 
-#include "daemon/remote/backend.h"
+#include "daemon/backends/backend.h"
 
 /* Commands that share one round trip. Zeroed is empty. */
 struct kc_pipeline {

@@ -1,4 +1,4 @@
-#include "daemon/remote/folder_root.h"
+#include "daemon/backends/folder_root.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,11 @@
-#include "daemon/remote/folder_sweep.h"
+#include "daemon/backends/folder_sweep.h"
 
 #include <errno.h>
 #include <fts.h>
 
 #include "common/base/error.h"
 #include "common/fs/paths.h"
-#include "daemon/remote/folder_layout.h"
+#include "daemon/backends/folder_layout.h"
 
 /* Temporary files and leases as old as this were left by a node that died. */
 #define STALE_MS KC_HOUR_MS

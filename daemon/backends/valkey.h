@@ -5,6 +5,6 @@
  */
 #pragma once
 
-#include "daemon/remote/backend.h"
+#include "daemon/backends/backend.h"
 
 extern const struct kc_backend kc_valkey_backend;

@@ -1,4 +1,4 @@
-#include "daemon/remote/address.h"
+#include "daemon/backends/address.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>

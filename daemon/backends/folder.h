@@ -1,6 +1,6 @@
 /* The tier in a folder on a shared file system, laid out as folder_layout.h says. */
 #pragma once
 
-#include "daemon/remote/backend.h"
+#include "daemon/backends/backend.h"
 
 extern const struct kc_backend kc_folder_backend;

@@ -1,4 +1,4 @@
-#include "daemon/remote/valkey_connection.h"
+#include "daemon/backends/valkey_connection.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "daemon/remote/secret.h"
+#include "daemon/backends/secret.h"
 
 #include <ctype.h>
 #include <errno.h>

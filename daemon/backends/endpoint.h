@@ -4,9 +4,9 @@
 #include <openssl/types.h>
 #include <stdatomic.h>
 
+#include "daemon/backends/address.h"
+#include "daemon/backends/cipher.h"
 #include "daemon/base/config.h"
-#include "daemon/remote/address.h"
-#include "daemon/remote/cipher.h"
 
 struct kc_endpoint {
     struct kc_address address;

@@ -12,7 +12,7 @@
 
 #include <sys/stat.h>
 
-#include "daemon/remote/cipher.h"
+#include "daemon/backends/cipher.h"
 
 /* Nothing outside it is ever removed, whatever folder the URL names. */
 #define KC_FOLDER_NAME "kerncache-tier-" KC_TIER_VERSION

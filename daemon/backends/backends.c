@@ -1,10 +1,10 @@
-#include "daemon/remote/backends.h"
+#include "daemon/backends/backends.h"
 
 #include <strings.h>
 
 #include "common/base/error.h"
-#include "daemon/remote/folder.h"
-#include "daemon/remote/valkey.h"
+#include "daemon/backends/folder.h"
+#include "daemon/backends/valkey.h"
 
 static const struct {
     const char *scheme;

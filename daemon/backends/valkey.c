@@ -1,7 +1,7 @@
-#include "daemon/remote/valkey.h"
+#include "daemon/backends/valkey.h"
 
 #include "common/base/error.h"
-#include "daemon/remote/valkey_connection.h"
+#include "daemon/backends/valkey_connection.h"
 
 #define OBJECT_PREFIX "kerncache:object:"
 #define INDEX_PREFIX "kerncache:shelf:"

@@ -1,4 +1,4 @@
-#include "daemon/remote/cipher.h"
+#include "daemon/backends/cipher.h"
 
 #include <limits.h>
 #include <openssl/evp.h>

@@ -1,4 +1,4 @@
-#include "daemon/remote/folder.h"
+#include "daemon/backends/folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,9 +8,9 @@
 #include <sys/random.h>
 
 #include "common/base/error.h"
-#include "daemon/remote/folder_layout.h"
-#include "daemon/remote/folder_root.h"
-#include "daemon/remote/folder_sweep.h"
+#include "daemon/backends/folder_layout.h"
+#include "daemon/backends/folder_root.h"
+#include "daemon/backends/folder_sweep.h"
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 

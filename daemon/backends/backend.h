@@ -10,7 +10,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/clock.h"
-#include "daemon/remote/endpoint.h"
+#include "daemon/backends/endpoint.h"
 
 #define KC_MAX_OBJECT_BYTES ((size_t)32 << 20)
 #define KC_MAX_INDEX 64 /* the most names that an index lists */

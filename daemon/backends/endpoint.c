@@ -1,12 +1,12 @@
-#include "daemon/remote/endpoint.h"
+#include "daemon/backends/endpoint.h"
 
 #include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #include "common/base/error.h"
-#include "daemon/remote/folder_root.h"
-#include "daemon/remote/secret.h"
+#include "daemon/backends/folder_root.h"
+#include "daemon/backends/secret.h"
 
 #define OWN_KEY_NAME "key"
 #define MAX_CERTIFICATE_BYTES (4 << 20)
