@@ -1,7 +1,7 @@
 kc_sources(sources base users store cache bundle backends remote nvrtc lookup server)
 add_library(kc_daemon STATIC ${sources})
 target_link_libraries(kc_daemon PUBLIC kc_common)
-kc_link_packages(kc_daemon libuv sqlite3 libzstd hiredis libssl libcrypto jansson inih)
+kc_link_packages(kc_daemon libuv sqlite3 libzstd hiredis libssl libcrypto jansson)
 kc_sanitize(kc_daemon)
 
 add_executable(kerncached main.c)

@@ -1,15 +1,12 @@
 #include "daemon/base/config.h"
 
-#include <ctype.h>
-#include <ini.h>
 #include <stdarg.h>
 #include <strings.h>
 
 #include "common/base/error.h"
 #include "common/base/span.h"
 #include "common/base/units.h"
-
-#define LONGEST_LINE 8192
+#include "daemon/base/ini.h"
 
 static int parse_bytes(void *out, const char *text)
 {
@@ -208,68 +205,18 @@ int kc_config_assign(struct kc_config *config, const char *assignment)
     return key ? set(config, key, equals + 1) : kc_fail_memory();
 }
 
-struct reader {
-    struct kc_config *config;
-    FILE *file;
-    char *line;
-    size_t capacity;
-    int line_number;
-    int rc;
-};
-
-static bool is_blank(const char *text)
+static int read_setting(void *config, const char *section, const char *name, const char *value)
 {
-    return !text[strspn(text, " \t\r\n")];
-}
-
-/* Feeds inih, which does not tell a handler the line and would cut a long one in two. */
-static char *read_line(char *out, int room, void *context)
-{
-    struct reader *reader = context;
-    ssize_t size = reader->rc < 0 ? -1 : getline(&reader->line, &reader->capacity, reader->file);
-    if (size < 0)
-        return NULL;
-    reader->line_number++;
-    if (strlen(reader->line) != (size_t)size)
-        reader->rc = kc_fail(KC_EINVAL, "it holds a NUL byte; save the file as UTF-8, not UTF-16");
-    else if (strchr(reader->line, '\r') && !is_blank(strchr(reader->line, '\r')))
-        reader->rc = kc_fail(KC_EINVAL, "its lines end in CR alone; save it with LF or CRLF");
-    else if (size >= room)
-        reader->rc = kc_fail(KC_EINVAL, "the line is longer than %d bytes", room - 1);
-    return reader->rc < 0 ? NULL : memcpy(out, reader->line, (size_t)size + 1);
-}
-
-static int read_setting(void *context, const char *section, const char *name, const char *value)
-{
-    struct reader *reader = context;
     char key[256];
-    section += strspn(section, " \t");
-    int section_size = (int)strlen(section);
-    while (section_size > 0 && isblank((unsigned char)section[section_size - 1]))
-        section_size--;
-    snprintf(key, sizeof(key), "%.*s%s%s", section_size, section, *section ? "." : "", name);
+    snprintf(key, sizeof(key), "%s%s%s", section, *section ? "." : "", name);
 
     size_t size = strlen(value);
     bool quoted = size >= 2 && strchr("\"'", value[0]) && value[size - 1] == value[0];
     KC_CLEANUP(kc_freep) char *text = quoted ? strndup(value + 1, size - 2) : strdup(value);
-    reader->rc = text ? set(reader->config, key, text) : kc_fail_memory();
-    return 1;
+    return text ? set(config, key, text) : kc_fail_memory();
 }
 
 int kc_config_read(struct kc_config *config, FILE *file, const char *path)
 {
-    ini_max_line = LONGEST_LINE;
-    ini_allow_multiline = false;
-    ini_inline_comment_prefixes = ";#";
-
-    struct reader reader = {.config = config, .file = file};
-    int bad_line = ini_parse_stream(read_line, &reader, read_setting, &reader);
-    free(reader.line);
-    if (ferror(file))
-        return kc_fail(KC_EINVAL, "cannot read %s: %m", path);
-    if (bad_line != 0)
-        return kc_fail(KC_EINVAL, "%s:%d: expected [section] or key = value", path, bad_line);
-    if (reader.rc < 0)
-        return kc_fail(reader.rc, "%s:%d: %s", path, reader.line_number, kc_error_message());
-    return 0;
+    return kc_ini_read(file, path, read_setting, config);
 }

@@ -28,6 +28,7 @@ KC_TEST(a_file_reads_the_same_however_it_was_saved)
         "[ store ]\nmax_size = 1G\n[build ]\njobs = 3\n",
         "[store]\nmax_size = \"1G\"\n[build]\njobs = '3'\n",
         "store.max_size = 1G\nbuild.jobs = 3\n",
+        " ; a = b\n[store]\nmax_size: 1G\n[build] # [c]\njobs :3\n",
     };
     for (size_t i = 0; i < KC_COUNT(texts); i++) {
         assert_ok(read_text(texts[i]));
