@@ -1,9 +1,10 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "common/base/linux.h"
 
 /* Closes all but the standard streams. Kernels before 5.9 lack the call that does it at once. */
 static inline void kc_close_inherited(void)

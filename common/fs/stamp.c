@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/base/linux.h"
 #include "common/fs/mounts.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
@@ -21,10 +22,7 @@
 /* Reproducible images give every file one made-up time: 1970, or 1980 if they come from a zip. */
 #define FIRST_REAL_TIME_S ((INT64_C(11) * 365) * 24 * 60 * 60)
 
-/* Since Linux 6.8. The older kind of id, like a device's number, is reused after an unmount. */
-#ifndef STATX_MNT_ID_UNIQUE
-#define STATX_MNT_ID_UNIQUE 0x4000U
-#endif
+/* The older kind of id, like a device's number, is reused after an unmount. */
 #define STATX_MOUNT (STATX_MNT_ID | STATX_MNT_ID_UNIQUE)
 #define STATX_WANTED (STATX_BASIC_STATS | STATX_MOUNT)
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
@@ -41,7 +39,7 @@ static struct kc_stamp describe(const struct statx *status)
                                      S_ISDIR(status->stx_mode) ? KC_FILE_FOLDER : KC_FILE_SPECIAL};
     return (struct kc_stamp){
         .state = KC_FILE_REGULAR,
-        .mount = status->stx_mask & STATX_MOUNT ? status->stx_mnt_id : 0,
+        .mount = kc_statx_mount(status),
         .device = (uint64_t)status->stx_dev_major << 32 | status->stx_dev_minor,
         .inode = status->stx_ino,
         .size = status->stx_size,

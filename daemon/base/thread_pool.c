@@ -35,7 +35,7 @@ static void unref_and_unlock(struct kc_thread_pool *pool)
 static bool wait_until(struct kc_thread_pool *pool, pthread_cond_t *condition, uint64_t end_ms)
 {
     struct timespec end = kc_timespec_of_ms(end_ms);
-    return pthread_cond_clockwait(condition, &pool->lock, CLOCK_MONOTONIC, &end) == 0;
+    return pthread_cond_timedwait(condition, &pool->lock, &end) == 0;
 }
 
 static void dequeue(struct kc_thread_pool *pool, struct kc_work *work)
@@ -125,6 +125,14 @@ static void finished_cb(uv_async_t *signal)
         kc_work_finish(work);
 }
 
+static void init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+}
+
 int kc_thread_pool_new(struct kc_thread_pool **out, uv_loop_t *loop, size_t min_threads,
                        size_t max_threads, void (*free_thread_data)(void *data))
 {
@@ -134,13 +142,13 @@ int kc_thread_pool_new(struct kc_thread_pool **out, uv_loop_t *loop, size_t min_
                                         .max_threads = max_threads,
                                         .free_thread_data = free_thread_data,
                                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .submitted = PTHREAD_COND_INITIALIZER,
-                                        .thread_ended = PTHREAD_COND_INITIALIZER,
                                         .references = 1};
     if (!pool || uv_async_init(loop, &pool->finished_signal, finished_cb) < 0) {
         free(pool);
         return kc_fail_memory();
     }
+    init_condition(&pool->submitted);
+    init_condition(&pool->thread_ended);
     kc_list_init(&pool->queues[0]);
     kc_list_init(&pool->queues[1]);
     kc_list_init(&pool->finished);

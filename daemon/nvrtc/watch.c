@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "common/base/buffer.h"
+#include "common/base/linux.h"
 #include "common/fs/mounts.h"
 #include "common/fs/paths.h"
 
@@ -71,7 +72,7 @@ static bool watch_absence(const struct kc_watch *watch, const char *path)
 static bool look_locally(const char *path, struct statx *status)
 {
     return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_MNT_ID, status) == 0 &&
-           !kc_mount_is_remote(status->stx_mask & STATX_MNT_ID ? status->stx_mnt_id : 0,
+           !kc_mount_is_remote(kc_statx_mount(status),
                                (uint64_t)status->stx_dev_major << 32 | status->stx_dev_minor, path);
 }
 

@@ -22,6 +22,7 @@
 #include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
 #include "common/base/cleanup.h"
+#include "common/base/linux.h"
 
 #if defined(__x86_64__)
 #define NATIVE_ARCH AUDIT_ARCH_X86_64

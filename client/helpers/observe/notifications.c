@@ -12,11 +12,7 @@
 #include "client/helpers/observe/calls.h"
 #include "common/base/cleanup.h"
 #include "common/base/descriptors.h"
-
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
+#include "common/base/linux.h"
 
 enum {
     CHILDREN,

@@ -13,6 +13,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* ASan's allocator where the program has it, else glibc's. dlsym() would itself allocate. */
@@ -44,7 +45,7 @@ __attribute__((constructor)) static void map_countdown(void)
 
 static bool fails(void)
 {
-    if (!countdown || in_glob || (main_thread_only && gettid() != getpid()) ||
+    if (!countdown || in_glob || (main_thread_only && syscall(SYS_gettid) != getpid()) ||
         atomic_fetch_sub(countdown, 1) != 1)
         return false;
     backtrace_symbols_fd(frames, backtrace(frames, sizeof(frames) / sizeof(*frames)),
