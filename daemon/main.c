@@ -113,7 +113,7 @@ static int run(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a write past the limit fails as on a full disk */
     raise_limit(RLIMIT_NOFILE);
-    rc = kc_launch_claim(&launch);
+    rc = kc_launch_claim(&launch, &config);
     return rc < 0 ? rc : kc_server_run(&launch, &config);
 }
 

@@ -25,7 +25,7 @@ static bool is_own_local_folder(const char *path, bool makes)
     struct stat status;
     return (!makes || kc_path_make_folders(path, 0700) == 0) && lstat(path, &status) == 0 &&
            S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 0022) &&
-           access(path, W_OK) == 0 && !kc_path_is_networked(path);
+           access(path, W_OK) == 0 && kc_path_locality(path) == KC_LOCAL;
 }
 
 static int choose(struct kc_buffer *out, bool makes)

@@ -4,7 +4,7 @@
 #include "common/base/buffer.h"
 
 /*
- * Appends KERNCACHE_DIR, else kerncache in the XDG cache folder, else, where that is on a network
+ * Appends KERNCACHE_DIR, else kerncache in the XDG cache folder, else, where that is not local
  * or cannot be written, a folder of the user's own on local disk. It is created if need be.
  */
 int kc_private_folder(struct kc_buffer *out);

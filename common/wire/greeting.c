@@ -13,10 +13,20 @@ int kc_greeting_send(struct kc_link *link)
     return kc_link_send_fields(link, KC_MSG_PS, &fields);
 }
 
-/* A process in another pid namespace has the pid 0, and so is left alone. */
-static bool was_started_by_client(pid_t pid)
+/* The peer's pid. It is 0 for another user's process, and for one in another pid namespace. */
+static pid_t own_users_pid(int socket_fd)
+{
+    struct ucred peer;
+    return getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+                   peer.uid == geteuid()
+               ? peer.pid
+               : 0;
+}
+
+bool kc_peer_was_started_by_client(int socket_fd)
 {
     static const char expected[] = "kerncached\0--detach\0--dir";
+    pid_t pid = own_users_pid(socket_fd);
     char path[32], arguments[sizeof(expected)];
     snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
     KC_CLEANUP(kc_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -33,10 +43,9 @@ static bool is_more_limited(pid_t pid)
 
 bool kc_greeting_is_replaceable(const struct kc_link *link, const struct kc_message *answer)
 {
-    struct ucred peer;
     uint64_t level = kc_get_number(answer->body, KC_TAG_LEVEL);
-    return answer->type == KC_MSG_REPORT && level <= KC_FEATURE_LEVEL &&
-           getsockopt(link->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
-           peer.uid == geteuid() && (level < KC_FEATURE_LEVEL || is_more_limited(peer.pid)) &&
-           was_started_by_client(peer.pid);
+    pid_t pid = own_users_pid(link->fd);
+    return answer->type == KC_MSG_REPORT && level <= KC_FEATURE_LEVEL && pid > 0 &&
+           (level < KC_FEATURE_LEVEL || is_more_limited(pid)) &&
+           kc_peer_was_started_by_client(link->fd);
 }

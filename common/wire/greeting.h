@@ -12,3 +12,6 @@ int kc_greeting_send(struct kc_link *link);
  * Any other has an owner, such as systemd, who would start it again.
  */
 bool kc_greeting_is_replaceable(const struct kc_link *link, const struct kc_message *answer);
+
+/* Whether the peer is a daemon that one of this user's clients started. */
+bool kc_peer_was_started_by_client(int socket_fd);

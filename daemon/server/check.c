@@ -29,7 +29,7 @@ int kc_check_start(const struct kc_launch *launch, struct kc_config *config)
 {
     KC_BUFFER(worker);
     int rc = become_service_user(launch->folder.data);
-    if (rc < 0 || (rc = kc_launch_check(launch)) < 0 ||
+    if (rc < 0 || (rc = kc_launch_check(launch, config)) < 0 ||
         (rc = kc_db_check_version(launch->folder.data)) < 0 ||
         (rc = kc_path_find_program(&worker, KC_WORKER_PROGRAM)) < 0 ||
         (rc = kc_remote_check(config, NULL)) < 0)

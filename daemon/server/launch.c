@@ -15,7 +15,9 @@
 #include "common/fs/private_folder.h"
 #include "common/wire/greeting.h"
 #include "daemon/base/log.h"
+#include "daemon/server/home_store.h"
 #include "daemon/server/systemd.h"
+#include "daemon/store/database.h"
 
 #define SYSTEM_CONFIG "/etc/kerncache/" KC_CONFIG_NAME
 #define LOG_NAME "kerncached.log"
@@ -26,7 +28,7 @@
 
 /* A killed daemon keeps its locks for a moment, and a draining one for its drain_timeout. */
 #define LOCK_WAIT_MS (2 * KC_SECOND_MS)
-#define DETACHED_LOCK_WAIT_MS KC_MINUTE_MS
+#define DRAIN_LOCK_WAIT_MS KC_MINUTE_MS
 
 void kc_launch_init(struct kc_launch *launch)
 {
@@ -47,6 +49,7 @@ void kc_launch_deinit(struct kc_launch *launch)
     kc_closep(&launch->folder_lock_fd);
     kc_buffer_deinit(&launch->config_path);
     kc_buffer_deinit(&launch->folder);
+    kc_buffer_deinit(&launch->home_folder);
     kc_buffer_deinit(&launch->socket);
     kc_buffer_deinit(&launch->assignments);
 }
@@ -75,7 +78,11 @@ int kc_launch_complete(struct kc_launch *launch)
     bool is_system = launch->folder.size == 0 && launch->shared;
     if (is_system)
         kc_buffer_printf(&launch->folder, KC_SYSTEM_FOLDER);
+    launch->takes_over = launch->folder.size == 0 && launch->socket.size == 0 &&
+                         !launch->detached && !launch->activated;
     int rc = launch->folder.size == 0 ? kc_private_folder(&launch->folder) : 0;
+    if (rc == 0 && !launch->shared)
+        kc_home_store_find(&launch->home_folder, launch->folder.data);
     if (launch->activated)
         find_activated_socket(launch);
     if (rc < 0 || launch->socket.size > 0)
@@ -89,10 +96,13 @@ int kc_launch_complete(struct kc_launch *launch)
 
 static void find_config(const struct kc_launch *launch, struct kc_buffer *path)
 {
-    kc_buffer_printf(path, "%s/" KC_CONFIG_NAME, launch->folder.data);
-    if (!launch->shared && access(kc_buffer_text(path), F_OK) == 0)
-        return;
-    kc_buffer_truncate(path, 0);
+    const char *folders[] = {launch->folder.data, launch->home_folder.data};
+    for (size_t i = 0; i < KC_COUNT(folders) && folders[i] && !launch->shared; i++) {
+        kc_buffer_printf(path, "%s/" KC_CONFIG_NAME, folders[i]);
+        if (access(kc_buffer_text(path), F_OK) == 0)
+            return;
+        kc_buffer_truncate(path, 0);
+    }
     if (launch->shared)
         kc_buffer_printf(path, SYSTEM_CONFIG);
     else
@@ -108,7 +118,7 @@ static void find_home_tier(struct kc_config *config)
     memcpy(config->cluster_home, folder.data, folder.size + 1);
     while (folder.size > 0 && access(folder.data, F_OK) < 0)
         kc_buffer_truncate(&folder, kc_path_folder_size(folder.data));
-    if (!kc_path_is_networked(folder.data))
+    if (folder.size == 0 || kc_path_locality(folder.data) == KC_LOCAL)
         config->cluster_home[0] = '\0';
 }
 
@@ -229,25 +239,29 @@ static int give_up(void *context)
     return KC_ETIMEOUT;
 }
 
-static bool finds_older_daemon(const struct kc_launch *launch)
+static bool finds_daemon_to_replace(const struct kc_launch *launch)
 {
     KC_CLEANUP(kc_link_deinit)
     struct kc_link link = {.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), .idle = give_up};
     kc_link_set_tick(&link, LOCK_WAIT_MS);
     struct kc_message answer;
-    return kc_socket_connect(link.fd, launch->socket.data) == 0 && kc_greeting_send(&link) == 0 &&
-           kc_link_receive(&link, &answer) == 0 && kc_greeting_is_replaceable(&link, &answer);
+    if (kc_socket_connect(link.fd, launch->socket.data) < 0)
+        return false;
+    if (launch->takes_over)
+        return kc_peer_was_started_by_client(link.fd);
+    return kc_greeting_send(&link) == 0 && kc_link_receive(&link, &answer) == 0 &&
+           kc_greeting_is_replaceable(&link, &answer);
 }
 
 /*
- * Takes the socket of an older daemon, which then finds itself orphaned, drains and frees the
+ * Takes the socket of another daemon, which then finds itself orphaned, drains and frees the
  * locks. Had it been stopped first, its own clients would start another of their release in the
  * gap.
  */
-static int replace_older_daemon(struct kc_launch *launch)
+static int replace_daemon(struct kc_launch *launch)
 {
     KC_CLEANUP(kc_closep) int old_fd = open(launch->socket.data, O_PATH | O_CLOEXEC);
-    if (old_fd < 0 || !finds_older_daemon(launch))
+    if (old_fd < 0 || !finds_daemon_to_replace(launch))
         return 0;
 
     /* Of several daemons that get this far, only the first finds the old socket still there. */
@@ -262,7 +276,8 @@ static int replace_older_daemon(struct kc_launch *launch)
 /* The kernel drops these locks with the process, so none goes stale. */
 static int lock(const struct kc_launch *launch, int fd, const char *what)
 {
-    uint64_t deadline_ms = kc_now_ms() + (launch->detached ? DETACHED_LOCK_WAIT_MS : LOCK_WAIT_MS);
+    bool may_meet_drain = launch->detached || launch->takes_over;
+    uint64_t deadline_ms = kc_now_ms() + (may_meet_drain ? DRAIN_LOCK_WAIT_MS : LOCK_WAIT_MS);
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return kc_fail(KC_EIO, "cannot lock %s: %m", what);
@@ -294,11 +309,30 @@ static int check_folder(int fd, const char *folder)
     return 0;
 }
 
-static int check_local(const char *existing, const char *folder)
+static int check_not_networked(const char *existing, const char *folder)
 {
-    if (!kc_path_is_networked(existing))
+    if (kc_path_locality(existing) != KC_NETWORKED)
         return 0;
     return kc_fail(KC_EIO, "%s is on a network file system; the store needs a local disk", folder);
+}
+
+/*
+ * Release 0.1.0 made stores on any file system that it did not know, and those still open. Where
+ * even the root is such a one, as under gVisor, there may be no better folder to name.
+ */
+static int check_local(const char *existing, const char *folder, struct kc_config *config)
+{
+    if (config->store_assume_local || kc_path_locality(existing) != KC_MAYBE_NETWORKED)
+        return check_not_networked(existing, folder);
+    KC_BUFFER(store);
+    kc_buffer_printf(&store, "%s/" KC_STORE_FILE, folder);
+    kc_error_set("%s is on a file system that is not known to be local; name a folder on a local "
+                 "disk or, if no other machine uses this one, set store.assume_local",
+                 folder);
+    if (access(kc_buffer_text(&store), F_OK) < 0 && !kc_mount_is_remote(0, 0, "/"))
+        return KC_EIO;
+    kc_config_warn(config, "%s", kc_error_message());
+    return 0;
 }
 
 static int check_socket_file(const char *path)
@@ -353,11 +387,11 @@ static const char *existing_part(struct kc_buffer *out, struct kc_span path)
     return kc_buffer_text(out);
 }
 
-int kc_launch_check(const struct kc_launch *launch)
+int kc_launch_check(const struct kc_launch *launch, struct kc_config *config)
 {
     const char *folder = launch->folder.data, *path = launch->socket.data;
     KC_BUFFER(above_store);
-    int rc = check_local(existing_part(&above_store, kc_span_text(folder)), folder);
+    int rc = check_local(existing_part(&above_store, kc_span_text(folder)), folder, config);
     KC_CLEANUP(kc_closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (rc == 0 && exists(folder))
         rc = fd < 0 ? kc_fail(KC_EIO, "cannot open the folder %s", folder)
@@ -379,22 +413,30 @@ int kc_launch_check(const struct kc_launch *launch)
     return check_socket_file(path);
 }
 
-static int claim_folder(struct kc_launch *launch)
+static int claim_folder(struct kc_launch *launch, struct kc_config *config)
 {
     const char *folder = launch->folder.data;
     if (make_store_folder(launch) < 0) {
         kc_log(LOG_WARNING, "nothing will be stored: %s", kc_error_message());
         return 0;
     }
-    if (check_local(folder, folder) < 0)
+    if (check_local(folder, folder, config) < 0)
         return KC_EIO;
     launch->folder_lock_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (launch->folder_lock_fd < 0)
         return kc_fail(KC_EIO, "cannot open %s: %m", folder);
     int rc = check_folder(launch->folder_lock_fd, folder);
-    if (rc == 0 && launch->detached)
-        rc = replace_older_daemon(launch);
-    return rc < 0 ? rc : lock(launch, launch->folder_lock_fd, folder);
+    if (rc == 0 && (launch->detached || launch->takes_over))
+        rc = replace_daemon(launch);
+    if (rc < 0 || (rc = lock(launch, launch->folder_lock_fd, folder)) < 0)
+        return rc;
+    const char *home = launch->home_folder.data;
+    if (home && kc_home_store_copy(home, launch->folder_lock_fd) < 0)
+        kc_config_warn(
+            config,
+            "the store in %s was not copied: %s; to export its entries, name it in KERNCACHE_DIR",
+            home, kc_error_message());
+    return 0;
 }
 
 /* Gives the file, or a negative code. */
@@ -419,15 +461,15 @@ static int claim_socket(struct kc_launch *launch)
     return lock(launch, fd, launch->socket.data);
 }
 
-int kc_launch_claim(struct kc_launch *launch)
+int kc_launch_claim(struct kc_launch *launch, struct kc_config *config)
 {
-    int rc = claim_folder(launch);
+    int rc = claim_folder(launch, config);
     return rc < 0 || launch->activated ? rc : claim_socket(launch);
 }
 
 int kc_launch_listen(struct kc_launch *launch)
 {
-    if (launch->listen_fd >= 0) /* systemd's, or one taken from an older daemon */
+    if (launch->listen_fd >= 0) /* systemd's, or one taken from another daemon */
         return 0;
     const char *path = launch->socket.data;
     if (check_socket_file(path) < 0)
@@ -444,7 +486,7 @@ static int reclaim_folder(struct kc_launch *launch)
     if (launch->detached) /* its next client starts another daemon there */
         return kc_fail(KC_EIO, "%s was deleted", folder);
     int rc = make_store_folder(launch);
-    if (rc < 0 || (rc = check_local(folder, folder)) < 0)
+    if (rc < 0 || (rc = check_not_networked(folder, folder)) < 0)
         return rc;
     KC_CLEANUP(kc_closep) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if ((rc = check_folder(fd, folder)) < 0)

@@ -16,7 +16,11 @@ struct kc_launch {
     bool is_private;
     bool detached;
     bool only_checking;
-    bool shared; /* it serves every user; kc_launch_complete() sets it */
+
+    /* kc_launch_complete() sets these. */
+    bool shared;     /* it serves every user */
+    bool takes_over; /* the user's default folder, from any daemon that a client started there */
+    struct kc_buffer home_folder; /* see home_store.h */
 
     int folder_lock_fd;      /* the store's thread's, once the daemon serves */
     atomic_bool lost_folder; /* it was deleted, and cannot be made again */
@@ -36,13 +40,13 @@ int kc_launch_complete(struct kc_launch *launch);
 int kc_launch_read_config(const struct kc_launch *launch, struct kc_config *out);
 
 /* Refuses a folder or a socket that claiming and listening would, unless for being in use. */
-int kc_launch_check(const struct kc_launch *launch);
+int kc_launch_check(const struct kc_launch *launch, struct kc_config *config);
 
 /*
  * Locks the folder and the socket. A detached daemon waits for one that is ending, replaces one of
  * a lower feature level, and gets KC_ECANCELED if another serves there.
  */
-int kc_launch_claim(struct kc_launch *launch);
+int kc_launch_claim(struct kc_launch *launch, struct kc_config *config);
 
 int kc_launch_listen(struct kc_launch *launch);
 void kc_launch_stop_listening(struct kc_launch *launch);

@@ -115,12 +115,12 @@ static PyObject *settled_stamp(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBytes_FromStringAndSize((const char *)&stamp, sizeof(stamp));
 }
 
-static PyObject *is_networked(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *is_local(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *path;
     if (!PyArg_ParseTuple(arguments, "y", &path))
         return NULL;
-    return PyBool_FromLong(kc_path_is_networked(path));
+    return PyBool_FromLong(kc_path_locality(path) == KC_LOCAL);
 }
 
 int kc_py_to_kind(PyObject *object, void *kind)
@@ -163,7 +163,7 @@ static PyMethodDef functions[] = {
     {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
     {"find_program", find_program, METH_VARARGS, NULL},
-    {"is_networked", is_networked, METH_VARARGS, NULL},
+    {"is_local", is_local, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},
     {"settled_stamp", settled_stamp, METH_VARARGS, NULL},
     {0},

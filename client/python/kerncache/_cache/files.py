@@ -43,7 +43,7 @@ def _is_own(path: str) -> bool:
 @functools.cache
 def _choose_root(uid: int, must_be_local: bool) -> str:
     parent = os.path.realpath(tempfile.gettempdir())
-    if must_be_local and _native.is_networked(os.fsencode(parent)):
+    if must_be_local and not _native.is_local(os.fsencode(parent)):
         parent = "/tmp"
     path = os.path.join(parent, f"kerncache-{uid}-extensions")
     return path if _is_own(path) else tempfile.mkdtemp(prefix="kerncache-", dir=parent)
