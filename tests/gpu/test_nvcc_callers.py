@@ -43,6 +43,9 @@ def test_the_next_node_compiles_nothing_and_gets_the_same_result(
 
     assert plain["digest"] == cold["digest"] == warm["digest"] == rechecked["digest"]
     assert second.stats()["fetched"] == builds > 0
-    assert report_of(rechecked["ended"]).counts == (builds, 0, 0)
+    # A folder of a random name can end up in the symbols, and then nothing can be compared.
+    same, different, excused = report_of(rechecked["ended"]).counts
+    assert (same + excused, different) == (builds, 0)
+    assert package != "flashinfer" or same == builds
     for row in second.json("log")["builds"]:
         assert "it has the argument" in row["reason"]  # such as --version or --preprocess

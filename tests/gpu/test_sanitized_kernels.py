@@ -51,6 +51,8 @@ def test_the_sanitizer_sees_these_kernels(daemon):
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_the_sanitizer_finds_nothing(tool, tests):
     path = Path(__file__).with_name(f"test_{tests}_kernels.py")
-    ended = sanitize(tool, "-m", "pytest", "-q", path, "-k", "not two_to_the_31")
+    # LAMB allocates as it is captured, which PyTorch can do only from its cache.
+    chosen = "not two_to_the_31 and not lamb_replays_in_a_graph"
+    ended = sanitize(tool, "-m", "pytest", "-q", path, "-k", chosen)
     assert ended.returncode == 0
     assert " passed" in ended.stdout
