@@ -106,6 +106,7 @@ static int run(int argc, char **argv)
         return kc_check_start(&launch, &config);
     if (rc < 0 || (rc = kc_remote_check(&config, NULL)) < 0)
         return rc;
+    kc_remote_wipe_unused_variables(&config);
     if (launch.detached && (rc = detach()) < 0)
         return rc;
 

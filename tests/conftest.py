@@ -1,5 +1,7 @@
 """Fixtures for every test. KC_BUILD_DIR names the build to test, by default ./build."""
 
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -34,6 +36,10 @@ def no_outside_daemon():
     with pytest.MonkeyPatch.context() as patch, public_folder() as folder:
         for name in ("KERNCACHE_DIR", "KERNCACHE_ARCH", "KERNCACHE_DISABLE"):
             patch.delenv(name, raising=False)
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, os.devnull)
         patch.setenv("XDG_CONFIG_HOME", str(folder))
         patch.setenv("KERNCACHE_SOCKET", str(folder / "no-daemon-was-asked-for"))
         patch.setenv("KERNCACHE_PRECOMPILE", "0")  # a minute's work that would outlive its test

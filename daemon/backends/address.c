@@ -1,5 +1,6 @@
 #include "daemon/backends/address.h"
 
+#include <ctype.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <strings.h>
@@ -57,6 +58,43 @@ int kc_address_parse_folder(struct kc_address *address, const char *rest)
     int rc = decode(folder, sizeof(folder), kc_span_text(rest), "folder");
     if (rc == 0)
         kc_address_set_folder(address, folder);
+    return rc;
+}
+
+/* As in AWS's tools, a % is no escape. Empty parts are dropped. */
+static int parse_prefix(struct kc_address *address, const char *rest)
+{
+    for (const char *byte = rest; *byte; byte++) /* some libcurls sign a "+" wrongly */
+        if (iscntrl((unsigned char)*byte) || strchr("+?", *byte))
+            return kc_fail(KC_EINVAL, "the prefix holds a +, a ? or a control character");
+    for (size_t size = 0, part; *(rest += strspn(rest, "/")); rest += part, size += part + 1) {
+        part = strcspn(rest, "/");
+        if (part <= 2 && strspn(rest, ".") == part)
+            return kc_fail(KC_EINVAL, "a part of the prefix is . or ..");
+        if (kc_text_after(rest + part - KC_MIN(part, strlen(KC_TIER_ROOT)), KC_TIER_ROOT))
+            return kc_fail(KC_EINVAL, "leave " KC_TIER_ROOT " out of the prefix, as it is added");
+        if (size + part + 1 >= sizeof(address->prefix))
+            return kc_fail(KC_EINVAL, "the prefix is longer than %zu bytes",
+                           sizeof(address->prefix) - 2);
+        sprintf(address->prefix + size, "%.*s/", (int)part, rest);
+    }
+    return 0;
+}
+
+int kc_address_parse_bucket(struct kc_address *address, const char *rest)
+{
+    size_t size = 0;
+    while (isalnum((unsigned char)rest[size]) ||
+           (size > 0 && rest[size] && strchr(".-_", rest[size])))
+        size++;
+    if (size == 0 || size >= sizeof(address->bucket) || (rest[size] && rest[size] != '/'))
+        return kc_fail(KC_EINVAL, "a bucket's name has only letters, digits, dots and hyphens; its "
+                                  "server goes in AWS_ENDPOINT_URL");
+    snprintf(address->bucket, sizeof(address->bucket), "%.*s", (int)size, rest);
+    int rc = parse_prefix(address, rest + size);
+    snprintf(address->shown, sizeof(address->shown), "s3://%s/%s", address->bucket,
+             address->prefix);
+    address->shown[strlen(address->shown) - 1] = '\0';
     return rc;
 }
 

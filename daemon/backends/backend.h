@@ -1,7 +1,7 @@
 /*
- * What the tier needs of a server or a folder: objects that do not change, indexes that list some
- * of them, and a lease on each index. It sees only opaque names and encrypted bytes, and is not
- * trusted. Every call blocks.
+ * What the tier needs of a server, a folder or a bucket: objects that do not change, indexes that
+ * list some of them, and a lease on each index. It sees only opaque names and encrypted bytes, and
+ * is not trusted. Every call blocks.
  *
  * Calls fail with KC_EUNREACHABLE if the backend is of no use for now, and with KC_EIO if it
  * refused this call alone, as a full one does.
@@ -48,6 +48,9 @@ struct kc_listed {
     struct kc_digest name;
     uint64_t used_ms;
 };
+
+/* Sorts what was found, and appends as much of it as an index lists. */
+int kc_listed_append_latest(struct kc_buffer *out, struct kc_buffer *found);
 
 struct kc_tier_usage {
     uint64_t objects;

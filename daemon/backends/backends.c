@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "daemon/backends/folder.h"
+#include "daemon/backends/s3.h"
 #include "daemon/backends/valkey.h"
 
 static const struct {
@@ -13,7 +14,7 @@ static const struct {
 } backends[] = {
     {"redis://", &kc_valkey_backend, false},  {"rediss://", &kc_valkey_backend, true},
     {"valkey://", &kc_valkey_backend, false}, {"valkeys://", &kc_valkey_backend, true},
-    {"file://", &kc_folder_backend, false},
+    {"file://", &kc_folder_backend, false},   {"s3://", &kc_s3_backend, false},
 };
 
 int kc_backend_for_url(const struct kc_backend **out, struct kc_address *address, const char *url)
@@ -26,5 +27,5 @@ int kc_backend_for_url(const struct kc_backend **out, struct kc_address *address
         *address = (struct kc_address){.tls = backends[i].tls};
         return backends[i].backend->parse_address(address, url + size);
     }
-    return kc_fail(KC_EINVAL, "it must start with redis://, rediss:// or file://");
+    return kc_fail(KC_EINVAL, "it must start with redis://, rediss://, file:// or s3://");
 }

@@ -117,6 +117,8 @@ int kc_endpoint_init(struct kc_endpoint *endpoint, const struct kc_config *confi
     endpoint->lease_ms = config->cluster_lease_ms;
     endpoint->retention_ms = config->cluster_retention_ms;
     endpoint->max_size = config->cluster_max_size;
+    memcpy(endpoint->ca_path, config->cluster_ca_file, PATH_MAX);
+    memcpy(endpoint->cert_path, config->cluster_cert_file, PATH_MAX);
 
     int rc = read_key(endpoint, config);
     if (rc == 0 && *config->cluster_second_key_file)

@@ -17,6 +17,7 @@ struct kc_endpoint {
     bool in_home;          /* the default tier, in the user's cache folder */
     SSL_CTX *tls;          /* NULL without TLS */
     struct kc_digest ca_file, cert_file; /* as `tls` read them, to tell that they were renewed */
+    char ca_path[PATH_MAX], cert_path[PATH_MAX]; /* for a bucket, whose connections read them */
 
     uint64_t timeout_ms;
     uint64_t lease_ms;

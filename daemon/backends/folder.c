@@ -28,7 +28,7 @@ static struct path path_of(const struct kc_session *session, const struct kc_dig
 {
     struct path path;
     struct kc_hex hex = kc_digest_hex(first);
-    snprintf(path.text, sizeof(path.text), "%s/" KC_FOLDER_NAME "/%.2s/%s%s%.64s",
+    snprintf(path.text, sizeof(path.text), "%s/" KC_TIER_ROOT "/%.2s/%s%s%.64s",
              session->endpoint->address.folder, hex.text, hex.text, second ? "/" : "",
              second ? second : "");
     return path;
@@ -57,7 +57,7 @@ static int prepare_root(struct kc_session *session)
 {
     static atomic_bool prepared;
     struct path path;
-    snprintf(path.text, sizeof(path.text), "%s/" KC_FOLDER_NAME, session->endpoint->address.folder);
+    snprintf(path.text, sizeof(path.text), "%s/" KC_TIER_ROOT, session->endpoint->address.folder);
     int rc = prepared && access(path.text, F_OK) == 0 ? 0 : ping(session);
     prepared = rc == 0;
     return rc;
@@ -173,12 +173,6 @@ static int drop(struct kc_session *session, struct kc_location location)
     return unlink(path.text) == 0 || errno == ENOENT ? 0 : fail_file("remove", &path);
 }
 
-static int latest_first(const void *left, const void *right)
-{
-    const struct kc_listed *a = left, *b = right;
-    return (a->used_ms < b->used_ms) - (a->used_ms > b->used_ms);
-}
-
 static int list(struct kc_session *session, const struct kc_digest *index, struct kc_buffer *out)
 {
     struct path path = path_of(session, index, NULL);
@@ -197,12 +191,7 @@ static int list(struct kc_session *session, const struct kc_digest *index, struc
             kc_buffer_append(&found, KC_SPAN_OF(listed));
         }
     }
-    size_t count = found.size / sizeof(struct kc_listed);
-    if (count > 1)
-        qsort(found.data, count, sizeof(struct kc_listed), latest_first);
-    kc_buffer_append(
-        out, KC_SPAN(found.data, KC_MIN(count, (size_t)KC_MAX_INDEX) * sizeof(struct kc_listed)));
-    return kc_buffer_check(out);
+    return kc_listed_append_latest(out, &found);
 }
 
 static struct path lease_path(const struct kc_session *session, const struct kc_digest *index,

@@ -1,5 +1,5 @@
 /*
- * The tier in a folder on a shared file system. Below KC_FOLDER_NAME, by the first byte of a name:
+ * The tier in a folder on a shared file system. Below KC_TIER_ROOT, by the first byte of a name:
  *
  *     ab/NAME             an object
  *     ab/INDEX/NAME       an object in an index
@@ -12,10 +12,7 @@
 
 #include <sys/stat.h>
 
-#include "daemon/backends/cipher.h"
-
-/* Nothing outside it is ever removed, whatever folder the URL names. */
-#define KC_FOLDER_NAME "kerncache-tier-" KC_TIER_VERSION
+#include "daemon/backends/address.h"
 
 static inline uint64_t kc_modified_ms(const struct stat *status)
 {

@@ -87,7 +87,7 @@ static void evict(struct inventory *inventory, struct kc_session *session)
 static FTS *start_walk(const struct kc_session *session)
 {
     KC_BUFFER(root);
-    kc_buffer_printf(&root, "%s/" KC_FOLDER_NAME, session->endpoint->address.folder);
+    kc_buffer_printf(&root, "%s/" KC_TIER_ROOT, session->endpoint->address.folder);
     FTS *walk = fts_open((char *[]){root.data, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     if (!walk)
         kc_error_set("cannot list %s: %m", kc_buffer_text(&root));

@@ -206,8 +206,11 @@ int kc_config_assign(struct kc_config *config, const char *assignment)
     return key ? set(config, key, equals + 1) : kc_fail_memory();
 }
 
-static int read_setting(void *config, const char *section, const char *name, const char *value)
+static int read_setting(void *config, const struct kc_ini_line *line)
 {
+    const char *section = line->section, *name = line->name, *value = line->value;
+    if (!name)
+        return 0;
     char key[256];
     snprintf(key, sizeof(key), "%s%s%s", section, *section ? "." : "", name);
 

@@ -41,21 +41,25 @@ static char *without_comment(char *line)
     return trim(line, end);
 }
 
-static int read_line(char *line, char *section, kc_ini_setting_fn *take, void *context)
+static int read_line(char *line, char *section, kc_ini_line_fn *take, void *context)
 {
+    struct kc_ini_line parts = {section, .indent = strspn(line, " \t")};
     line = without_comment(line);
     if (!*line)
         return 0;
     char *end = strpbrk(line, *line == '[' ? "]" : "=:");
     if (!end)
         return kc_fail(KC_EINVAL, "expected [section] or key = value");
-    if (*line != '[')
-        return take(context, section, trim(line, end), trim(end + 1, end + 1 + strlen(end + 1)));
-    snprintf(section, LONGEST_LINE, "%s", trim(line + 1, end));
-    return 0;
+    if (*line == '[') {
+        snprintf(section, LONGEST_LINE, "%s", trim(line + 1, end));
+    } else {
+        parts.value = trim(end + 1, end + 1 + strlen(end + 1));
+        parts.name = trim(line, end);
+    }
+    return take(context, &parts);
 }
 
-int kc_ini_read(FILE *file, const char *path, kc_ini_setting_fn *take, void *context)
+int kc_ini_read(FILE *file, const char *path, kc_ini_line_fn *take, void *context)
 {
     char section[LONGEST_LINE] = "";
     KC_CLEANUP(kc_freep) char *line = NULL;

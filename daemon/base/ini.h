@@ -2,12 +2,18 @@
 
 #include <stdio.h>
 
-/* `section` is "" above the first heading. A failure ends the reading. */
-typedef int kc_ini_setting_fn(void *context, const char *section, const char *name,
-                              const char *value);
+struct kc_ini_line {
+    const char *section;      /* "" above the first heading */
+    const char *name, *value; /* NULL for a heading */
+    size_t indent;
+};
+
+/* A failure ends the reading. */
+typedef int kc_ini_line_fn(void *context, const struct kc_ini_line *line);
 
 /*
- * Calls `take` for each `name = value` or `name: value`, without the blanks around them. A `#` or
- * `;` starts a comment at the start of a line or after a blank. An error names `path` and the line.
+ * Calls `take` for each `[heading]`, `name = value` or `name: value`, without the blanks around
+ * them. A `#` or `;` starts a comment at the start of a line or after a blank. An error names
+ * `path` and the line.
  */
-int kc_ini_read(FILE *file, const char *path, kc_ini_setting_fn *take, void *context);
+int kc_ini_read(FILE *file, const char *path, kc_ini_line_fn *take, void *context);

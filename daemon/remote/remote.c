@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 #include <strings.h>
 
+#include "common/base/bucket_variables.h"
 #include "common/base/error.h"
 #include "daemon/backends/backends.h"
 #include "daemon/backends/folder.h"
@@ -81,12 +82,25 @@ int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running)
     check_secret(config, "cluster.password_file", config->cluster_password_file,
                  running && *config->cluster_password_file &&
                      strcmp(running->address.password, endpoint.address.password) != 0);
+    if (*endpoint.address.bucket) /* its connections read the certificates anew */
+        return 0;
     check_certificate(config, "cluster.ca_file", *config->cluster_ca_file && !endpoint.address.tls,
                       running && !kc_digest_equal(&running->ca_file, &endpoint.ca_file));
     check_certificate(config, "cluster.cert_file",
                       *config->cluster_cert_file && !endpoint.address.tls,
                       running && !kc_digest_equal(&running->cert_file, &endpoint.cert_file));
     return 0;
+}
+
+void kc_remote_wipe_unused_variables(const struct kc_config *config)
+{
+    const struct kc_backend *backend;
+    struct kc_address address;
+    if (kc_backend_for_url(&backend, &address, config->cluster_url) == 0 && *address.bucket)
+        return;
+    for (char **entry = environ; *entry; entry++)
+        if (kc_is_bucket_variable(*entry))
+            explicit_bzero(*entry, strlen(*entry));
 }
 
 /* Leaves `*backend` NULL if there is to be no tier. */

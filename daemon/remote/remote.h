@@ -12,6 +12,10 @@ int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog);
  */
 int kc_remote_check(struct kc_config *config, const struct kc_endpoint *running);
 
+/* Unless the tier is a bucket, the daemon keeps no credentials for one. Call it before any thread.
+ */
+void kc_remote_wipe_unused_variables(const struct kc_config *config);
+
 /* Call it once the lookups are gone, and before the store is closed. Takes NULL. */
 void kc_remote_close(struct kc_tier *tier);
 

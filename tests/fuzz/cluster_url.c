@@ -9,6 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct kc_address address;
     if (kc_backend_for_url(&backend, &address, url) < 0)
         return 0;
+    if (*address.bucket) {
+        assert(!*address.prefix || strchr(address.prefix, '\0')[-1] == '/');
+        assert(!strstr(address.prefix, "//") && !strstr(address.prefix, KC_TIER_ROOT "/"));
+        return 0;
+    }
     assert(*address.folder ? address.folder[0] == '/' && !*address.host : *address.host);
     assert(*address.folder || (address.port > 0 && address.port < 65536));
     return 0;

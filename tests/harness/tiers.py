@@ -1,4 +1,4 @@
-"""The cluster tier's two backends, with what their operator can do to them."""
+"""The cluster tier's backends, with what their operator can do to them."""
 
 import contextlib
 import os
@@ -51,6 +51,34 @@ class Folder(Tier):
         name.unlink()
 
 
+class Bucket(Tier):
+    """A prefix of its own on a Seaweed. A daemon needs `env` besides the settings."""
+
+    def __init__(self, folder, seaweed):
+        self.seaweed, self.env = seaweed, seaweed.env
+        prefix = f"{folder.name}/the tiér & 100%"
+        self.root = f"{prefix}/kerncache-tier-1/"
+        super().__init__(folder, f"s3://{seaweed.BUCKET}/{prefix}")
+
+    def keys(self, part=""):
+        return [key for key in self.seaweed.keys(self.root) if part in key]
+
+    def objects(self):
+        return [key for key in self.keys() if "." not in key.removeprefix(self.root)]
+
+    def leases(self):
+        return self.keys(".lease")
+
+    def read(self, name):
+        return self.seaweed.ask("GET", name)
+
+    def replace(self, name, content):
+        self.seaweed.ask("PUT", name, content)
+
+    def remove(self, name):
+        self.seaweed.ask("DELETE", name)
+
+
 def read_reply(stream):
     line = stream.readline()[:-2]
     kind, rest = line[:1], line[1:]
@@ -62,11 +90,11 @@ def read_reply(stream):
     return int(rest) if kind == b":" else rest
 
 
-def reserve_port():
+def reserve_port(port=0):
     """A server can listen on it while the socket is open, but nobody is given it by chance."""
     reserved = socket.socket()
     reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reserved.bind(("127.0.0.1", 0))
+    reserved.bind(("127.0.0.1", port))
     return reserved
 
 

@@ -11,7 +11,7 @@
 #include "tests/unit/helpers/unit.h"
 
 #define BLOB(name) KC_CLEANUP(kc_blob_unrefp) struct kc_blob *name = NULL
-#define OBJECTS "tier/" KC_FOLDER_NAME "/*/*"
+#define OBJECTS "tier/" KC_TIER_ROOT "/*/*"
 #define DAY_MS (24 * KC_HOUR_MS)
 
 enum {
@@ -113,9 +113,9 @@ static void move_index(const struct kc_digest *request, int64_t from, int64_t to
     for (int i = 0; i < 2; i++) {
         struct kc_digest index = kc_index_name(&endpoint.keys, request, i ? to : from);
         struct kc_hex hex = kc_digest_hex(&index);
-        snprintf(paths[i], sizeof(paths[i]), "tier/" KC_FOLDER_NAME "/%.2s", hex.text);
+        snprintf(paths[i], sizeof(paths[i]), "tier/" KC_TIER_ROOT "/%.2s", hex.text);
         mkdir(paths[i], 0700);
-        snprintf(paths[i], sizeof(paths[i]), "tier/" KC_FOLDER_NAME "/%.2s/%s", hex.text, hex.text);
+        snprintf(paths[i], sizeof(paths[i]), "tier/" KC_TIER_ROOT "/%.2s/%s", hex.text, hex.text);
     }
     assert_ok(rename(paths[0], paths[1]));
 }

@@ -8,6 +8,7 @@
 
 #include "client/lib/base/process.h"
 #include "client/lib/ipc/suspension.h"
+#include "common/base/bucket_variables.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/namespaces.h"
@@ -119,16 +120,20 @@ static int connect_retrying(struct kc_pooled *connection, const char *path, uint
     return rc;
 }
 
-/* Its environment has only the variables that locate the user's files. */
+static bool locates_files(const char *entry)
+{
+    return kc_text_after(entry, "HOME=") || kc_text_after(entry, "XDG_CONFIG_HOME=") ||
+           kc_text_after(entry, "XDG_CACHE_HOME=");
+}
+
+/* Its environment has only the variables that locate the user's files, or reach a bucket. */
 static int spawn_daemon(const char *folder, int output_fd)
 {
-    static const char *const kept[] = {"HOME=", "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="};
-    char *environment[KC_COUNT(kept) + 1] = {0};
+    char *environment[128] = {0};
     size_t count = 0;
-    for (char **entry = environ; entry && *entry && count < KC_COUNT(kept); entry++)
-        for (size_t i = 0; i < KC_COUNT(kept); i++)
-            if (kc_text_after(*entry, kept[i]))
-                environment[count++] = *entry;
+    for (char **entry = environ; entry && *entry && count + 1 < KC_COUNT(environment); entry++)
+        if (locates_files(*entry) || kc_is_bucket_variable(*entry))
+            environment[count++] = *entry;
 
     pid_t pid;
     char *arguments[] = {"kerncached", "--detach", "--dir", (char *)folder, NULL};

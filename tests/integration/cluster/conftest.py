@@ -3,7 +3,9 @@
 import contextlib
 
 import pytest
-from harness.tiers import Folder, Server
+from harness.seaweed import WEED, Seaweed
+from harness.starter import public_folder
+from harness.tiers import Bucket, Folder, Server
 
 
 @pytest.fixture
@@ -22,7 +24,24 @@ def folder(work):
     return Folder(work)
 
 
-@pytest.fixture(params=["server", "folder"])
+@pytest.fixture(scope="session")
+def seaweed():
+    if not WEED.exists():
+        pytest.skip("KERNCACHE_TEST_SEAWEEDFS does not name an installation of SeaweedFS")
+    with public_folder() as folder, contextlib.closing(Seaweed(folder)) as seaweed:
+        yield seaweed.start()
+
+
+@pytest.fixture
+def bucket(seaweed, work, monkeypatch):
+    """Whatever the test starts finds the server in its environment."""
+    bucket = Bucket(work, seaweed)
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    return bucket
+
+
+@pytest.fixture(params=["server", "folder", "bucket"])
 def tier(request):
     return request.getfixturevalue(request.param)
 

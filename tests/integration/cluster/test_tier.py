@@ -1,4 +1,4 @@
-"""What the tier promises with either backend."""
+"""What the tier promises with each backend."""
 
 import os
 import random

@@ -1,11 +1,12 @@
 """What `warm`, --check and --pin do in the tier."""
 
 import random
+import time
 
 import pytest
 from harness import ARCH, wait_until, write
 from harness.kernels import kernel
-from harness.tiers import Server, await_quiet
+from harness.tiers import Bucket, Server, await_quiet
 
 DAY_S = 86400
 
@@ -70,6 +71,8 @@ def test_a_pin_outlasts_eviction(tier, start_node, on, work):
         limit = int(tier.info()["used_memory"]) + (2 << 20)
         tier.ask("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "volatile-ttl")
         tier.ask("CONFIG", "SET", "maxmemory-samples", 64)
+    if isinstance(tier, Bucket):
+        time.sleep(1)  # its times are whole seconds
     for number in range(60):
         on(busy).build(number, random.Random(number).randbytes(100 << 10))
         await_quiet(busy, tier, number + 1)

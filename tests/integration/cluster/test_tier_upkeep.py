@@ -5,7 +5,7 @@ import time
 import pytest
 from harness import ALICE, ARCH, BOB, needs_root, write
 from harness.kernels import kernel
-from harness.tiers import Server, await_quiet, write_secret
+from harness.tiers import Bucket, Folder, Server, await_quiet, write_secret
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def test_the_tier_is_measured_and_purged(tier, start_node, on):
     # In a folder, each entry takes a block for its index, its header and its piece.
     assert (report["objects"], report["bytes"]) == (
         6,
-        plain if isinstance(tier, Server) else 9 << 12,
+        9 << 12 if isinstance(tier, Folder) else plain,
     )
     assert node.run("tier").stdout.startswith("objects: 6, with ")
 
@@ -52,6 +52,8 @@ def test_only_an_administrator_may_and_a_failure_is_told(unstarted_server, start
 def pinned_objects(tier):
     if isinstance(tier, Server):
         return sum(tier.ask("TTL", name) > 3600 for name in tier.objects())
+    if isinstance(tier, Bucket):
+        return len(tier.keys(".pin-"))
     return sum(path.stat().st_mtime > time.time() + 60 for path in tier.objects())
 
 

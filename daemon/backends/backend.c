@@ -1,0 +1,17 @@
+#include "daemon/backends/backend.h"
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct kc_listed *a = left, *b = right;
+    return (a->used_ms < b->used_ms) - (a->used_ms > b->used_ms);
+}
+
+int kc_listed_append_latest(struct kc_buffer *out, struct kc_buffer *found)
+{
+    size_t count = found->size / sizeof(struct kc_listed);
+    if (count > 1)
+        qsort(found->data, count, sizeof(struct kc_listed), latest_first);
+    kc_buffer_append(
+        out, KC_SPAN(found->data, KC_MIN(count, (size_t)KC_MAX_INDEX) * sizeof(struct kc_listed)));
+    return kc_buffer_check(out);
+}
