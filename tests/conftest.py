@@ -1,5 +1,6 @@
 """Fixtures for every test. KC_BUILD_DIR names the build to test, by default ./build."""
 
+import functools
 import os
 
 import pytest
@@ -9,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 from harness import Programs
 from harness.library import Library
 from harness.programs import SANITIZED, assert_no_sanitizer_report
+from harness.restrictions import call_restricted
 from harness.starter import daemon_starter, public_folder
 
 
@@ -46,6 +48,18 @@ def no_outside_daemon():
         if SANITIZED:  # tests preload libraries ahead of ASan's
             patch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
         yield
+
+
+@pytest.fixture(params=["none", "no-ptrace", "no-notifications"])
+def restriction(request):
+    """The test runs under this filter, once for each way in which a build is observed."""
+    return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if name := pyfuncitem.funcargs.get("restriction"):
+        pyfuncitem.obj = functools.partial(call_restricted, name, pyfuncitem.obj)
 
 
 @pytest.fixture

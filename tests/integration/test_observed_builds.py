@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import kerncache
 import pytest
@@ -15,7 +17,7 @@ from kerncache import _native
 
 NUMBERS = itertools.count()
 PYTHON = f"{sys.executable} -ISBc"
-pytestmark = pytest.mark.usefixtures("common_daemon")
+pytestmark = pytest.mark.usefixtures("common_daemon", "restriction")
 
 
 class Script:
@@ -251,17 +253,60 @@ def test_a_command_that_uses_the_network_is_not_cached(work):
             assert script.get() == ("", "sh could not be observed: it used the network")
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace, to take the tracer's place")
-def test_a_command_that_cannot_be_traced_still_runs(work):
-    code = f"""
-import pathlib, sys
-sys.path[:0] = {sys.path!r}
-from test_observed_builds import Script
-print(Script(pathlib.Path({str(work)!r}), "printf ran").get())
-"""
-    command = ["strace", "-f", "-e", "trace=none", "-o", os.devnull, sys.executable, "-c", code]
-    expected = ("ran", "sh could not be observed: ptrace is not permitted here")
-    assert subprocess.check_output(command, text=True) == f"{expected}\n"
+def test_a_child_that_ends_makes_no_file_call_fail(work):
+    """dash's handler of SIGCHLD lacks SA_RESTART."""
+    tests = "for i in $(seq 20); do test -e input || echo missed; done"
+    script = Script(work, f"for round in $(seq 40); do sleep 0.002 & {tests}; done; wait")
+    write(script.folder / "input", "")
+    assert script.get() == ("", "built")
+
+
+@pytest.mark.parametrize(
+    "sender",
+    [
+        "alarm(60)",
+        "setitimer(ITIMER_REAL, 60)",
+        "raise_signal(SIGALRM)",
+        "os.kill(os.getpid(), 14)",
+    ],
+)
+def test_another_signal_that_can_make_a_call_fail(work, restriction, sender):
+    handler = "signal(SIGALRM, slice)"
+    script = Script(work, f'{PYTHON} "import os; from _signal import *; {handler}; {sender}"')
+    reason = "sh could not be observed: it uses a signal that can make its file calls fail"
+    assert script.get() == ("", "built" if restriction == "no-notifications" else reason)
+
+
+def test_a_signal_whose_handler_restarts_calls_is_harmless(work):
+    assert Script(work, "timeout 0.01 sleep 60; echo $?").get() == ("124\n", "built")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "./program",
+        "./absent 2>/dev/null; PATH=/nowhere:. /usr/bin/env program",
+        f"{PYTHON} \"import os; os.execve(os.open('program', os.O_RDONLY), ['program'], {{}})\"",
+        f"{PYTHON} \"import os, _thread; _thread.start_new_thread(os.execv, ('program', ['p']))\n"
+        "while True: os.stat('.')\"",
+    ],
+)
+def test_a_programs_loader_counts(work, text):
+    """Only the kernel opens it."""
+    script = Script(work, text)
+    maps = Path("/proc/self/maps").read_text()
+    loader = Path(shutil.copy(re.search(r"/\S*/ld-\S*", maps)[0], work / "loader"))
+    link = ["gcc", "-xc", "-", f"-Wl,-I{loader}", "-o", script.folder / "program"]
+    subprocess.run(link, input=b"int main(void) {}", check=True)
+    assert [script.get()[1], script.get()[1]] == ["built", "hit"]
+    loader.write_bytes(loader.read_bytes() + b"\0")
+    assert script.get()[1] == "built"
+
+
+def test_what_the_command_leaves_running_is_ended(work):
+    output, outcome = Script(work, "(setsid sleep 600 >/dev/null 2>&1 & echo $!)").get()
+    assert outcome == "built"
+    wait_until(lambda: not process_status(int(output)), "the sleeper to end")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from harness import BUILD, write
 
 NOT_OBSERVED = "sh could not be observed: "
+pytestmark = pytest.mark.usefixtures("restriction")
 
 
 @pytest.fixture

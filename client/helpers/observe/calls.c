@@ -1,47 +1,37 @@
 #include "client/helpers/observe/calls.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 
+#include "client/helpers/observe/address_space.h"
 #include "client/helpers/observe/inherited.h"
 #include "client/helpers/observe/listings.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
+#include "client/helpers/observe/signals.h"
 #include "common/base/cleanup.h"
 #include "common/base/linux.h"
 
 #if defined(__x86_64__)
 #define NATIVE_ARCH AUDIT_ARCH_X86_64
-#define ARGUMENTS(registers)                                                                       \
-    {                                                                                              \
-        (registers).rdi, (registers).rsi, (registers).rdx, (registers).r10, (registers).r8         \
-    }
 #elif defined(__aarch64__)
 #define NATIVE_ARCH AUDIT_ARCH_AARCH64
-#define ARGUMENTS(registers)                                                                       \
-    {                                                                                              \
-        (registers).regs[0], (registers).regs[1], (registers).regs[2], (registers).regs[3],        \
-            (registers).regs[4]                                                                    \
-    }
 #else
 #error "CUDA runs on x86-64 and AArch64 alone"
 #endif
 
 /* These are alike on all architectures, and older headers lack them. */
+#define NUMBER_PIDFD_SEND_SIGNAL 424
 #define NUMBER_IO_URING_SETUP 425
 #define NUMBER_OPENAT2 437
 #define NUMBER_FACCESSAT2 439
@@ -68,6 +58,13 @@ enum effect {
     READS_DESCRIPTOR,
     CONNECTS,
     ESCAPES, /* from then on, its paths are not ours */
+    LISTENS, /* under ptrace: a filter with a listener would take the calls from us */
+    STARTS,  /* with notifications, like the rest. Any libc makes this call in a new program */
+    HANDLES_SIGNAL,
+    SENDS_SIGNAL,
+    SETS_ALARM,
+    SETS_INTERVAL,
+    CREATES_TIMER,
 };
 
 static const struct call {
@@ -91,6 +88,7 @@ static const struct call {
     {SYS_link, LINKS, false, 0},
     {SYS_rename, RENAMES, false, 0},
     {SYS_getdents, LISTS, false, 0},
+    {SYS_alarm, SETS_ALARM, false, 0},
 #endif
     {SYS_openat, OPENS, true, 0},
     {SYS_newfstatat, STATS, true, 0},
@@ -130,7 +128,20 @@ static const struct call {
     {SYS_copy_file_range, READS_DESCRIPTOR, false, 0},
     {SYS_sendfile, READS_DESCRIPTOR, false, 1},
     {SYS_mmap, READS_DESCRIPTOR, false, 4},
+    {SYS_seccomp, LISTENS, false, 1},
+    {SYS_set_tid_address, STARTS, false, 0},
+    {SYS_rt_sigaction, HANDLES_SIGNAL, false, 0},
+    {SYS_kill, SENDS_SIGNAL, false, 1},
+    {SYS_tkill, SENDS_SIGNAL, false, 1},
+    {SYS_tgkill, SENDS_SIGNAL, false, 2},
+    {SYS_rt_sigqueueinfo, SENDS_SIGNAL, false, 1},
+    {SYS_rt_tgsigqueueinfo, SENDS_SIGNAL, false, 2},
+    {NUMBER_PIDFD_SEND_SIGNAL, SENDS_SIGNAL, false, 1},
+    {SYS_setitimer, SETS_INTERVAL, false, 0},
+    {SYS_timer_create, CREATES_TIMER, false, 1},
 };
+
+static bool has_seen_open;
 
 #define FOREIGN_CALL KC_COUNT(calls)
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -138,15 +149,23 @@ static const struct call {
 #define UNLESS(test, value) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 1, 0)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 
-static int install_filter(bool traps_reads, bool notifies)
+static bool is_trapped(enum effect effect, bool traps_reads, bool notifies)
 {
-    static const struct sock_filter start[] = {
+    if (effect == READS_DESCRIPTOR)
+        return traps_reads;
+    return effect < LISTENS || (effect > LISTENS) == notifies;
+}
+
+int kc_calls_trap(bool traps_reads, bool notifies)
+{
+    unsigned action = notifies ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_TRACE;
+    const struct sock_filter start[] = {
         LOAD(arch),
         UNLESS(BPF_JEQ, NATIVE_ARCH),
-        RETURN(SECCOMP_RET_TRACE | FOREIGN_CALL),
+        RETURN(action | FOREIGN_CALL),
         LOAD(nr),
         IF(BPF_JGE, FIRST_X32_NUMBER),
-        RETURN(SECCOMP_RET_TRACE | FOREIGN_CALL),
+        RETURN(action | FOREIGN_CALL),
         /* A ring opens files without a call; programs fall back when there is none. */
         IF(BPF_JEQ, NUMBER_IO_URING_SETUP),
         RETURN(SECCOMP_RET_ERRNO | ENOSYS),
@@ -155,44 +174,19 @@ static int install_filter(bool traps_reads, bool notifies)
     memcpy(filter, start, sizeof(start));
     struct sock_filter *next = filter + KC_COUNT(start);
     for (unsigned i = 0; i < KC_COUNT(calls); i++) {
-        if (calls[i].effect == READS_DESCRIPTOR && !traps_reads)
+        if (!is_trapped(calls[i].effect, traps_reads, notifies))
             continue;
         *next++ = (struct sock_filter)IF(BPF_JEQ, calls[i].number);
-        *next++ =
-            (struct sock_filter)RETURN(notifies ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_TRACE | i);
+        *next++ = (struct sock_filter)RETURN(action | i);
     }
     *next++ = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
 
     struct sock_fprog program = {(unsigned short)(next - filter), filter};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -1;
     return notifies ? (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                                    SECCOMP_FILTER_FLAG_NEW_LISTENER, &program)
                     : prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-}
-
-int kc_calls_trap(bool traps_reads, int *listener_fd)
-{
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return -1;
-    /* A process can have only one listener, which a container's manager may be. */
-    if (listener_fd && (*listener_fd = install_filter(traps_reads, true)) >= 0)
-        return 0;
-    return install_filter(traps_reads, false);
-}
-
-/* A thread that has been killed meanwhile, or a bad pointer, reads nothing either. */
-static bool go_blind(void)
-{
-    if (errno != ESRCH && errno != EFAULT)
-        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE,
-                            "the arguments of a system call could not be read");
-    return false;
-}
-
-static bool read_memory(pid_t thread, uint64_t address, void *out, size_t size)
-{
-    struct iovec local = {out, size};
-    struct iovec remote = {(void *)address, size}; // NOLINT(performance-no-int-to-ptr)
-    return process_vm_readv(thread, &local, 1, &remote, 1, 0) == (ssize_t)size || go_blind();
 }
 
 /* In small steps, none of which crosses into a page that may not be there. */
@@ -201,7 +195,7 @@ static bool read_text(pid_t thread, uint64_t address, char out[PATH_MAX])
     for (size_t size = 0, step; size < PATH_MAX; size += step) {
         step = KC_MIN(SMALLEST_PAGE - (address + size) % SMALLEST_PAGE, PATH_MAX - size);
         step = KC_MIN(step, 256);
-        if (!read_memory(thread, address + size, out + size, step))
+        if (!kc_address_space_read(thread, address + size, out + size, step))
             return false;
         if (memchr(out + size, '\0', step))
             return true;
@@ -240,7 +234,7 @@ static bool read_path(pid_t thread, bool at, const uint64_t *arguments, char out
 static void report_connect(pid_t thread, uint64_t address)
 {
     sa_family_t family;
-    if (read_memory(thread, address, &family, sizeof(family)) && family != AF_UNIX)
+    if (kc_address_space_read(thread, address, &family, sizeof(family)) && family != AF_UNIX)
         kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it used the network");
 }
 
@@ -280,7 +274,8 @@ static void report_path(pid_t thread, const struct call *call, const uint64_t *a
     switch (call->effect) {
     case OPENS:
     case OPENS_HOW:
-        if (call->effect == OPENS || read_memory(thread, flags, &flags, sizeof(flags)))
+        has_seen_open = true;
+        if (call->effect == OPENS || kc_address_space_read(thread, flags, &flags, sizeof(flags)))
             kc_report_open(path, flags);
         break;
     case TRUNCATES:
@@ -309,11 +304,37 @@ static void report_path(pid_t thread, const struct call *call, const uint64_t *a
     }
 }
 
-static void report(pid_t thread, const struct call *call, const uint64_t *arguments)
+static void report_signal(pid_t thread, enum effect effect, const uint64_t *arguments)
 {
+    static const int of_interval[] = {SIGALRM, SIGVTALRM, SIGPROF};
+    struct sigevent event = {.sigev_signo = SIGALRM};
+    if (effect == HANDLES_SIGNAL)
+        kc_signals_see_handler(thread, (int)arguments[0], arguments[1]);
+    else if (effect == SENDS_SIGNAL)
+        kc_signals_see_sender((int)arguments[0]);
+    else if (effect == SETS_ALARM && arguments[0])
+        kc_signals_see_sender(SIGALRM);
+    else if (effect == SETS_INTERVAL && (unsigned)arguments[0] < KC_COUNT(of_interval))
+        kc_signals_see_sender(of_interval[(unsigned)arguments[0]]);
+    else if (effect == CREATES_TIMER &&
+             (!arguments[0] || kc_address_space_read(thread, arguments[0], &event, sizeof(event))))
+        kc_signals_see_sender(event.sigev_signo);
+}
+
+void kc_calls_report(pid_t thread, size_t index, const uint64_t *arguments)
+{
+    if (index >= FOREIGN_CALL) {
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
+        return;
+    }
+    const struct call *call = &calls[index];
     arguments += call->first;
     if (call->effect == ESCAPES)
         kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it changed its view of the file system");
+    else if (call->effect == LISTENS && arguments[0] & SECCOMP_FILTER_FLAG_NEW_LISTENER)
+        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it intercepts its own file calls");
+    else if (call->effect >= LISTENS)
+        report_signal(thread, call->effect, arguments);
     else if (call->effect == CONNECTS)
         report_connect(thread, arguments[0]);
     else if (call->effect == READS_DESCRIPTOR || call->effect == LISTS)
@@ -324,28 +345,23 @@ static void report(pid_t thread, const struct call *call, const uint64_t *argume
         report_path(thread, call, arguments);
 }
 
-void kc_calls_report(pid_t thread)
+void kc_calls_report_notified(pid_t thread, const struct seccomp_data *data)
 {
-    unsigned long index;
-    struct user_regs_struct registers;
-    struct iovec view = {&registers, sizeof(registers)};
-    if (ptrace(PTRACE_GETEVENTMSG, thread, NULL, &index) < 0 ||
-        ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &view) < 0) {
-        go_blind();
-        return;
-    }
+    size_t index = data->arch == NATIVE_ARCH ? 0 : FOREIGN_CALL;
+    while (index < FOREIGN_CALL && calls[index].number != (unsigned)data->nr)
+        index++;
+    uint64_t arguments[KC_COUNT(data->args)];
+    memcpy(arguments, data->args, sizeof(arguments));
 
-    if (index >= FOREIGN_CALL) {
-        kc_packet_send_once(KC_OBSERVE_UNCACHEABLE, "it ran a 32-bit program");
-        return;
-    }
-    report(thread, &calls[index], (const uint64_t[])ARGUMENTS(registers));
+    kc_programs_check_start(thread);
+    kc_calls_report(thread, index, arguments);
+    if (index < FOREIGN_CALL && calls[index].effect == EXECUTES)
+        kc_programs_expect_start(thread);
 }
 
-void kc_calls_report_number(pid_t thread, unsigned number, const uint64_t *arguments)
+/* An outer filter's listener goes before a tracer, and there can be only one. */
+void kc_calls_finish(void)
 {
-    kc_paths_set_thread(thread);
-    for (size_t i = 0; i < KC_COUNT(calls); i++)
-        if (calls[i].number == number)
-            report(thread, &calls[i], arguments);
+    if (!has_seen_open)
+        kc_packet_send(KC_OBSERVE_UNCACHEABLE, "another program intercepts its file calls");
 }

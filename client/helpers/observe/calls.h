@@ -5,15 +5,19 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "common/base/linux.h"
+
 /*
- * Makes this process and its descendants stop for their tracer at each such call, and with
- * `traps_reads` whenever they read from a descriptor. With `listener_fd`, they notify that
- * descriptor instead, unless it is set to -1. Returns as prctl() does.
+ * Makes this process and its descendants wait at each such call, and with `traps_reads` whenever
+ * they read from a descriptor: for their tracer, or if `notifies`, for the listener that this
+ * returns. Negative if the kernel refuses.
  */
-int kc_calls_trap(bool traps_reads, int *listener_fd);
+int kc_calls_trap(bool traps_reads, bool notifies);
 
-/* Reports the call at which a thread has stopped. */
-void kc_calls_report(pid_t thread);
+/* `index` is what the filter has told the tracer. */
+void kc_calls_report(pid_t thread, size_t index, const uint64_t *arguments);
 
-/* Reports a call of which a thread has notified us. */
-void kc_calls_report_number(pid_t thread, unsigned number, const uint64_t *arguments);
+void kc_calls_report_notified(pid_t thread, const struct seccomp_data *data);
+
+/* Once the command has ended, which must have opened something: checks that this was seen. */
+void kc_calls_finish(void);

@@ -1,35 +1,48 @@
 /*
  * kerncache-observe runs a command and tells libkerncache of every path that it and its descendants
- * ask for. It is a process of its own because a tracer gets a SIGCHLD for every stop and must be
- * the only one to wait, which a library cannot ask of its host.
+ * ask for. It is a process of its own because it adopts the command's orphans, or as a tracer gets
+ * a SIGCHLD for every stop, and must be the only one to wait. A library cannot ask that of its
+ * host.
+ *
+ * With --check alone, it prints the way in which it would observe, or else why it cannot.
  */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "client/helpers/observe/address_space.h"
 #include "client/helpers/observe/calls.h"
 #include "client/helpers/observe/inherited.h"
 #include "client/helpers/observe/inputs.h"
 #include "client/helpers/observe/notifications.h"
 #include "client/helpers/observe/packets.h"
 #include "client/helpers/observe/paths.h"
-#include "client/helpers/observe/programs.h"
 #include "client/helpers/observe/report.h"
+#include "client/helpers/observe/tracer.h"
 #include "client/helpers/observe/writes.h"
 #include "client/helpers/stages/stages.h"
 #include "common/base/cleanup.h"
 #include "common/base/descriptors.h"
+#include "common/fs/text_file.h"
 
 #define EXIT_CANNOT_RUN 127 /* as a shell has it */
 
+enum way {
+    UNOBSERVED,
+    NOTIFICATIONS,
+    PTRACE,
+};
+
 static struct kc_observe_setup setup;
 static const char *preload;
-static bool has_inherited, uses_notifications;
+static bool has_inherited;
+static enum way way;
+static int listener_fd = -1;
 
 static _Noreturn void finish(int wait_status)
 {
@@ -100,23 +113,35 @@ static void run_stages(int library_fd, char **command)
     _exit(status);
 }
 
-/* Waits to hear whether it is traced: without a tracer, the filter would fail every file call. */
-static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
+/* The child's side of choose_way(). With nobody to answer, a filter would fail every file call. */
+static void install_filter(int parent_fd)
+{
+    while (read(parent_fd, &way, sizeof(way)) == sizeof(way)) {
+        if (way == UNOBSERVED || (way == PTRACE && kc_calls_trap(has_inherited, false) == 0))
+            return;
+        if (way == PTRACE) {
+            kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
+            return;
+        }
+        KC_CLEANUP(kc_closep) int fd = kc_calls_trap(has_inherited, true);
+        if (fd >= 0 && kc_send_fds(parent_fd, &(struct iovec){&(char){0}, 1}, 1, fd, -1))
+            return;
+        if (fd >= 0 || write(parent_fd, "", 1) != 1)
+            break;
+    }
+    _exit(EXIT_CANNOT_RUN);
+}
+
+static _Noreturn void become_command(int parent_fd, int input_fd, char **command)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    char traced;
-    if (read(go_ahead, &traced, 1) != 1)
-        _exit(EXIT_CANNOT_RUN);
-    int listener_fd = -1;
-    if (setup.traces && !traced)
-        kc_packet_send(KC_OBSERVE_UNCACHEABLE, "ptrace is not permitted here");
-    else if (traced && kc_calls_trap(has_inherited, uses_notifications ? &listener_fd : NULL) < 0)
-        kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
-    if (uses_notifications)
-        kc_notifications_hand_over(listener_fd);
+    install_filter(parent_fd);
+    close(open("/dev/null", O_RDONLY | O_CLOEXEC)); /* for kc_calls_finish() */
+    if (!command)
+        _exit(EXIT_SUCCESS);
     int library_fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     if (dup2(input_fd, STDIN_FILENO) == STDIN_FILENO) {
-        if (traced && setup.stages.most > 0) /* only a tracer ends the stages that are left */
+        if (way != UNOBSERVED && setup.stages.most > 0) /* else nothing ends those that are left */
             run_stages(library_fd, command);
         execvp(command[0], command);
     }
@@ -124,59 +149,75 @@ static _Noreturn void become_command(int go_ahead, int input_fd, char **command)
     _exit(EXIT_CANNOT_RUN);
 }
 
-static pid_t start_command(int input_fd, char **command)
+static void propose(int child_fd, enum way proposed)
 {
-    int go_ahead[2];
-    pid_t child = -1;
-    if (pipe2(go_ahead, O_CLOEXEC) == 0)
-        child = setup.inherits ? fork_into_callers_group() : fork();
-    if (child < 0)
-        give_up("start", command[0]);
-    if (child == 0) {
-        close(go_ahead[1]);
-        become_command(go_ahead[0], input_fd, command);
-    }
-
-    long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
-                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
-    char traced = (char)(setup.traces && ptrace(PTRACE_SEIZE, child, NULL, options) == 0);
-    if (write(go_ahead[1], &traced, 1) != 1)
-        give_up("start", command[0]);
-    return child;
+    way = proposed;
+    send(child_fd, &way, sizeof(way), MSG_NOSIGNAL); /* a child that is dead is waited for next */
 }
 
-/* Returns the command's wait status. What it leaves running dies with this process. */
-static int follow(pid_t child)
+static const char *why_unobserved(pid_t child)
 {
-    for (;;) {
-        int status;
-        pid_t thread = waitpid(-1, &status, __WALL | (uses_notifications ? WNOHANG : 0));
-        if (thread == 0) {
-            kc_notifications_serve();
-            continue;
-        }
-        if (thread < 0)
-            give_up("wait for", "the command");
-        if (!WIFSTOPPED(status)) {
-            if (thread == child)
-                return status;
-            continue;
-        }
+    KC_BUFFER(scope);
+    if (kc_address_space_permits(child, false))
+        return "neither seccomp's notifications nor ptrace can be used here";
+    if (atoi(kc_text_file_read(&scope, "/proc/sys/kernel/yama", "ptrace_scope")) > 1)
+        return "kernel.yama.ptrace_scope is above 1";
+    return "reading its memory is not permitted here";
+}
 
-        int event = status >> 16;
-        kc_paths_set_thread(thread);
-        if (event == PTRACE_EVENT_SECCOMP)
-            kc_calls_report(thread);
-        else if (event == PTRACE_EVENT_EXEC)
-            kc_programs_report_start(thread);
-        ptrace(PTRACE_CONT, thread, NULL, (long)(event ? 0 : WSTOPSIG(status)));
+static void choose_way(pid_t child, int child_fd)
+{
+    if (kc_notifications_are_supported() && kc_address_space_permits(child, true)) {
+        /* A process can have only one listener, which a container's manager may be. */
+        propose(child_fd, NOTIFICATIONS);
+        if (kc_receive_fds(child_fd, &(char){0}, 1, &listener_fd, 1))
+            return;
     }
+    bool is_traced = kc_address_space_permits(child, false) && kc_tracer_attach(child);
+    if (!is_traced)
+        kc_packet_send(KC_OBSERVE_UNCACHEABLE, why_unobserved(child));
+    propose(child_fd, is_traced ? PTRACE : UNOBSERVED);
+}
+
+/* Returns the command's wait status. If it is observed, what it leaves running is killed. */
+static int run(int input_fd, char **command)
+{
+    int ends[2];
+    pid_t child = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
+        child = setup.inherits ? fork_into_callers_group() : fork();
+    if (child < 0)
+        give_up("start", "the command");
+    close(ends[child == 0]);
+    if (child == 0)
+        become_command(ends[0], input_fd, command);
+    if (setup.traces)
+        choose_way(child, ends[1]);
+    else
+        propose(ends[1], UNOBSERVED);
+
+    int status = way == NOTIFICATIONS ? kc_notifications_follow(child, listener_fd)
+                                      : kc_tracer_follow(child);
+    if (status < 0)
+        give_up("wait for", "the command");
+    return status;
+}
+
+static int check(void)
+{
+    kc_packet_print_reason_instead();
+    kc_paths_init("/dev", NULL);
+    setup.traces = true;
+    if (run(-1, NULL) != 0)
+        return EXIT_FAILURE;
+    kc_calls_finish();
+    puts(way == NOTIFICATIONS ? "seccomp's notifications" : "ptrace");
+    return EXIT_SUCCESS;
 }
 
 static void prepare_trace(int input_fd, const char *folder, char **argv)
 {
     has_inherited = kc_inherited_init(input_fd);
-    uses_notifications = setup.is_compiler && kc_notifications_init();
     preload = setup.stages.most > 0 ? kc_stages_find_preload() : NULL;
     kc_paths_init(argv[2], preload);
     kc_report_init(setup.lists_writes);
@@ -190,6 +231,8 @@ static void prepare_trace(int input_fd, const char *folder, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--check") == 0)
+        return check();
     if (argc < 4) {
         fputs(KC_OBSERVE_PROGRAM " is for libkerncache to run\n", stderr);
         return 2;
@@ -205,7 +248,9 @@ int main(int argc, char **argv)
         give_up("set", "TMPDIR");
     if (setup.traces)
         prepare_trace(input_fd, folder, argv);
-    int wait_status = follow(start_command(input_fd, argv + setup.command_index));
+    int wait_status = run(input_fd, argv + setup.command_index);
+    if (way != UNOBSERVED)
+        kc_calls_finish();
     kc_writes_finish(setup.lists_writes);
     kc_inputs_finish();
     finish(wait_status);

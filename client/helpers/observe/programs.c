@@ -9,10 +9,20 @@
 #include "client/helpers/observe/paths.h"
 #include "client/helpers/observe/report.h"
 #include "common/fs/paths.h"
+#include "common/fs/text_file.h"
 
 /* As the kernel has them. */
 #define MAX_INTERPRETERS 5
 #define SCRIPT_LINE_BYTES 256
+
+/* An execve() whose outcome has not been seen yet. */
+struct attempt {
+    pid_t thread, process; /* a thread that succeeds goes on under its process's id */
+    dev_t device;          /* of the program that it ran until then */
+    ino_t inode;
+};
+
+static struct kc_buffer attempts;
 
 /* Sets `out` to the program that a script's first line names. False for any other file. */
 static bool find_interpreter(struct kc_buffer *out, const char *script)
@@ -70,4 +80,42 @@ void kc_programs_report_start(pid_t thread)
             kc_report_read(path);
     }
     fclose(maps);
+}
+
+static struct stat find_program(pid_t thread)
+{
+    char link[64];
+    struct stat status;
+    snprintf(link, sizeof(link), "/proc/%d/exe", thread);
+    return stat(link, &status) == 0 ? status : (struct stat){0};
+}
+
+void kc_programs_expect_start(pid_t thread)
+{
+    char folder[32];
+    KC_BUFFER(status);
+    snprintf(folder, sizeof(folder), "/proc/%d", thread);
+    uint64_t process = kc_text_file_number(kc_text_file_read(&status, folder, "status"), "Tgid:");
+    struct stat program = find_program(thread);
+    struct attempt attempt = {thread, (pid_t)process, program.st_dev, program.st_ino};
+    kc_buffer_append(&attempts, KC_SPAN_OF(attempt));
+    if (attempts.failed || status.failed)
+        _exit(EXIT_FAILURE);
+}
+
+/* A program that has executed itself looks as if that had failed, and has been reported before. */
+void kc_programs_check_start(pid_t thread)
+{
+    struct attempt *all = (struct attempt *)attempts.data;
+    for (size_t count = attempts.size / sizeof(*all), i = count; i-- > 0;) {
+        if (all[i].thread != thread && all[i].process != thread)
+            continue;
+        struct stat program = find_program(thread);
+        if (program.st_dev != all[i].device || program.st_ino != all[i].inode)
+            kc_programs_report_start(thread);
+        else if (all[i].thread != thread)
+            continue;
+        all[i] = all[--count];
+        kc_buffer_truncate(&attempts, count * sizeof(*all));
+    }
 }

@@ -1,6 +1,7 @@
 /*
  * Between the library and `kerncache-observe FOLDER SCRATCH [OUTPUT]... COMMAND...`, whose standard
- * input is a packet socket. The two ship together, so this is no lasting format.
+ * input is a packet socket. The two ship together, so this is no lasting format. SIGTERM ends the
+ * observer and all that it observes.
  */
 #pragma once
 
@@ -22,7 +23,6 @@ struct kc_observe_setup {
     bool traces;
     bool lists_writes;
     bool inherits;       /* as in struct kc_program */
-    bool is_compiler;    /* likewise */
     bool has_input;      /* the packet comes once more, and carries the standard input */
     pid_t process_group; /* for a command that inherits */
     sigset_t ignored_signals;

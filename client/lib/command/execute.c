@@ -249,7 +249,6 @@ static int run(struct kc_observation *out, struct attempt *attempt)
         .scratch = scratch->files.data,
         .outputs = KC_OUTPUTS_OF(execution),
         .inherits = execution->inherits,
-        .is_compiler = !command->environment.is_wrapped,
         .stages = !as_given && choose_stages(&stages, execution) ? &stages : NULL,
         .has_terminal = command->is_on_terminal,
         .untraced_lease = as_given ? execution->lease : NULL,

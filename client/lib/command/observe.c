@@ -15,6 +15,8 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 
+#define TERMINATION_MS 1000
+
 struct observer {
     const struct kc_program *program;
     struct kc_lease *lease;
@@ -36,9 +38,12 @@ void kc_observation_deinit(struct kc_observation *observation)
 
 static void observer_deinit(struct observer *observer)
 {
-    /* Its process group goes, and with the observer every process that it traces. */
-    if (observer->pid > 0 && !observer->ended)
+    /* Only the observer can find the processes that are outside its group. */
+    if (observer->pid > 0 && !observer->ended) {
+        kill(observer->pid, SIGTERM);
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = observer->fd}, 1, TERMINATION_MS));
         kill(-observer->pid, SIGKILL);
+    }
     kc_closep(&observer->fd);
     kc_stream_deinit(&observer->output);
     kc_stream_deinit(&observer->errors);
@@ -100,7 +105,6 @@ static int start(struct observer *observer)
         .traces = observer->lease != NULL,
         .lists_writes = !program->log_only,
         .inherits = program->inherits,
-        .is_compiler = program->is_compiler,
         .has_input = program->inherits && fcntl(STDIN_FILENO, F_GETFD) == 0,
         .process_group = getpgrp(),
     };

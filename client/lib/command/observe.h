@@ -30,8 +30,6 @@ struct kc_program {
      */
     bool inherits;
 
-    bool is_compiler; /* and no wrapper, which allows a faster way to observe it */
-
     const struct kc_stage_options *stages; /* to run those of nvcc in its place, or NULL */
 
     /* Its standard error is a terminal like this process's, so that its messages have colours. */

@@ -172,7 +172,7 @@ static int link_objects(struct kc_target *out, struct builder *builder)
     return out->log.failed ? kc_fail_memory() : load(&out->code, output.data, command);
 }
 
-/* Where ptrace is not permitted, a build tool with a cache of its own serves the user better. */
+/* Where nothing can be observed, a build tool with a cache of its own serves the user better. */
 static int check_observer(struct kc_target *out, struct builder *builder, struct kc_lease *lease)
 {
     struct kc_program nothing = {.argv = KC_STRINGS("/"),

@@ -24,6 +24,7 @@ def _examine(command: str, target: str | None) -> Iterator[Finding]:
     if target is None:
         yield from system.gpus(machine)
         yield from system.service(machine, command)
+        yield system.observer(command)
         yield system.hook()
     try:
         if target is None:

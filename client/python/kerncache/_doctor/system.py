@@ -85,6 +85,17 @@ def _tier(tier: dict[str, Any]) -> Finding:
     return Finding("cluster", "ok", tier["url"])
 
 
+def observer(command: str) -> Finding:
+    program = os.path.join(os.path.dirname(command), "kerncache-observe")
+    answer = subprocess.run([program, "--check"], capture_output=True, text=True, check=False)
+    said = (answer.stdout or answer.stderr).strip() or f"{program} was killed"
+    if answer.returncode == 0:
+        return Finding("observer", "ok", f"compilers are observed by {said}")
+    text = f"extensions and compiler commands that are built here are not cached: {said}. "
+    text += "Those built elsewhere still hit, from the cluster tier or a bundle."
+    return Finding("observer", "note", text)
+
+
 def hook() -> Finding:
     if disabled := disabled_hooks():
         which = f" for {', '.join(sorted(disabled))}" if hook_is_on() else ""
