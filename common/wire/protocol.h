@@ -19,7 +19,7 @@
 #define KC_MAX_SOURCE_BYTES ((size_t)64 << 20) /* a source, with its headers from memory */
 #define KC_MAX_HEADER_BYTES ((size_t)64 << 20)
 #define KC_MAX_REQUEST_BYTES ((size_t)80 << 20)
-#define KC_LONGEST_PIN_MS UINT64_MAX /* stands for store.max_pin */
+#define KC_REPAIR_PIN_MS UINT64_MAX /* stands for store.repair_pin */
 #define KC_MAX_ARTIFACT_BYTES ((size_t)512 << 20)
 #define KC_MAX_MESSAGE_BYTES ((size_t)640 << 20)
 #define KC_MAX_CHUNK_BYTES ((size_t)128 << 10)

@@ -81,6 +81,7 @@ static const struct setting {
     {"store.min_free", parse_floor, FIELD(store_min_free), "auto", NULL, NULL},
     {"store.memory", parse_bytes, FIELD(store_memory), "64M", NULL, NULL},
     {"store.max_pin", parse_ms, FIELD(store_max_pin_ms), "14d", NULL, "3650d"},
+    {"store.repair_pin", parse_ms, FIELD(store_repair_pin_ms), "3650d", NULL, "3650d"},
     {"store.assume_local", parse_switch, FIELD(store_assume_local), "no", NULL, NULL},
     {"build.jobs", parse_count, FIELD(build_jobs), "0", NULL, "1024"},
     {"build.timeout", parse_ms, FIELD(build_timeout_ms), "10m", "1ms", NULL},

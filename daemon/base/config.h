@@ -33,6 +33,7 @@ struct kc_config {
     uint64_t store_min_free;
     uint64_t store_memory;
     uint64_t store_max_pin_ms;
+    uint64_t store_repair_pin_ms;
     bool store_assume_local;
 
     uint64_t build_jobs;

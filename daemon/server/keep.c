@@ -208,9 +208,9 @@ int kc_keep_start(struct kc_caller *caller, struct kc_span fields)
     static const struct kc_rpc_type keeping = {.free = free_keep};
     uint64_t pin_ms = kc_get_number(fields, KC_TAG_PIN_MS);
     uint64_t longest_ms = caller->services->config->store_max_pin_ms;
-    if (pin_ms == KC_LONGEST_PIN_MS)
-        pin_ms = longest_ms;
-    if (pin_ms > longest_ms)
+    if (pin_ms == KC_REPAIR_PIN_MS)
+        pin_ms = caller->services->config->store_repair_pin_ms;
+    else if (pin_ms > longest_ms)
         return kc_fail(KC_ELIMIT, "nothing was pinned: a pin lasts at most %s (store.max_pin)",
                        kc_format_ms(longest_ms).text);
     struct keep *keep = malloc(sizeof(*keep));

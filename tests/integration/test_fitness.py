@@ -217,7 +217,7 @@ def test_nvidias_libraries_choose_their_sources_by_the_gpu(name):
 
 def test_every_gpu_of_the_machine_must_be_served(objects):
     (fault,) = _binary.faults(str(cuda_library(objects, "sm_80")), gpu(80, 90))
-    assert fault == ("gpu", "holds code for sm_80, but the GPU is sm_90")
+    assert fault == _binary.Fault("gpu", "holds code for sm_80, but the GPU is sm_90")
 
 
 def test_ptx_needs_a_driver_as_new_as_its_compiler(objects):

@@ -23,7 +23,7 @@ static PyObject *pin(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "y#", &keys, &size))
         return NULL;
     KC_BUFFER(fields);
-    kc_put_number(&fields, KC_TAG_PIN_MS, KC_LONGEST_PIN_MS);
+    kc_put_number(&fields, KC_TAG_PIN_MS, KC_REPAIR_PIN_MS);
     for (; size >= KEY_BYTES; keys += KEY_BYTES, size -= KEY_BYTES)
         kc_put(&fields, KC_TAG_KEY, KC_SPAN(keys, KEY_BYTES));
     return ask(KC_MSG_KEEP, &fields);
@@ -32,14 +32,15 @@ static PyObject *pin(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *remove_entry(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *key;
-    if (!PyArg_ParseTuple(arguments, "s", &key))
+    int from_tier;
+    if (!PyArg_ParseTuple(arguments, "sp", &key, &from_tier))
         return NULL;
     KC_BUFFER(fields);
     kc_put_text(&fields, KC_TAG_KEY_PREFIX, key);
     kc_put_number(&fields, KC_TAG_OWN, true);
     kc_put_number(&fields, KC_TAG_FORCE, true);
     /* The tier goes first, since the daemon finds an entry there by its own record. */
-    KC_PY_OWNED unpinned = ask(KC_MSG_UNPIN, &fields);
+    KC_PY_OWNED unpinned = from_tier ? ask(KC_MSG_UNPIN, &fields) : Py_BuildValue("");
     kc_put_number(&fields, KC_TAG_IDLE_MS, 0);
     KC_PY_OWNED removed = unpinned ? ask(KC_MSG_REMOVE, &fields) : NULL;
     if (!removed)

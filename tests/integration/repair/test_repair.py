@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 from harness import needs_root, write
@@ -15,10 +16,11 @@ from harness.packages import pack_sdist
 from harness.programs import finish
 from harness.starter import public_folder
 from harness.tiers import Folder
-from lab import GONE, USE, Environment, library, project
+from lab import USE, Environment, library, project
 
 pytestmark = pytest.mark.slow
 
+LOST = "int lost(void); int use(void) { return lost(); }"
 AGAIN = "does not apply here. Repair it again: kerncache repair my-lab"
 
 
@@ -63,7 +65,7 @@ def test_a_repair_from_the_index_is_served_until_it_is_stale_or_undone(env):
     assert "repaired already" in env.kerncache("repair", "mylab").stdout
     (line,) = env.kerncache("repair", "--list").stdout.splitlines()
     assert line.startswith("my-lab 1.0+cu118 for Python 3.")
-    assert ": pinned until " in line
+    assert int(line.partition(": pinned until ")[2][:4]) > time.gmtime().tm_year + 8
 
     write(info / "METADATA", "Name: my-lab\nVersion: 1.1\n")
     assert env.error().endswith(AGAIN)
@@ -92,7 +94,37 @@ def test_other_nodes_get_it_from_the_tier_until_it_is_undone(env, bundle, start_
 
     env.kerncache("repair", "my-lab", "--undo", on=third)
     assert "To build it" in env.error(on=fourth)
+    for node in (first, second):  # which have copies
+        assert env.error(on=node).endswith(AGAIN)
+        assert env.kerncache("repair", "--list", on=node).stdout == ""
     assert "kerncache repair" in fourth.run("warm", "--check", manifest, status=1).stdout
+
+
+def test_a_new_repair_replaces_the_copies_of_other_nodes(env, bundle, start_daemon):
+    tier = Folder(env.folder)
+    first, second = (start_daemon(tier.settings) for _ in range(2))
+    env.install()
+    first.run("import", bundle)
+    env.kerncache("repair", "my-lab", on=first)
+    before = repairs(first)
+    assert env.run(on=second).stdout == "42\n"
+    env.kerncache("repair", "my-lab", "--source", project(env.folder, answer="5"), on=first)
+    assert [env.run(on=node).stdout for node in (first, second)] == ["7\n", "7\n"]
+    names = [entry["name"] for entry in repairs(first) if entry["name"].startswith("my-lab")]
+    assert len(names) == len(before)
+
+
+def test_a_process_that_outlives_an_upgrade_does_not_get_the_old_repair(env, bundle):
+    info = env.install()
+    env.daemon.run("import", bundle)
+    code = f"""import os, shutil, sys, mylab._fast as fast
+open({str(info / "METADATA")!r}, "w").write("Name: my-lab\\nVersion: 2.0\\n")
+os.replace(shutil.copy(fast.__file__, "new"), fast.__file__)
+del sys.modules["mylab._fast"]
+import mylab._fast"""
+    words = "run", "--", env.python, "-c", code
+    ended = env.daemon.run(*words, status=1, env=env.variables, cwd=env.folder)
+    assert ended.stderr.endswith(f"{AGAIN}\n")
 
 
 @needs_root
@@ -109,6 +141,13 @@ def test_it_is_served_where_nothing_can_be_written(env, bundle, programs):
     assert (ended.stdout, ended.stderr) == ("42\nTrue\n", "")
 
 
+def test_it_finds_libraries_where_each_installed_file_is_a_link(env, bundle):
+    env.install()
+    env.daemon.run("import", bundle)
+    env.module.symlink_to(env.module.rename(env.folder / "_fast.so"))
+    assert env.run().stdout == "42\n"
+
+
 def test_a_library_of_the_package_is_repaired_with_the_module_that_needs_it(env):
     source = project(env.folder)
     write(source / "MANIFEST.in", "include mylab/libhelper.so")
@@ -123,14 +162,39 @@ def test_a_library_of_the_package_is_repaired_with_the_module_that_needs_it(env)
     write(source / "map", "V1 { global: helper; };")
 
     write(env.site / "mylab/__init__.py", "")
-    unfit = f"int {GONE}(void); int helper(void) {{ return {GONE}(); }}"
+    unfit = "int lost(void); int helper(void) { return lost(); }"
     helper = library(env.site / "mylab/libhelper.so", unfit)
     flags = f"-L{helper.parent}", "-lhelper", "-Wl,-rpath,$ORIGIN"
     library(env.module, "int helper(void); int use(void) { return helper(); }", *flags)
     env.record("mylab/_fast.so", "mylab/libhelper.so")
-    assert f"_fast.so needs {helper}, which was built for another PyTorch" in env.error()
+    assert f"_fast.so needs {helper}, which does not link: undefined symbol lost" in env.error()
     env.kerncache("repair", "my-lab", "--source", source)
     assert env.run().stdout == "43\n"
+
+
+def test_what_fits_is_kept_though_another_file_stays_unfit(env):
+    source = project(env.folder)
+    other = 'ext_modules=[fast, Extension("mylab.other", ["other.c"])]'
+    write(
+        source / "setup.py", (source / "setup.py").read_text().replace("ext_modules=[fast]", other)
+    )
+    library(env.site / "mylab/other.so", write(source / "other.c", LOST).read_text())
+    env.install()
+    env.record("mylab/_fast.so", "mylab/other.so")
+    said = env.kerncache("repair", "my-lab", "--source", source, status=1).stderr
+    assert "does not fit either: mylab/other.so does not link" in said
+    assert env.run().stdout == "42\n"
+
+
+def test_a_project_inside_a_repository_is_built_with_its_files_times_and_neighbours(env):
+    source = project(env.folder / "repository", before="assert os.path.getmtime('fast.c') == 7")
+    os.utime(source / "fast.c", (7, 7))
+    write(source.parent / ".git/HEAD", "")
+    write(source.parent / "csrc/answer.h", "int answer(void) { return 1; }")
+    write(source / "z.c", '#include "../csrc/answer.h"')
+    env.install(origin={"url": source.as_uri(), "dir_info": {}})
+    env.kerncache("repair", "my-lab")
+    assert env.run().stdout == "3\n"
 
 
 def test_a_recorded_folder_is_built_in_a_clean_copy_with_the_users_switches(env):
@@ -144,7 +208,7 @@ def test_a_recorded_folder_is_built_in_a_clean_copy_with_the_users_switches(env)
     (source / "z.c").rename(env.folder / "z.c")
     (source / "z.c").symlink_to("../../z.c")
     write(source / "mylab/__init__.py", "changed = True")
-    settings = "\ufeff[My_Lab]\r\nLab = 1\r\n[my-lab: _fast]\r\nCFLAGS = -DSWITCH=5\r\n"
+    settings = "\ufeff[My_Lab]\r\nLab = 1\r\n[my-lab: _fast]\r\nCFLAGS = '-DSWITCH=5 -O0'\r\n"
     write(
         env.folder / "home/kerncache/repair.ini", settings + "[my-lab: _other]\r\nCFLAGS = -x\r\n"
     )
@@ -175,7 +239,7 @@ def test_a_recorded_commit_is_built_and_not_the_branch(env):
 
 def test_a_recorded_archive_must_have_its_checksum(env):
     sdist = pack_sdist(project(env.folder))
-    checksum = {"hash": f"sha256={hashlib.sha256(b'other').hexdigest()}"}
+    checksum = {"hashes": {"sha256": hashlib.sha256(b"other").hexdigest()}}
     env.install(origin={"url": sdist.as_uri(), "archive_info": checksum})
     assert "HASHES" in env.kerncache("repair", "my-lab", status=1).stderr
 
@@ -185,6 +249,10 @@ def test_a_recorded_archive_must_have_its_checksum(env):
     [
         ({"url": "file:///gone/my_lab-1.0-py3-none-any.whl"}, "it was installed from the wheel"),
         ({"url": "file:///gone", "dir_info": {}}, "it was installed from /gone, which is gone"),
+        ({"url": "https://example.invalid/a.whl?id=1"}, "it was installed from the wheel"),
+        ({"url": "file:///gone", "vcs_info": {"vcs": None}}, "its direct_url.json is damaged"),
+        ({"url": "file:///gone", "dir_info": None}, "its direct_url.json is damaged"),
+        (["no object"], "its direct_url.json is damaged"),
         (None, "its installation does not say where it came from"),
     ],
 )
@@ -227,6 +295,16 @@ def test_a_healthy_package_is_not_built(env):
     env.install()
     library(env.module, "int x;")
     assert "needs no repair" in env.kerncache("repair", "my-lab").stdout
+
+    # One library takes a symbol from the module, and another is loaded after the first.
+    folder = env.module.parent
+    library(folder / "libback.so", LOST)
+    flags = f"-L{folder}", "-Wl,--no-as-needed", "-lback"
+    library(env.module, "int lost(void) { return 0; }", *flags, "-Wl,-rpath,$ORIGIN")
+    library(folder / "libplugin.so", "int x;", *flags)
+    env.record("mylab/_fast.so", "mylab/libback.so", "mylab/libplugin.so")
+    assert "needs no repair" in env.kerncache("repair", "my-lab").stdout
+    assert "PyTorch itself" in env.kerncache("repair", "torch", status=1).stderr
 
 
 @pytest.mark.parametrize("words", ["", "a b", "a --all", "--undo", "a --undo --list", "a --arch x"])

@@ -27,7 +27,6 @@ __all__ = [
 ]
 
 _TORCH_SYMBOL = re.compile(r"_Z[A-Z]*(3c10|2at|5torch|6caffe2|8pybind11)|aoti_torch_|THP")
-_ANOTHER_PYTORCH = "another PyTorch"
 _OLD_STRING = re.compile(r"(?:E|RK?|O)Ss")
 _NEW_STRING = re.compile(r"cxx11")
 
@@ -35,6 +34,7 @@ _NEW_STRING = re.compile(r"cxx11")
 class Fault(NamedTuple):
     kind: Literal["file", "library", "symbol", "gpu", "driver"]
     text: str  # completes "the file ..."
+    libraries: tuple[str, ...] = ()  # that cannot be found
 
 
 def architectures(binary: bytes) -> set[str]:
@@ -48,8 +48,8 @@ def faults(path: str, machine: Machine) -> list[Fault]:
         with open_elf(path) as elf:
             if elf.kind != ET_DYN:
                 raise BadFile("is not a shared library")
-            own = _link_faults(elf, path) + _device_faults(fatbin.units(elf), machine)
-            return own or _faults_of_bundled(elf, path, machine, {path})
+            found, on_device = _link_faults(elf, path), _device_faults(fatbin.units(elf), machine)
+            return found + (on_device or _faults_of_bundled(elf, path, machine, {path}))
     except BadFile as error:
         return [Fault("file", str(error))]
 
@@ -59,8 +59,7 @@ def launch_faults(path: str) -> list[Fault]:
     with contextlib.suppress(BadFile), open_elf(path) as elf:
         if needs_torch(elf) and ((units := fatbin.units(elf)) or any(linkage.bundled(elf, path))):
             machine = this_machine()
-            found = _device_faults(units, machine) or _faults_of_bundled(elf, path, machine, {path})
-            return [fault for fault in found if fault.kind in ("gpu", "driver")]
+            return _device_faults(units, machine) or _faults_of_bundled(elf, path, machine, {path})
     return []
 
 
@@ -83,18 +82,15 @@ def may_need_torch(path: str) -> bool:
 
 
 def _faults_of_bundled(elf: Elf, path: str, machine: Machine, seen: set[str]) -> list[Fault]:
-    """Of the symbols that one lacks, only PyTorch's count: others may come from its loader."""
+    """Those of their device code."""
     for library in linkage.bundled(elf, path):
         if library in seen:
             continue
         seen.add(library)
         with contextlib.suppress(BadFile), open_elf(library) as inner:
-            uses_torch = any(_TORCH_SYMBOL.match(symbol.name) for symbol in inner.imports())
-            unlinked = _link_faults(inner, library) if uses_torch else []
-            found = [fault for fault in unlinked if _ANOTHER_PYTORCH in fault.text]
-            found += _device_faults(fatbin.units(inner), machine)
+            found = _device_faults(fatbin.units(inner), machine)
             if found := found or _faults_of_bundled(inner, library, machine, seen):
-                return [Fault(kind, f"needs {library}, which {text}") for kind, text in found]
+                return [Fault(f.kind, f"needs {library}, which {f.text}") for f in found]
     return []
 
 
@@ -102,18 +98,21 @@ def _link_faults(elf: Elf, path: str) -> list[Fault]:
     # An extension finds PyTorch's libraries only because they are loaded before it.
     if needs_torch(elf) and importlib.util.find_spec("torch"):
         importlib.import_module("torch")
-    libraries, symbols = linkage.missing(elf, path)
+    libraries, symbols, importer = linkage.missing(elf, path)
+    found = []
     if libraries:
-        return [Fault("library", f"needs {', '.join(libraries)}, which cannot be found")]
+        text = f"needs {', '.join(libraries)}, which cannot be found"
+        found.append(Fault("library", text, tuple(libraries)))
     if symbols:
         more = f" and {len(symbols) - 1} more" if len(symbols) > 1 else ""
-        return [Fault("symbol", f"{_blame(symbols)}: undefined symbol {symbols[0]}{more}")]
-    return []
+        text = f"{_blame(symbols)}: undefined symbol {symbols[0]}{more}"
+        found.append(Fault("symbol", f"needs {importer}, which {text}" if importer else text))
+    return found
 
 
 def _blame(symbols: list[Symbol]) -> str:
     if of_torch := [symbol.name for symbol in symbols if _TORCH_SYMBOL.match(symbol.name)]:
-        return f"was built for {_ANOTHER_PYTORCH}{_other_abi(of_torch)}"
+        return f"was built for another PyTorch{_other_abi(of_torch)}"
     if any(symbol.name.startswith(("Py", "_Py")) for symbol in symbols):
         return "was built for another Python"
     if any(symbol.version.startswith(("GLIBC", "CXXABI")) for symbol in symbols):

@@ -110,13 +110,14 @@ class Elf:
         self._sections = self._read_sections(sections_at, sections)
         self._names = self._sections[0].link if names == _SHN_XINDEX and self._sections else names
 
-    def section(self, name: str) -> bytes:
-        """The contents of a section; empty if there is none."""
+    def section(self, name: str) -> tuple[Bytes, int, int]:
+        """The file's bytes, and where a section starts and ends, as it may be too large to copy."""
         names = self._contents(self._names) if self._sections else b""
-        for index, section in enumerate(self._sections):
-            if string_at(names, section.name) == name:
-                return self._contents(index)
-        return b""
+        for section in self._sections:
+            if string_at(names, section.name) == name and section.kind != _SHT_NOBITS:
+                self._require(section.offset, section.size)
+                return self._data, section.offset, section.offset + section.size
+        return b"", 0, 0
 
     def dynamic_strings(self, tag: int) -> list[str]:
         _, table, strings = self._table(_SHT_DYNAMIC, _DYNAMIC.size)

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .elf import BadFile, Elf, unpack
+from .elf import BadFile, Bytes, Elf, unpack
 
 Version = tuple[int, int]
 
@@ -52,25 +52,26 @@ class Image(NamedTuple):
 
 def units(elf: Elf) -> list[list[Image]]:
     """The images of each source file. The driver picks one image from each."""
-    data = elf.section(".nv_fatbin") or elf.section("__nv_relfatbin")
+    data, at, end = elf.section(".nv_fatbin")
+    if at == end:
+        data, at, end = elf.section("__nv_relfatbin")
     found = []
-    at = 0
-    while at < len(data):
-        if not data[at : at + 8].strip(b"\0"):  # the linker's padding
+    while at < end:
+        if not data[at : min(at + 8, end)].strip(b"\0"):  # the linker's padding
             at += 8
             continue
         magic, header_size, size = unpack(_UNIT, data, at)
         start = at + header_size
         at = start + size
-        if magic != _MAGIC or header_size < _UNIT.size or at > len(data):
+        if magic != _MAGIC or header_size < _UNIT.size or at > end:
             raise BadFile("is damaged: its device code cannot be read")
         if images := _images(data, start, at):
             found.append(images)
-        at += -at % 8
+        at += -(header_size + size) % 8
     return found
 
 
-def _images(data: bytes, at: int, end: int) -> list[Image]:
+def _images(data: Bytes, at: int, end: int) -> list[Image]:
     images = []
     for header in _headers(data, at, end):
         kind, minor, major, arch, flags = unpack(_IMAGE, data, header)
@@ -80,7 +81,7 @@ def _images(data: bytes, at: int, end: int) -> list[Image]:
     return images
 
 
-def _headers(data: bytes, at: int, end: int) -> Iterator[int]:
+def _headers(data: Bytes, at: int, end: int) -> Iterator[int]:
     while at < end:
         kind, header_size, size = unpack(_ENTRY, data, at)
         if header_size < _ENTRY.size or at + header_size + size > end:

@@ -20,20 +20,27 @@ _process.dlsym.argtypes = [ctypes.c_void_p, ctypes.c_char_p]
 _process.dlvsym.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p]
 _process.dlsym.restype = _process.dlvsym.restype = ctypes.c_void_p
 
+DRIVER_LIBRARIES = {"libcuda.so.1", "libnvidia-ml.so.1"}
+_DRIVER_SYMBOL = re.compile(r"cu[A-Z]|nvml")
+
 
 class Missing(NamedTuple):
     libraries: list[str]
     symbols: list[Symbol]  # left empty while a library, which may hold them, is missing
+    importer: str = ""  # the library that lacks the symbols, unless the file itself does
 
 
 def missing(elf: Elf, path: str) -> Missing:
     if _loaded(os.path.abspath(path)):
         return Missing([], [])
     scope = _Scope()
-    scope.add_needs(elf, path, [])
-    if scope.absent:
-        return Missing(scope.absent, [])
-    return Missing([], [symbol for symbol in elf.imports() if not scope.defines(symbol)])
+    scope.add(elf, path, [])
+    if DRIVER_LIBRARIES.issuperset(scope.absent):
+        for importer, imports in scope.imports.items():
+            wanted = (s for s in imports if not (scope.absent and _DRIVER_SYMBOL.match(s.name)))
+            if symbols := [symbol for symbol in wanted if not scope.defines(symbol)]:
+                return Missing(scope.absent, symbols, importer)
+    return Missing(scope.absent, [])
 
 
 def bundled(elf: Elf, path: str) -> Iterator[str]:
@@ -57,11 +64,16 @@ class _Scope:
 
     def __init__(self) -> None:
         self.absent: list[str] = []
+        self.imports: dict[str, list[Symbol]] = {}  # by path, which is "" for the first
         self._seen: set[str] = set()
         self._handles = [_process._handle]
         self._exports: dict[str, set[str]] = {}
 
-    def add_needs(self, elf: Elf, path: str, inherited_rpath: list[str]) -> None:
+    def add(self, elf: Elf, path: str, inherited_rpath: list[str]) -> None:
+        """With all that it needs."""
+        self.imports[os.path.normpath(path) if self.imports else ""] = elf.imports()
+        for name, version in elf.exports():
+            self._exports.setdefault(name, set()).add(version)
         runpath = _folders(elf, DT_RUNPATH, path)
         rpath = inherited_rpath if runpath else _folders(elf, DT_RPATH, path) + inherited_rpath
         folders = ([] if runpath else rpath) + _library_path() + runpath
@@ -93,9 +105,7 @@ class _Scope:
     def _add_file(self, path: str, rpath: list[str]) -> bool:
         try:
             with open_elf(path) as elf:
-                for name, version in elf.exports():
-                    self._exports.setdefault(name, set()).add(version)
-                self.add_needs(elf, path, rpath)
+                self.add(elf, path, rpath)
         except BadFile:
             return False
         return True

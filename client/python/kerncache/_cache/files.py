@@ -42,7 +42,9 @@ def _is_own(path: str) -> bool:
 
 @functools.cache
 def _choose_root(uid: int, must_be_local: bool) -> str:
+    chosen = tempfile.tempdir
     parent = os.path.realpath(tempfile.gettempdir())
+    tempfile.tempdir = chosen  # the program may yet set TMPDIR for itself
     if must_be_local and not _native.is_local(os.fsencode(parent)):
         parent = "/tmp"
     path = os.path.join(parent, f"kerncache-{uid}-extensions")

@@ -62,7 +62,7 @@ def everything(machine: _binary.Machine) -> Iterator[Finding]:
 
 
 def packages_to_repair(machine: _binary.Machine) -> list[str]:
-    fixes = (shlex.split(finding.fix) for finding in everything(machine))
+    fixes = (shlex.split(found.fix) for found in everything(machine) if found.status == "fault")
     return list(dict.fromkeys(fix[2] for fix in fixes if fix[:2] == ["kerncache", "repair"]))
 
 
@@ -111,7 +111,9 @@ def _check(name: str, path: str, machine: _binary.Machine) -> Finding:
         return _replaced(name, f"{path} {reason}")
     # A package may ship a variant for each version of some library, and load the one that it finds.
     if name and faults[0].kind == "library" and not _OWN_LIBRARY.search(reason):
-        return Finding(name, "note", f"{path} {reason}")
+        return Finding(
+            name, "note", f"{path} {reason}", serving.command(package) if package else ""
+        )
     return Finding(
         name, "fault", f"{path} {reason}", serving.command(package) if package else _REBUILD
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from kerncache import _binary, _native
@@ -18,7 +20,7 @@ from kerncache._binary.machine import Gpu
 from kerncache._cache.log import say
 from kerncache._doctor import extensions
 from kerncache._errors import BuildError, Error
-from kerncache._repair import build, packages, result, serving, settings, source, store
+from kerncache._repair import build, packages, result, settings, source, store
 from kerncache._repair.packages import Package
 
 _FAILED, _USAGE, _SERVICE = 1, 2, 3
@@ -65,30 +67,39 @@ def _numbers(machine: _binary.Machine) -> list[int]:
     return sorted({gpu.arch for gpu in machine.gpus})
 
 
-def _pin(keys: list[str]) -> None:
+@contextlib.contextmanager
+def _warning(text: str) -> Iterator[None]:
     try:
-        problems = json.loads(_native.pin(bytes.fromhex("".join(keys))))["problems"]
+        yield
     except Error as error:
-        problems = {"": str(error)}
-    for problem in set(problems.values()):
-        say(f"the repair may not last, or not reach other nodes: {problem}")
+        say(f"{text}: {error}")
+
+
+def _pin(keys: list[str]) -> None:
+    with _warning("the repair may not last, or not reach other nodes"):
+        store.pin(keys)
 
 
 def _repair(package: Package, options: argparse.Namespace) -> int:
+    if package.name == "torch":
+        raise BuildError("PyTorch itself is not repaired; install one that fits this machine")
     machine = _machine(options.arch)
     cuda = any(map(result.has_device_code, package.files.values()))
-    own = [name for name in package.files if ".libs/" not in name]  # a wheel brought the others
-    unfit = {name: text for name in own if (text := result.faults(package.files[name], machine))}
+    unfit = result.unfit(package.files, machine)
     if not unfit:
         unchecked = (
             "; no GPU is visible, so name one with --arch" if cuda and not machine.gpus else ""
         )
         print(f"{package} needs no repair: none of its native files is unfit{unchecked}")
         return 0
-    served = (serving.repaired_path(package, package.files[name], machine) for name in unfit)
-    if options.source is None and all(served):
+    for name in unfit:
+        if str(owner := packages.owner_of(package.files[name])) != str(package):
+            raise BuildError(f"the installed {name} is that of {owner}, so repair that")
+    earlier = list(store.records(package, _numbers(machine)))  # or fails before the build
+    fits = (not result.unfit_with(package, other, store.read, machine) for other in earlier)
+    if options.source is None and any(fits):
         _pin(store.fetch(package, _numbers(machine)))
-        print(f"{package} is repaired already, and is pinned anew")
+        print(f"{package} is repaired already, and is pinned anew; to build again, --undo it first")
         return 0
     if cuda and not machine.gpus:
         raise BuildError(f"no GPU is visible, so name the one that {package} is for with --arch")
@@ -96,7 +107,6 @@ def _repair(package: Package, options: argparse.Namespace) -> int:
     known = settings.read(package)
     given = options.source is not None
     origin = source.given(options.source) if given else source.recorded(package, known.is_on_index)
-    store.last_repair(package)  # fails now, not after the build, if the daemon is out of reach
     for name, faults in unfit.items():
         say(f"{name} {faults}")
     say(f"{package} is built from {origin.description}")
@@ -108,19 +118,35 @@ def _repair(package: Package, options: argparse.Namespace) -> int:
         wheel = build.wheel(options.command, package, copy, known, variables, scratch)
         files = result.extract(package, wheel, unfit)
 
-    absent = [name for name in unfit if name not in files]
-    lacks = f"the build did not make {', '.join(absent)}; repair.ini may need a switch for that"
-    if not files:
-        raise BuildError(lacks)
-    result.check(package, files, machine)
     cost_ms = int((time.monotonic() - started) * 1000)
-    _pin(store.keep(package, files, _numbers(machine) if cuda else [], cost_ms))
-    print(f"{package} is repaired: {', '.join(files)}")
+    record = store.new_record(package, files, _numbers(machine) if cuda else [])
+    left = result.unfit_with(package, record, lambda _, __, name: files[name], machine)
+    troubles = [
+        f"the build does not fit either: {name} {faults}"
+        if name in files
+        else f"the build did not make {name}; repair.ini may need a switch for that"
+        for name, faults in left.items()
+    ]
+    record = record._replace(files={n: d for n, d in record.files.items() if n not in left})
+    if not record.files.keys() & unfit.keys():
+        raise BuildError("\nkerncache: ".join(troubles))
+    _pin(store.keep(package, record, files, cost_ms))
+    for other in {other.id: other for other in earlier}.values():
+        if not other.archs or {*other.archs} & {*record.archs}:
+            _retire(package, other, record)
+    print(f"{package} is repaired: {', '.join(record.files)}")
     if not extensions.hook_is_on():
         print("It is served under `kerncache run`, or after `kerncache enable`.")
-    if absent:
-        say(lacks)
-    return _FAILED if absent else 0
+    for trouble in troubles:
+        say(trouble)
+    return _FAILED if troubles else 0
+
+
+def _retire(package: Package, earlier: store.Record, record: store.Record) -> None:
+    if lost := " ".join(f"sm_{arch}" for arch in earlier.archs if arch not in record.archs):
+        say(f"this replaces a repair that was also for {lost}; --arch names each GPU to build for")
+    with _warning("other nodes may still serve the earlier repair"):
+        store.retire(package, earlier, record)
 
 
 def _entries(command: str) -> list[dict[str, Any]]:
@@ -146,32 +172,42 @@ def _list(command: str) -> None:
         print(f"{name}{store.ON if listed else ''}{' '.join(listed)}: {pin}")
 
 
-def _keys(options: argparse.Namespace) -> list[str]:
-    """Of all the package's repairs on this node, and of this environment's in the cluster tier."""
+def _parts(options: argparse.Namespace) -> dict[str, str]:
+    """The name of each entry of the package's repairs, by its key.
+
+    They are all that are on this node, and this environment's in the cluster tier.
+    """
     package = packages.named(options.package)
     if package:
-        store.fetch(package, _numbers(_machine(options.arch)))
+        store.fetch(package, None)
     name = package.name if package else packages.normalized(options.package)
     rows = [row for row in _entries(options.command) if row["name"].partition(" ")[0] == name]
     if not rows:
         raise BuildError(f"there is no repair of {options.package}")
-    return [row["key"] for row in sorted(rows, key=lambda row: row["name"])]
+    return {row["key"]: row["name"] for row in sorted(rows, key=lambda row: row["name"])}
+
+
+def _undo(parts: dict[str, str]) -> None:
+    for repair in {name.rpartition(store.BY)[2] for name in parts.values() if store.BY in name}:
+        store.withdraw(repair)
+    for key in parts:
+        _native.remove(key, True)
 
 
 def _act(options: argparse.Namespace, name: str) -> int:
     if options.list:
         _list(options.command)
     elif options.export is not None:
-        keys = [f"--key={key}" for key in _keys(options)]
+        keys = [f"--key={key}" for key in _parts(options)]
         return subprocess.call([options.command, "export", *keys, "--", options.export])
     elif options.undo:
-        for key in _keys(options):
-            _native.remove(key)
+        _undo(_parts(options))
         print(f"the repair of {name} is undone")
     elif package := packages.named(name):
         return _repair(package, options)
     else:
-        raise BuildError(f"{name} is not installed for {sys.executable}")
+        choice = "KERNCACHE_PYTHON names another Python"
+        raise BuildError(f"{name} is not installed for {sys.executable}; {choice}")
     return 0
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Callable
 from typing import TypeVar
 
 from kerncache import _binary
+from kerncache._binary.linkage import DRIVER_LIBRARIES
 from kerncache._errors import Error
 from kerncache._repair import packages, result, store
 
@@ -23,7 +25,9 @@ def recover(path: str, load: Callable[[str], T], error: Exception) -> T | None:
     if "torch" not in sys.modules and _TORCH_IS_NOT_LOADED.match(str(error)):
         _add_line(error, f"{path} needs PyTorch's libraries, so `import torch` must come first")
     elif os.path.isfile(path) and (faults := _binary.faults(path, _binary.this_machine())):
-        loaded, advice = load_repaired(path, load)
+        loaded, advice = None, ""
+        if any(not f.libraries or not DRIVER_LIBRARIES.issuperset(f.libraries) for f in faults):
+            loaded, advice = load_repaired(path, load)
         if loaded is not None:
             return loaded
         _add_line(error, f"{path} {_binary.describe(faults)}{advice}")
@@ -42,7 +46,7 @@ def load_repaired(path: str, load: Callable[[str], T]) -> tuple[T | None, str]:
         state = _earlier_repair(package)
     except (Error, ImportError, OSError) as error:
         state = f"Its repair cannot be had ({error}). To repair it"
-    return None, f".{_built_for(package)} {state}: {command(package)}"
+    return None, f".{_built_for(package)} {state}: {_choice_of_python()}{command(package)}"
 
 
 def repaired_path(package: packages.Package, path: str, machine: _binary.Machine) -> str | None:
@@ -63,6 +67,18 @@ def _earlier_repair(package: packages.Package) -> str:
 
 def command(package: packages.Package) -> str:
     return f"kerncache repair {shlex.quote(package.name)}"
+
+
+def _choice_of_python() -> str:
+    """For a program whose environment is not the one that the command would take."""
+    taken = shutil.which(os.environ.get("KERNCACHE_PYTHON") or "python3") or ""
+    if not sys.executable or _environment_of(taken) == _environment_of(sys.executable):
+        return ""
+    return f"KERNCACHE_PYTHON={shlex.quote(sys.executable)} "
+
+
+def _environment_of(python: str) -> tuple[str, str]:
+    return os.path.realpath(os.path.dirname(python)), os.path.realpath(python)
 
 
 def _built_for(package: packages.Package) -> str:

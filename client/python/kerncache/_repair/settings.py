@@ -33,11 +33,13 @@ def read(package: Package) -> Settings:
                 name, _, module = map(str.strip, title.partition(":"))
                 if normalized(name) != package.name or (module and module not in modules):
                     continue
-                for key, value in section.items():
+                for key, written in section.items():
+                    value = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", written)  # as in a shell
                     if key.lower() == _INDEX:
+                        section[key] = value
                         index = section.getboolean(key)
                     elif key.lower() == _PIP_OPTIONS:
-                        options = shlex.split(value)
+                        options = shlex.split(written)
                     elif re.fullmatch(r"[A-Za-z_]\w*", key) and "\0" not in value:
                         variables[key] = value
                     else:

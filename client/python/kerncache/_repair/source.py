@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import NamedTuple
 
 from kerncache._errors import BuildError
-from kerncache._repair.packages import Package, is_native, local_path, without_abi
+from kerncache._repair.packages import Origin, Package, is_native, local_path, without_abi
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 _PRODUCTS = (".o", ".obj", ".pyc", ".egg-info", ".ninja_log", ".ninja_deps")
@@ -28,30 +29,30 @@ def given(text: str) -> Source:
     if os.path.exists(path):
         return _local(os.path.abspath(path), "")
     if path == text and _URL.match(text):
-        return Source(text, re.sub(r"(?<=://)[^/@]*:[^/@]*@", "", text))  # without a password
+        return Source(text, re.sub(r"(?<=://)[^/@]*@", "", text))  # without a password or token
     raise BuildError(f"there is no source: {text} is neither a folder, a file nor a URL")
 
 
 def recorded(package: Package, is_on_index: bool | None) -> Source:
     """A package from elsewhere may share its name with a stranger's on the index."""
-    url, subdirectory = package.origin.get("url", ""), package.origin.get("subdirectory", "")
-    path = local_path(url)
+    origin = package.origin or Origin("")
+    url, subdirectory, path = origin.url, origin.subdirectory, local_path(origin.url)
     details = [f"subdirectory={subdirectory}"] if subdirectory else []
     if package.checkout and os.path.isdir(package.checkout):
         return _local(package.checkout, "")
-    if "vcs_info" in package.origin:
-        vcs = package.origin["vcs_info"]
-        return _remote(f"{vcs.get('vcs')}+{url}@{vcs.get('commit_id')}", details)
+    if origin.commit:
+        return _remote(f"{origin.vcs}+{url}@{origin.commit}", details)
 
-    if url.lower().endswith(".whl"):
+    if package.origin and not url:
+        reason = "its direct_url.json is damaged"
+    elif url.partition("?")[0].lower().endswith(".whl"):
         reason = f"it was installed from the wheel {url}"
     elif path and not os.path.exists(path):
         reason = f"it was installed from {path}, which is gone"
     elif path and os.path.isdir(path):
         return _local(path, subdirectory)
     elif url:
-        checksum = package.origin.get("archive_info", {}).get("hash")
-        return _remote(url, [checksum, *details] if checksum else details)
+        return _remote(url, [origin.checksum, *details] if origin.checksum else details)
     elif not package.is_from_wheel or is_on_index is False:
         reason = "its installation does not say where it came from"
     else:
@@ -98,16 +99,32 @@ def clean_copy(source: Source, unfit: Collection[str], scratch: str) -> Source:
 
     def copy_writable(path: str, target: str) -> None:
         if os.path.isfile(path):  # and no socket or FIFO
-            shutil.copy(path, target)
+            shutil.copy2(path, target)  # Cython and make tell by the times what is out of date
             os.chmod(target, os.stat(target).st_mode | 0o200)
 
-    copy = os.path.join(scratch, "source")
+    copy = _place_among_links(os.path.realpath(source.requirement), scratch, products)
     shutil.copytree(source.requirement, copy, True, products, copy_writable)
     for folder, folders, names in os.walk(copy):
         os.chmod(folder, 0o700)  # the original may be read-only
         for link in filter(os.path.islink, (f"{folder}/{name}" for name in folders + names)):
             _mend_link(link, copy, source.requirement)
     return Source(os.path.join(copy, source.subdirectory), source.description)
+
+
+def _place_among_links(
+    project: str, scratch: str, products: Callable[[str, list[str]], list[str]]
+) -> str:
+    """Gives the copy's path. A project inside a repository may have sources such as ../csrc."""
+    folders = Path(project), *Path(project).parents
+    top = next((folder for folder in folders if os.path.exists(folder / ".git")), folders[0])
+    original, copy = str(top), os.path.join(scratch, "source")
+    for step in Path(project).relative_to(top).parts:
+        os.mkdir(copy)
+        names = os.listdir(original)
+        for name in set(names) - {step, ".git", *products(original, names)}:
+            os.symlink(f"{original}/{name}", f"{copy}/{name}")
+        original, copy = f"{original}/{step}", f"{copy}/{step}"
+    return copy
 
 
 def _mend_link(link: str, copy: str, original: str) -> None:

@@ -2,12 +2,16 @@
 
 - A *record* lists the repaired files by their digests. Its key is all that it was built for. There
   is one for each architecture, and one more for whichever were built last.
-- Each *file* is kept under its digest.
+- Each *file* is kept under its digest and the repair's id.
 - The package's *last repair* says what that was for. Without it, nothing else need be worked out.
+
+A node asks the cluster tier only for what it lacks, so it would never learn that its copy has been
+undone or replaced. Such a repair thus gets a *withdrawal*, which is looked for before each use.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import glob
 import hashlib
@@ -15,7 +19,8 @@ import json
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from kerncache import _binary, _native
 from kerncache._binary.linkage import expand_origin
@@ -27,10 +32,18 @@ from kerncache._repair.packages import Package, torch_folder, torch_version
 KIND = "repair"
 FOR = " for Python "  # in the name of a record
 ON = ", on "
-_FORMAT = "kerncache-repair-1"
+BY = ", by repair "  # in the name of a file
+_FORMAT = "kerncache-repair-2"
 
-Record = Mapping[str, str]  # the digest of each file, by its name in a wheel
-Reader = Callable[[Package, str, str], "bytes | None"]
+
+class Record(NamedTuple):
+    id: str
+    files: dict[str, str]  # the digest of each, by its name in a wheel
+    archs: list[int]
+    other_archs: list[int]  # for which the environment had been repaired before
+
+
+Reader = Callable[[Package, Record, str], "bytes | None"]
 
 
 def _request(name: str, key: str) -> _native.Request:
@@ -70,53 +83,115 @@ def _record_request(package: Package, arch: int | None) -> _native.Request:
     return _request(f"{words}{ON}sm_{arch}" if arch else words, f"record {digest}")
 
 
-def _file_request(package: Package, name: str, digest: str) -> _native.Request:
-    return _request(f"{package.name} {os.path.basename(name)}", f"file {digest}")
+def _file_request(package: Package, record: Record, name: str) -> _native.Request:
+    words = f"{package.name} {os.path.basename(name)}{BY}{record.id}"
+    return _request(words, f"file {record.files[name]}")
+
+
+def _withdrawal_request(repair: str) -> _native.Request:
+    return _request(f"(withdrawn) {repair}", "withdrawal")
+
+
+@functools.cache
+def _is_withdrawn(repair: str) -> bool:
+    return _get(_withdrawal_request(repair)) is not None
+
+
+def _keys(requests: Iterable[_native.Request]) -> list[str]:
+    return [result.facts()["key"] for request in requests if (result := request.get_value())]
 
 
 def last_repair(package: Package) -> str:
     return (_get(_last_request(package)) or b"").decode()
 
 
+def _record(package: Package, arch: int | None) -> Record | None:
+    """A withdrawn one is dropped from this node, so that the tier is asked for its successor."""
+    request, dropped = _record_request(package, arch), set()
+    while (text := _get(request)) and text not in dropped:
+        record = Record(*json.loads(text))
+        if not _is_withdrawn(record.id):
+            return record
+        dropped.add(text)
+        _drop([request, *(_file_request(package, record, name) for name in record.files)])
+    return None
+
+
+def _drop(requests: Iterable[_native.Request]) -> None:
+    with contextlib.suppress(Error):  # they are not served in any case
+        for key in _keys(requests):
+            _native.remove(key, False)
+
+
 def records(package: Package, archs: Sequence[int]) -> Iterator[Record]:
     """Those that may fit, the likeliest first."""
-    for arch in [*archs, None] if last_repair(package) else []:
-        if text := _get(_record_request(package, arch)):
-            yield json.loads(text)
+    slots = [*archs, None] if last_repair(package) else []
+    return filter(None, (_record(package, arch) for arch in slots))
 
 
-def read(package: Package, name: str, digest: str) -> bytes | None:
-    return _get(_file_request(package, name, digest))
+def read(package: Package, record: Record, name: str) -> bytes | None:
+    return _get(_file_request(package, record, name))
 
 
-def record_of(files: Mapping[str, bytes]) -> Record:
-    return {name: hashlib.sha256(code).hexdigest() for name, code in files.items()}
+def new_record(package: Package, files: Mapping[str, bytes], archs: Sequence[int]) -> Record:
+    by_name = {name: hashlib.sha256(code).hexdigest() for name, code in files.items()}
+    known = {arch for r in records(package, []) for arch in r.archs + r.other_archs}
+    return Record(os.urandom(8).hex(), by_name, list(archs), sorted(known - {*archs}))
 
 
-def keep(
-    package: Package, files: Mapping[str, bytes], archs: Sequence[int], cost_ms: int
-) -> list[str]:
+def _put(request: _native.Request, value: bytes, cost_ms: int) -> str:
+    result, trouble = request.put_value(value, cost_ms)
+    if trouble:
+        raise Error(f"the repair could not be stored: {trouble}")
+    return str(result.facts()["key"])
+
+
+def keep(package: Package, record: Record, files: Mapping[str, bytes], cost_ms: int) -> list[str]:
     """Stores a repair, and gives its keys. A record follows its files, so it is served whole."""
-    record = record_of(files)
-    values = [(_file_request(package, name, record[name]), code) for name, code in files.items()]
-    values += [(_record_request(package, a), json.dumps(record).encode()) for a in [*archs, None]]
+    archs, text = record.archs, json.dumps(record).encode()
+    values = [(_file_request(package, record, name), files[name]) for name in record.files]
+    values += [(_record_request(package, arch), text) for arch in [*archs, None]]
     last = _identity(package)[0] + (ON + " ".join(f"sm_{a}" for a in archs) if archs else "")
     values.append((_last_request(package), last.encode(errors="replace")))
-    keys = []
-    for request, value in values:
-        result, trouble = request.put_value(value, cost_ms // len(values))
-        if trouble:
-            raise Error(f"the repair could not be stored: {trouble}")
-        keys.append(result.facts()["key"])
-    return keys
+    return [_put(request, value, cost_ms // len(values)) for request, value in values]
 
 
-def fetch(package: Package, archs: Sequence[int]) -> list[str]:
-    """Brings this environment's repairs to this node, and gives their keys."""
+def pin(keys: Iterable[str]) -> None:
+    """Here and in the cluster tier, to which it sends what that lacks."""
+    problems = json.loads(_native.pin(bytes.fromhex("".join(keys))))["problems"]
+    if problems:
+        raise Error("; ".join(dict.fromkeys(problems.values())))
+
+
+def withdraw(repair: str) -> None:
+    """Tells the other nodes, if there are any."""
+    if json.loads(_native.pin(b""))["tier"]:
+        key = _put(_withdrawal_request(repair), b"withdrawn", 0)
+        try:
+            pin([key])
+        except Error:
+            _native.remove(key, False)  # so that it can be tried again
+            raise
+    _is_withdrawn.cache_clear()
+
+
+def retire(package: Package, earlier: Record, successor: Record) -> None:
+    """Removes a repair that another has replaced."""
+    requests = [_file_request(package, earlier, name) for name in earlier.files]
+    requests += [_record_request(package, a) for a in earlier.archs if a not in successor.archs]
+    keys = _keys(requests)
+    withdraw(earlier.id)
+    for key in keys:
+        _native.remove(key, True)
+
+
+def fetch(package: Package, archs: Sequence[int] | None) -> list[str]:
+    """Brings this environment's repairs, for these GPUs or all, to this node. Gives their keys."""
+    if archs is None:
+        archs = [arch for r in records(package, []) for arch in r.archs + r.other_archs]
+    found = {record.id: record for record in records(package, archs)}.values()
     requests = [_last_request(package), *(_record_request(package, a) for a in [*archs, None])]
-    files = {item for record in records(package, archs) for item in record.items()}
-    requests += [_file_request(package, name, digest) for name, digest in files]
-    return [result.facts()["key"] for request in requests if (result := request.get_value())]
+    return _keys(requests + [_file_request(package, r, name) for r in found for name in r.files])
 
 
 def place(package: Package, record: Record, name: str, reader: Reader) -> str | None:
@@ -124,12 +199,12 @@ def place(package: Package, record: Record, name: str, reader: Reader) -> str | 
 
     None if the record or the cache lacks it.
     """
-    code = reader(package, name, record[name]) if name in record else None
+    code = reader(package, record, name) if name in record.files else None
     if code is None:
         return None
     installed = package.files.get(name) or os.path.join(package.site, name)
-    others = {other: digest for other, digest in record.items() if other != name}
-    by_base_name = {os.path.basename(other): other for other in others}
+    others = record._replace(files={n: digest for n, digest in record.files.items() if n != name})
+    by_base_name = {os.path.basename(other): other for other in others.files}
 
     def change(text: str) -> str:
         library = text in by_base_name and place(package, others, by_base_name[text], reader)
