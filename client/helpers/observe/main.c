@@ -113,6 +113,13 @@ static void run_stages(int library_fd, char **command)
     _exit(status);
 }
 
+static void report_unobserved(const char *reason)
+{
+    kc_packet_send(setup.needs_trace ? KC_OBSERVE_REFUSED : KC_OBSERVE_UNCACHEABLE, reason);
+    if (setup.needs_trace)
+        _exit(EXIT_FAILURE);
+}
+
 /* The child's side of choose_way(). With nobody to answer, a filter would fail every file call. */
 static void install_filter(int parent_fd)
 {
@@ -120,7 +127,7 @@ static void install_filter(int parent_fd)
         if (way == UNOBSERVED || (way == PTRACE && kc_calls_trap(has_inherited, false) == 0))
             return;
         if (way == PTRACE) {
-            kc_packet_send(KC_OBSERVE_UNCACHEABLE, "seccomp filters are not permitted here");
+            report_unobserved("seccomp filters are not permitted here");
             return;
         }
         KC_CLEANUP(kc_closep) int fd = kc_calls_trap(has_inherited, true);
@@ -175,7 +182,7 @@ static void choose_way(pid_t child, int child_fd)
     }
     bool is_traced = kc_address_space_permits(child, false) && kc_tracer_attach(child);
     if (!is_traced)
-        kc_packet_send(KC_OBSERVE_UNCACHEABLE, why_unobserved(child));
+        report_unobserved(why_unobserved(child));
     propose(child_fd, is_traced ? PTRACE : UNOBSERVED);
 }
 

@@ -23,6 +23,7 @@ struct kc_observe_setup {
     bool traces;
     bool lists_writes;
     bool inherits;       /* as in struct kc_program */
+    bool needs_trace;    /* likewise */
     bool has_input;      /* the packet comes once more, and carries the standard input */
     pid_t process_group; /* for a command that inherits */
     sigset_t ignored_signals;
@@ -35,6 +36,7 @@ enum kc_observe_packet {
     KC_OBSERVE_SYNC = 'S',        /* no text; the command is held until any packet comes back */
     KC_OBSERVE_CHANGED = 'C',     /* an input that is not as the command found it */
     KC_OBSERVE_UNCACHEABLE = 'U', /* why the paths are not all that the command depends on */
+    KC_OBSERVE_REFUSED = 'R',     /* why a command that needs a trace is not run; the last packet */
     KC_OBSERVE_WRITTEN = 'W',     /* a file that it left made, changed or removed */
     KC_OBSERVE_EXECUTED = 'X',    /* a program or a script */
     KC_OBSERVE_DATE = 'D',        /* no text: a preprocessor asked for the date or the time */

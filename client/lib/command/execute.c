@@ -249,6 +249,7 @@ static int run(struct kc_observation *out, struct attempt *attempt)
         .scratch = scratch->files.data,
         .outputs = KC_OUTPUTS_OF(execution),
         .inherits = execution->inherits,
+        .needs_trace = command->is_launched, /* else ranks would take the lease in turn */
         .stages = !as_given && choose_stages(&stages, execution) ? &stages : NULL,
         .has_terminal = command->is_on_terminal,
         .untraced_lease = as_given ? execution->lease : NULL,

@@ -105,6 +105,7 @@ static int start(struct observer *observer)
         .traces = observer->lease != NULL,
         .lists_writes = !program->log_only,
         .inherits = program->inherits,
+        .needs_trace = program->needs_trace,
         .has_input = program->inherits && fcntl(STDIN_FILENO, F_GETFD) == 0,
         .process_group = getpgrp(),
     };
@@ -159,6 +160,8 @@ static int receive_packet(struct observer *observer)
         kc_lease_mark_uncacheable(observer->lease,
                                   kc_fail(KC_EDENIED, "%s could not be observed: %s", name, text));
         break;
+    case KC_OBSERVE_REFUSED:
+        return kc_fail(KC_EDENIED, "%s could not be observed: %s", name, text);
     case KC_OBSERVE_WRITTEN:
         kc_put_text(&observer->observation.written, KC_TAG_PATH, text);
         break;

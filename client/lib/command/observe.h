@@ -30,6 +30,8 @@ struct kc_program {
      */
     bool inherits;
 
+    bool needs_trace; /* where nothing can observe it, it is not run, and that is KC_EDENIED */
+
     const struct kc_stage_options *stages; /* to run those of nvcc in its place, or NULL */
 
     /* Its standard error is a terminal like this process's, so that its messages have colours. */

@@ -123,3 +123,11 @@ def test_without_a_way_to_observe_it_is_said_and_other_builds_hit(shell):
         done = call_restricted(name, shell.launch, "doctor", "--json", env=env, status=None)
         (found,) = (f for f in json.loads(done.stdout)["findings"] if f["topic"] == "observer")
         assert found["status"] == status and text in found["text"]
+
+
+def test_without_a_way_to_observe_ranks_do_not_take_turns(shell):
+    """Each run of the compiler waits for the other."""
+    shell.write("a.c", "")
+    compiler = shell.script("cc", "touch run.$$; until [ $(ls run.* | wc -l) = 2 ]; do sleep 0.01; done")
+    words = "sh", "-c", '"$@" & "$@" && wait $!', "-", shell.kerncache, compiler, "-c", "a.c"
+    assert call_restricted("neither", shell.plain, *words).counts == (0, 0, 2)
