@@ -66,14 +66,14 @@ static bool could_be_any_image(const struct statx *status)
            status->stx_ctime.tv_sec < FIRST_REAL_TIME_S;
 }
 
-/* Stamps `path`, which is `name` within the folder `fd`, or `fd` itself if `name` is NULL. */
-static int take_stamp(struct kc_stamp *out, bool *remote, int fd, const char *name,
+/* Stamps `path`, which is `name` within the folder `fd`, with the flags of statx(). */
+static int take_stamp(struct kc_stamp *out, bool *remote, int fd, const char *name, int flags,
                       const char *path)
 {
     /* The clock is read first: the file must have been at rest when it was looked at. */
     uint64_t now_ms = kc_clock_ms(CLOCK_REALTIME_COARSE);
     struct statx status;
-    if (statx(fd, name ? name : "", name ? 0 : AT_EMPTY_PATH, STATX_WANTED, &status) < 0)
+    if (statx(fd, name, flags, STATX_WANTED, &status) < 0)
         return describe_errno(out, path);
 
     *out = describe(&status);
@@ -89,13 +89,14 @@ static int take_stamp(struct kc_stamp *out, bool *remote, int fd, const char *na
 static int stamp_name(struct kc_stamp *out, int folder_fd, const char *name, const char *path)
 {
     bool remote = false;
-    int rc = take_stamp(out, &remote, folder_fd, name, path);
+    int rc = take_stamp(out, &remote, folder_fd, name, 0, path);
     if (rc < 0 || !remote)
         return rc;
 
     /* On a network, stat answers from a cache, which opening the file refreshes. */
     KC_CLEANUP(kc_closep) int fd = openat(folder_fd, name, OPEN_FLAGS);
-    return fd < 0 ? describe_errno(out, path) : take_stamp(out, &remote, fd, NULL, path);
+    return fd < 0 ? describe_errno(out, path)
+                  : take_stamp(out, &remote, fd, "", AT_EMPTY_PATH, path);
 }
 
 int kc_stamp_path(struct kc_stamp *out, const char *path)
@@ -125,11 +126,11 @@ int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, 
 {
     /* Look before opening, since opening a FIFO or a device has effects of its own. */
     bool remote;
-    int rc = take_stamp(out, &remote, AT_FDCWD, path, path);
+    int rc = take_stamp(out, &remote, AT_FDCWD, path, 0, path);
     if (rc < 0 || out->state != KC_FILE_REGULAR)
         return rc;
     KC_CLEANUP(kc_closep) int fd = open(path, OPEN_FLAGS);
-    rc = fd < 0 ? describe_errno(out, path) : take_stamp(out, &remote, fd, NULL, path);
+    rc = fd < 0 ? describe_errno(out, path) : take_stamp(out, &remote, fd, "", AT_EMPTY_PATH, path);
     if (rc < 0 || out->state != KC_FILE_REGULAR)
         return rc;
 
@@ -146,9 +147,12 @@ int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, 
         total += (size_t)count;
     }
 
-    /* The size check also catches files such as those in /proc, whose metadata says nothing. */
+    /*
+     * Only the file server knows of another node's edit since the open. The size check also catches
+     * files such as those in /proc, whose metadata says nothing.
+     */
     struct kc_stamp after;
-    rc = take_stamp(&after, &remote, fd, NULL, path);
+    rc = take_stamp(&after, &remote, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, path);
     if (rc == 0 && (total != out->size || !kc_stamp_equal(out, &after)))
         out->settled = false;
     return rc;

@@ -30,7 +30,7 @@ void kc_stamp_cache_deinit(struct kc_stamp_cache *cache)
 void kc_stamper_deinit(struct kc_stamper *stamper)
 {
     for (size_t i = 0; i < KC_COUNT(stamper->open) && stamper->open[i]; i++)
-        close(stamper->open[i]->fd);
+        kc_closep(&stamper->open[i]->fd);
     kc_map_free_values(&stamper->folders);
 }
 
@@ -70,7 +70,13 @@ static int stamp_in_folder(struct kc_stamper *stamper, struct kc_stamp *out, con
         *out = (struct kc_stamp){.state = KC_FILE_ABSENT};
         return 0;
     }
-    return folder->fd < 0 ? kc_stamp_path(out, path) : kc_stamp_within(out, folder->fd, path);
+    if (folder->fd >= 0 && kc_stamp_within(out, folder->fd, path) == 0)
+        return 0;
+    if (folder->fd >= 0) { /* another node may have replaced it, which only a walk finds out */
+        kc_closep(&folder->fd);
+        folder->walks = WALKS_BEFORE_OPENING + 1;
+    }
+    return kc_stamp_path(out, path);
 }
 
 static bool cache_get(struct kc_stamp_cache *cache, struct kc_stamp *out, struct kc_span path)
