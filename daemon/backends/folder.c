@@ -47,6 +47,30 @@ static int fail_file(const char *action, const struct path *path)
     return kc_fail(code, "cannot %s %s: %m", action, path->text);
 }
 
+static uint64_t now_ms(const struct kc_session *session)
+{
+    return kc_folder_now_ms(session->endpoint->address.folder);
+}
+
+/*
+ * NFS remembers a name as absent until its folder is opened. Believing that would have this node
+ * remove an entry that another has just written.
+ */
+static int open_object(const struct kc_session *session, const struct path *path)
+{
+    int fd = open(path->text, O_RDONLY | OPEN_FLAGS);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    struct path folder = *path;
+    char *slash = folder.text + strlen(session->endpoint->address.folder);
+    for (; slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        kc_closep(&(int){open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)});
+        *slash = '/';
+    }
+    return open(path->text, O_RDONLY | OPEN_FLAGS);
+}
+
 static int ping(struct kc_session *session)
 {
     return kc_folder_make_root(session->endpoint->address.folder, session->endpoint->in_home);
@@ -115,7 +139,7 @@ static int put(struct kc_session *session, struct kc_location location, struct k
     KC_CLEANUP(kc_closep) int fd = create_file(session, &temporary);
     struct stat old;
     bool written = fd >= 0 && write_all(fd, bytes);
-    if (written && stat(path.text, &old) == 0 && kc_modified_ms(&old) > kc_wall_ms())
+    if (written && stat(path.text, &old) == 0 && kc_modified_ms(&old) > now_ms(session))
         futimens(fd, (struct timespec[]){old.st_mtim, old.st_mtim}); /* keeps its pin */
     if (written && close(kc_take_fd(&fd)) == 0 && rename(temporary.text, path.text) == 0)
         return 0;
@@ -127,7 +151,7 @@ static int put(struct kc_session *session, struct kc_location location, struct k
 static int get(struct kc_session *session, struct kc_location location, struct kc_buffer *out)
 {
     struct path path = object_path(session, location);
-    KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
+    KC_CLEANUP(kc_closep) int fd = open_object(session, &path);
     if (fd < 0)
         return fail_file("read", &path);
     int rc = kc_buffer_read(out, fd, KC_MAX_OBJECT_BYTES);
@@ -140,11 +164,11 @@ static int keep(struct kc_session *session, struct kc_location location, uint64_
 {
     struct path path = object_path(session, location);
     struct stat status;
-    KC_CLEANUP(kc_closep) int fd = open(path.text, O_RDONLY | OPEN_FLAGS);
+    KC_CLEANUP(kc_closep) int fd = open_object(session, &path);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_file("read", &path);
 
-    uint64_t used_ms = kc_wall_ms() + pin_ms;
+    uint64_t used_ms = now_ms(session) + pin_ms;
     if (pin_ms == 0) {
         if (kc_modified_ms(&status) + KC_USE_RESOLUTION_MS < used_ms)
             futimens(fd, NULL); /* fails where the tier is read-only, which is allowed */
@@ -161,7 +185,7 @@ static int unpin(struct kc_session *session, struct kc_location location)
     struct path path = object_path(session, location);
     struct stat status;
     if (lstat(path.text, &status) < 0 ||
-        (kc_modified_ms(&status) > kc_wall_ms() &&
+        (kc_modified_ms(&status) > now_ms(session) &&
          utimensat(AT_FDCWD, path.text, NULL, AT_SYMLINK_NOFOLLOW) < 0))
         return fail_file("unpin", &path);
     return 0;

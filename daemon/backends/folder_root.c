@@ -7,8 +7,10 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
+#include "daemon/backends/folder_layout.h"
 
 KC_DEFINE_CLEANUP(FILE *, endmntent)
 
@@ -69,4 +71,17 @@ int kc_folder_make_root(const char *root, bool with_parents)
         return 0;
     return kc_fail(KC_EUNREACHABLE, "cannot create %s: %m%s", root,
                    errno == ENOENT ? "; is its file system mounted?" : "");
+}
+
+uint64_t kc_folder_now_ms(const char *root)
+{
+    static atomic_uint_least64_t offset_ms, expires_ms; /* a process has one tier */
+    if (kc_now_ms() >= expires_ms) {
+        struct stat status;
+        if (utimensat(AT_FDCWD, root, NULL, 0) < 0 || stat(root, &status) < 0)
+            return kc_wall_ms();
+        offset_ms = kc_modified_ms(&status) - kc_clock_ms(CLOCK_BOOTTIME);
+        expires_ms = kc_now_ms() + KC_MINUTE_MS;
+    }
+    return kc_clock_ms(CLOCK_BOOTTIME) + offset_ms;
 }

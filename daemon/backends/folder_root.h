@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /*
  * Sees that the folder is there, making it if need be. KC_EUNREACHABLE if its file system is not
@@ -9,3 +10,9 @@
  * earlier call found is gone or, unless `with_parents`, the folder's parent is missing.
  */
 int kc_folder_make_root(const char *root, bool with_parents);
+
+/*
+ * The time by the file server's clock, which dates the files, whatever this node's says. It is
+ * learnt once a minute, by touching the folder; where that is not allowed, it is the node's.
+ */
+uint64_t kc_folder_now_ms(const char *root);

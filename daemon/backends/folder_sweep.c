@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "daemon/backends/folder_layout.h"
+#include "daemon/backends/folder_root.h"
 
 /* Temporary files and leases as old as this were left by a node that died. */
 #define STALE_MS KC_HOUR_MS
@@ -28,6 +29,7 @@ struct inventory {
     struct kc_buffer files;
     struct kc_buffer paths;
     uint64_t bytes;
+    uint64_t now_ms;
 };
 
 static int earliest_first(const void *left, const void *right)
@@ -53,7 +55,7 @@ static void add_file(struct inventory *inventory, const struct kc_endpoint *endp
     struct file file = {.used_ms = kc_modified_ms(found->fts_statp),
                         .path_offset = inventory->paths.size,
                         .in_index = found->fts_level > INDEX_LEVEL};
-    if (file.used_ms + (is_object(found) ? endpoint->retention_ms : STALE_MS) < kc_wall_ms()) {
+    if (file.used_ms + (is_object(found) ? endpoint->retention_ms : STALE_MS) < inventory->now_ms) {
         unlink(found->fts_path);
     } else if (is_object(found)) {
         file.bytes = bytes_of(found);
@@ -67,7 +69,7 @@ static void evict(struct inventory *inventory, struct kc_session *session)
 {
     /* Leaves room for what is written until the next sweep. Pinned files go only past the limit. */
     uint64_t limit = session->endpoint->max_size, low_water = limit - limit / 8;
-    uint64_t pinned_ms = kc_wall_ms() + KC_MINUTE_MS;
+    uint64_t pinned_ms = inventory->now_ms + KC_MINUTE_MS;
     struct file *files = (struct file *)inventory->files.data;
     size_t count = inventory->files.size / sizeof(*files);
     if (count > 1)
@@ -100,12 +102,12 @@ int kc_folder_sweep(struct kc_session *session)
     if (!walk)
         return KC_EIO;
 
-    struct inventory inventory = {0};
+    struct inventory inventory = {.now_ms = kc_folder_now_ms(session->endpoint->address.folder)};
     for (FTSENT *found; (found = fts_read(walk)); kc_session_mark_alive(session)) {
         if (found->fts_info == FTS_F)
             add_file(&inventory, session->endpoint, found);
         else if (found->fts_info == FTS_DP && found->fts_level == INDEX_LEVEL &&
-                 kc_modified_ms(found->fts_statp) + STALE_MS < kc_wall_ms())
+                 kc_modified_ms(found->fts_statp) + STALE_MS < inventory.now_ms)
             rmdir(found->fts_path);
     }
     int rc = inventory.files.failed || inventory.paths.failed ? kc_fail_memory() : 0;
