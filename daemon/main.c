@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -120,6 +121,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* Threads may still run while the process exits. Only the first call to OpenSSL can say so. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     int rc = run(argc, argv);
     if (rc == 0 || rc == KC_ECANCELED)
         return EXIT_SUCCESS;

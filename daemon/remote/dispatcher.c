@@ -1,7 +1,5 @@
 #include "daemon/remote/dispatcher.h"
 
-#include <openssl/crypto.h>
-
 #include "common/base/units.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/log.h"
@@ -200,8 +198,6 @@ void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_wor
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
                       struct kc_endpoint *endpoint)
 {
-    /* A thread that is stuck may wake while the process exits. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct kc_dispatcher *dispatcher = malloc(sizeof(*dispatcher));
     if (!dispatcher)
         return kc_fail_memory();

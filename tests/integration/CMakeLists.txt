@@ -21,7 +21,8 @@ target_link_libraries(runs_command PRIVATE kc_client)
 kc_sanitize(runs_command)
 kc_test_part(runs_command)
 
-foreach(name pretend_contexts pretend_gpus pretend_nfs pretend_no_memory pretend_stuck_disk)
+foreach(name pretend_clock pretend_contexts pretend_gpus pretend_nfs pretend_no_memory
+             pretend_stuck_disk uses_openssl_last)
   add_library(${name} MODULE programs/${name}.c)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
   target_compile_options(${name} PRIVATE -Wno-missing-prototypes)

@@ -171,3 +171,8 @@ def test_the_examples_of_the_manual(programs, work):
     finally:
         for socket in work.glob("*/socket"):
             programs.run("stop", env={"KERNCACHE_SOCKET": socket})
+
+
+def test_a_thread_that_outlasts_the_daemons_end_still_has_openssl(folder, start_node):
+    library = BUILD / "tests/integration/libuses_openssl_last.so"
+    start_node(folder, env={"LD_PRELOAD": library}).stop()
