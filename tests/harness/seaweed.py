@@ -62,14 +62,14 @@ def reserve_pair():
 class Seaweed:
     BUCKET = "builds"
 
-    def __init__(self, folder):
-        self.folder, self.process = folder, None
+    def __init__(self, folder, address="127.0.0.1"):
+        self.folder, self.address, self.process = folder, address, None
         self.reserved = {}
         for part in ("master", "volume", "filer", "s3"):
             self.reserved[f"{part}.port"], self.reserved[f"{part}.port.grpc"] = reserve_pair()
         self.port = self.reserved["s3.port"].getsockname()[1]
         self.env = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ENDPOINT_URL": f"http://{address}:{self.port}",
             "no_proxy": "*",
             **keys_of("WRITER"),
         }
@@ -97,6 +97,7 @@ class Seaweed:
             "volume.minFreeSpace": 0,
             "filer.localSocket": self.folder / "filer.socket",
             "s3": "true",
+            "s3.ip.bind": self.address,
             "s3.config": write(self.folder / "s3.json", json.dumps({"identities": identities})),
             "s3.localSocket": self.folder / "s3.socket",
             "s3.port.iceberg": 0,
@@ -128,7 +129,7 @@ class Seaweed:
             reserved.close()
 
     def send(self, method, key="", body=b"", query=""):
-        host, path = f"127.0.0.1:{self.port}", quote(f"/{self.BUCKET}/{key}".rstrip("/"))
+        host, path = f"{self.address}:{self.port}", quote(f"/{self.BUCKET}/{key}".rstrip("/"))
         with contextlib.closing(http.client.HTTPConnection(host, timeout=TIMEOUT_S)) as connection:
             headers = signed_headers(method, path, query, host)
             connection.request(method, f"{path}?{query}", body, headers)
