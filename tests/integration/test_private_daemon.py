@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import ALICE, ARCH, BUILD, needs_root, wait_until, write
+from harness.forked import Forked
 from harness.kernels import kernel
+from harness.library import Failure
 from harness.nvrtc import TOOLKIT
 from harness.programs import finish
 from harness.system import process_status
@@ -121,3 +123,12 @@ def test_the_order_of_places(programs, work):
         "named",
         "system",
     ]
+
+
+def test_a_daemon_that_hangs_on_its_settings_is_given_up(private_dir, library):
+    private_dir.mkdir()
+    os.mkfifo(private_dir / "kerncached.conf")
+    with pytest.raises(Failure, match="ETIMEOUT"):
+        Forked(library.build, "r", "unused", timeout_ms=500).result()
+    with pytest.raises(OSError, match="No such device"):  # nobody is left reading it
+        os.open(private_dir / "kerncached.conf", os.O_WRONLY | os.O_NONBLOCK)

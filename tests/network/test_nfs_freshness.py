@@ -1,5 +1,6 @@
 """Sources on NFS, edited from another client. KC_STEPS and KC_SEED choose the random run."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -26,6 +27,8 @@ HEADERS = ["a.h", "b.h", "c.h", "d.h", "mark.h"]
 
 
 class Kernel:
+    """A source that includes HEADERS from the folders `early` and `late`."""
+
     def __init__(self, daemon, library, work):
         self.daemon, self.library, self.work = daemon, library, work
 
@@ -156,19 +159,16 @@ def test_a_build_whose_files_are_away_holds_nobody_else_up(
     kernel = ByNvrtc(daemon, library, work)
     kernel.write(elsewhere, "on the server")
     kernel.write(work / "checkout", "local")
-    with daemon.builds_held():
-        stuck = Forked(kernel.served, here)
-        daemon.await_requests("building")
-        waiter = Forked(kernel.served, work / "checkout")
-        wait_until(lambda: len(daemon.requests()) == 2, "the waiter")
-        outage = hosts[0].cut_off()
-        outage.__enter__()
-    try:
+    with contextlib.ExitStack() as outage:
+        with daemon.builds_held():
+            stuck = Forked(kernel.served, here)
+            daemon.await_requests("building")
+            waiter = Forked(kernel.served, work / "checkout")
+            wait_until(lambda: len(daemon.requests()) == 2, "the waiter")
+            outage.enter_context(hosts[0].cut_off())
         assert waiter.result() == ("local", True)
         assert stuck.process.is_alive()
         overwrite(elsewhere / "late/mark.h", '#define MARK "edited meanwhile"\n')
-    finally:
-        outage.__exit__(None, None, None)
     assert stuck.result()[0] == "edited meanwhile"
 
 

@@ -92,8 +92,21 @@ def test_a_job_on_local_files_goes_on_while_the_home_is_away(server_host, logins
     with server_host.cut_off():
         assert first.compile("before") == ("hit", "before")
         assert first.compile("meanwhile") == ("compiled", "meanwhile")
-        assert not first.json("stats")["cluster"]["up"]
+        write(first.folder / "c.c", "int c;\n")
+        finish(first.spawn("run", "--", "gcc", "-c", "c.c"))
+        stats = first.json("stats")
+        assert (stats["kinds"]["command"]["builds"], stats["cluster"]["up"]) == (1, False)
     wait_until(lambda: first.json("stats")["cluster"]["up"], "the tier", timeout_s=150)
     assert first.compile("afterwards") == ("compiled", "afterwards")
     first.await_sent(2)
     assert second.compile("afterwards") == ("fetched", "afterwards")
+
+
+@pytest.mark.parametrize("nfs", ["nfs4"], indirect=True)
+def test_a_daemon_that_cannot_start_without_the_home_is_given_up(server_host, logins):
+    login = logins[0]
+    assert login.compile("before") == ("compiled", "before")
+    finish(login.spawn("stop"))
+    with server_host.cut_off():
+        assert "the home's file server" in finish(login.start_compile("before"), 3).stderr
+    assert login.compile("before") == ("hit", "before")

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <poll.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "client/lib/base/process.h"
 #include "client/lib/ipc/suspension.h"
@@ -127,7 +129,7 @@ static bool locates_files(const char *entry)
 }
 
 /* Its environment has only the variables that locate the user's files, or reach a bucket. */
-static int spawn_daemon(const char *folder, int output_fd)
+static int spawn_daemon(pid_t *out, const char *folder, int output_fd)
 {
     char *environment[128] = {0};
     size_t count = 0;
@@ -135,31 +137,16 @@ static int spawn_daemon(const char *folder, int output_fd)
         if (locates_files(*entry) || kc_is_bucket_variable(*entry))
             environment[count++] = *entry;
 
-    pid_t pid;
     char *arguments[] = {"kerncached", "--detach", "--dir", (char *)folder, NULL};
-    int rc = kc_process_spawn(&pid, arguments, environment, output_fd, true);
-    if (rc == 0)
-        kc_process_reap(pid);
-    return rc;
+    return kc_process_spawn(out, arguments, environment, output_fd, true);
 }
 
-/*
- * Any number of processes may do this at once: the daemons agree among themselves, by a lock, on
- * which stays. KC_ENOENT if it ended without a message, as when it was killed or found another.
- * It returns once `fd` is connected or, if that is -1, once the daemon has closed its output.
- */
-static int start_daemon(int fd, const char *folder, const char *path, struct kc_patience *patience,
+static int await_daemon(int fd, int output_fd, const char *path, struct kc_patience *patience,
                         uint64_t deadline_ms)
 {
-    int fds[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
-        return kc_fail(KC_EUNREACHABLE, "cannot start kerncached: %m");
-    KC_CLEANUP(kc_closep) int output_fd = fds[0];
-    int rc = spawn_daemon(folder, fds[1]);
-    close(fds[1]);
-
     char output[1024];
     size_t size = 0;
+    int rc = 0;
     struct wait wait = {patience, path, .since_ms = kc_now_ms()};
     for (bool ended = false; rc == 0; rc = check_wait(&wait)) {
         if (fd >= 0 && kc_socket_connect(fd, path) == 0)
@@ -176,6 +163,36 @@ static int start_daemon(int fd, const char *folder, const char *path, struct kc_
             ended = count <= 0;
             size += ended ? 0 : (size_t)count;
         }
+    }
+    return rc;
+}
+
+/*
+ * Any number of processes may do this at once: the daemons agree among themselves, by a lock, on
+ * which stays. KC_ENOENT if it ended without a message, as when it was killed or found another.
+ * It returns once `fd` is connected or, if that is -1, once the daemon has closed its output.
+ */
+static int start_daemon(int fd, const char *folder, const char *path, struct kc_patience *patience,
+                        uint64_t deadline_ms)
+{
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+        return kc_fail(KC_EUNREACHABLE, "cannot start kerncached: %m");
+    KC_CLEANUP(kc_closep) int output_fd = fds[0];
+    pid_t pid;
+    int rc = spawn_daemon(&pid, folder, fds[1]);
+    close(fds[1]);
+    if (rc < 0)
+        return rc;
+    rc = await_daemon(fd, output_fd, path, patience, deadline_ms);
+
+    /* It reads its settings before it detaches, from a home whose server may be away. */
+    if (waitpid(pid, NULL, WNOHANG) == 0) {
+        kill(pid, SIGKILL);
+        kc_process_reap(pid);
+        if (rc == KC_EUNREACHABLE && kc_now_ms() > deadline_ms)
+            return kc_fail(rc, "cannot start a private daemon: it hangs while it reads its "
+                               "settings; does the home's file server answer?");
     }
     return rc;
 }
