@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -34,4 +35,13 @@ static inline uint64_t kc_wall_ms(void)
 static inline struct timespec kc_timespec_of_ms(uint64_t ms)
 {
     return (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+}
+
+/* A timed wait for this condition ends at a time of kc_now_ms(). */
+static inline void kc_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
 }

@@ -23,7 +23,7 @@ static struct {
     bool renewing;
     uint64_t tried_ms, renew_ms, usable_until_ms;
     char failure[768]; /* of the latest try */
-} state = {.lock = PTHREAD_MUTEX_INITIALIZER, .renewed = PTHREAD_COND_INITIALIZER};
+} state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int resolve(struct kc_aws_settings *settings, const char *ca_file)
 {
@@ -82,6 +82,8 @@ static int await_usable(const char *ca_file, uint64_t wait_ms)
 {
     uint64_t now_ms = kc_wall_ms();
     if (!state.renewing && (now_ms >= state.renew_ms || now_ms < state.tried_ms)) {
+        if (state.tried_ms == 0)
+            kc_condition_init(&state.renewed);
         pthread_t thread;
         int error = pthread_create(&thread, NULL, renew, (void *)ca_file);
         if (error)
@@ -91,7 +93,7 @@ static int await_usable(const char *ca_file, uint64_t wait_ms)
     }
     struct timespec end = kc_timespec_of_ms(kc_now_ms() + wait_ms);
     while (state.renewing && now_ms >= state.usable_until_ms)
-        if (pthread_cond_clockwait(&state.renewed, &state.lock, CLOCK_MONOTONIC, &end) != 0)
+        if (pthread_cond_timedwait(&state.renewed, &state.lock, &end) != 0)
             return kc_fail(KC_EUNREACHABLE, "%s",
                            *state.failure
                                ? state.failure

@@ -125,14 +125,6 @@ static void finished_cb(uv_async_t *signal)
         kc_work_finish(work);
 }
 
-static void init_condition(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-}
-
 int kc_thread_pool_new(struct kc_thread_pool **out, uv_loop_t *loop, size_t min_threads,
                        size_t max_threads, void (*free_thread_data)(void *data))
 {
@@ -147,8 +139,8 @@ int kc_thread_pool_new(struct kc_thread_pool **out, uv_loop_t *loop, size_t min_
         free(pool);
         return kc_fail_memory();
     }
-    init_condition(&pool->submitted);
-    init_condition(&pool->thread_ended);
+    kc_condition_init(&pool->submitted);
+    kc_condition_init(&pool->thread_ended);
     kc_list_init(&pool->queues[0]);
     kc_list_init(&pool->queues[1]);
     kc_list_init(&pool->finished);

@@ -67,10 +67,7 @@ int kc_heartbeat_start(struct kc_heartbeat *heartbeat, int fd, struct kc_span te
     };
     if (heartbeat->measures)
         heartbeat->interval_ms = KC_MIN(heartbeat->interval_ms, MEASURING_INTERVAL_MS);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&heartbeat->stopped, &attributes);
+    kc_condition_init(&heartbeat->stopped);
 
     int rc = kc_process_start_thread(&heartbeat->thread, beat, heartbeat);
     if (rc == 0)
