@@ -5,6 +5,7 @@
 #include <openssl/ssl.h>
 
 #include "common/base/error.h"
+#include "daemon/aws/libcurl.h"
 #include "daemon/backends/folder_root.h"
 #include "daemon/backends/secret.h"
 
@@ -90,6 +91,15 @@ static struct kc_digest digest_certificate(const char *path)
     return kc_digest_of(kc_buffer_span(&bytes));
 }
 
+/* An OpenSSL that comes with a package has no authorities of its own. */
+static bool trust_system(SSL_CTX *tls)
+{
+    const char *file = kc_libcurl_system_authorities();
+    if (file && !getenv("SSL_CERT_FILE") && access(X509_get_default_cert_dir(), F_OK) < 0)
+        return SSL_CTX_load_verify_file(tls, file) && SSL_CTX_set_default_verify_dir(tls);
+    return SSL_CTX_set_default_verify_paths(tls);
+}
+
 static int prepare_tls(struct kc_endpoint *endpoint, const struct kc_config *config)
 {
     const char *authority = config->cluster_ca_file, *own = config->cluster_cert_file;
@@ -101,7 +111,7 @@ static int prepare_tls(struct kc_endpoint *endpoint, const struct kc_config *con
     SSL_CTX_set_min_proto_version(endpoint->tls, TLS1_2_VERSION);
     SSL_CTX_set_verify(endpoint->tls, SSL_VERIFY_PEER, NULL);
     if (!(*authority ? SSL_CTX_load_verify_file(endpoint->tls, authority)
-                     : SSL_CTX_set_default_verify_paths(endpoint->tls)))
+                     : trust_system(endpoint->tls)))
         return kc_fail(KC_EINVAL, "cluster.ca_file: cannot use %s: %s", authority,
                        kc_tls_trouble());
     if (*own && !(SSL_CTX_use_certificate_chain_file(endpoint->tls, own) &&

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from harness import wait_until, write
+from harness.disk import small_disk
 from harness.forked import Forked
 from harness.kernels import mark_of, marked
 from harness.manual import read_page
@@ -231,6 +232,20 @@ def test_tls_checks_both_sides(unstarted_server, start_node, on, work):
     assert "hostname mismatch" in trouble("url", url.replace("127.0.0.1", "localhost"))
     assert trouble("cert_file", "")
     assert trouble("url", url.replace("rediss", "redis"))
+
+
+def test_tls_trusts_the_systems_authorities(unstarted_server, start_node, on, work):
+    server, own = unstarted_server, make_certificate(work / "server.pem", "IP:127.0.0.1")
+    files = ["--tls-cert-file", own, "--tls-key-file", own, "--tls-auth-clients", "no"]
+    server.start("--port", 0, "--tls-port", server.port, *files)
+    settings = {"cluster.url": f"rediss://127.0.0.1:{server.port}"}
+    node = start_node(server, settings, env={"SSL_CERT_FILE": None, "SSL_CERT_DIR": None})
+    with small_disk(work) as disk:
+        node.keep_store_on(disk)
+        trust = ["mount", "--bind", own, "/etc/ssl/certs/ca-certificates.crt"]
+        subprocess.run(["nsenter", f"--target={node.namespace}", "--mount", *trust], check=True)
+        node.restart()
+        assert trouble_of(node, on) == ""
 
 
 @pytest.mark.parametrize("setting", ["cluster.ca_file", "cluster.cert_file"])
