@@ -8,6 +8,10 @@
 /* Takes the package's folder, then the module. Nothing is imported from the working folder. */
 static const char run_module[] =
     "import sys\n"
+    "if sys.version_info < (3, 9):\n"
+    "    sys.stderr.write('kerncache: this command needs Python 3.9 or later, which %s is not; '\n"
+    "                     'name another in KERNCACHE_PYTHON\\n' % sys.executable)\n"
+    "    sys.exit(3)\n"
     "sys.path[:] = filter(None, sys.path)\n"
     "import importlib.util, runpy\n"
     "spec = importlib.util.spec_from_file_location('kerncache', sys.argv[1] + '/__init__.py')\n"
