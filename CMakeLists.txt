@@ -2,12 +2,17 @@ cmake_minimum_required(VERSION 3.20)
 
 file(STRINGS include/kerncache.h version_line REGEX "define KC_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(kerncache VERSION ${version} LANGUAGES C)
+project(kerncache VERSION ${version} LANGUAGES NONE)
 
 set(KC_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-option(KC_STATIC_DEPS "Link all but libc statically, for machines that lack the libraries" OFF)
+set(KC_LIBRARIES "" CACHE PATH "A conda environment that has the libraries")
+set(KC_PACKAGE deb CACHE STRING "What cpack makes: deb or rpm")
+option(KC_BUNDLE "Install copies of the libraries of KC_LIBRARIES with the programs" OFF)
+option(KC_STATIC_DEPS "Link the libraries statically where they have that form" OFF)
 option(KC_TESTS "Build the tests and the benchmarks" OFF)
 option(KC_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/dependencies.cmake)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -32,6 +37,7 @@ add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 add_subdirectory(common)
 add_subdirectory(daemon)
 add_subdirectory(client)
+kc_provide_libraries(kerncached kerncache-worker kerncache-cli)
 if(NOT SKBUILD) # a wheel has no use for these
   add_subdirectory(examples)
   add_subdirectory(packaging)

@@ -32,8 +32,7 @@ install(TARGETS kerncache EXPORT kerncache INCLUDES DESTINATION ${CMAKE_INSTALL_
 
 kc_sources(sources cli cli/*)
 add_executable(kerncache-cli ${sources} launcher/launcher.c)
-target_link_libraries(kerncache-cli PUBLIC kc_client)
-kc_link_packages(kerncache-cli jansson)
+target_link_libraries(kerncache-cli PUBLIC kc_client library_jansson m)
 set_target_properties(kerncache-cli PROPERTIES OUTPUT_NAME kerncache)
 kc_sanitize(kerncache-cli)
 

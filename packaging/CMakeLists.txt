@@ -1,4 +1,4 @@
-# What `cmake --install` and the .deb hold besides the programs and libraries.
+# What `cmake --install` and the system's packages hold besides the programs and libraries.
 
 include(CMakePackageConfigHelpers)
 
@@ -26,11 +26,13 @@ install(DIRECTORY ../docs/ ../examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
 install(FILES completion/kerncache.bash RENAME kerncache
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+set(zsh_folder_deb vendor-completions)
+set(zsh_folder_rpm site-functions)
 install(FILES completion/kerncache.zsh RENAME _kerncache
-        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${zsh_folder_${KC_PACKAGE}})
 
 # A man page is a page of docs/ with a NAME section in place of its title.
-find_program(lowdown lowdown REQUIRED)
+find_program(lowdown lowdown)
 function(kc_man_page name section page summary)
   set(source ${PROJECT_SOURCE_DIR}/docs/${page})
   add_custom_command(
@@ -42,8 +44,23 @@ function(kc_man_page name section page summary)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section}
           DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endfunction()
-kc_man_page(kerncache 1 command.md "compile CUDA kernels through a build cache")
-kc_man_page(libkerncache 3 c-api.md "ask the build cache for compiled CUDA kernels")
-kc_man_page(kerncached 8 shared-node.md "JIT kernel build cache daemon")
+if(lowdown)
+  kc_man_page(kerncache 1 command.md "compile CUDA kernels through a build cache")
+  kc_man_page(libkerncache 3 c-api.md "ask the build cache for compiled CUDA kernels")
+  kc_man_page(kerncached 8 shared-node.md "JIT kernel build cache daemon")
+endif()
 
-add_subdirectory(deb)
+# Only a package manager keeps an edited file over an upgrade, so a plain install leaves /etc alone.
+install(FILES ../systemd/kerncached.conf DESTINATION /etc/kerncache
+        COMPONENT configuration EXCLUDE_FROM_ALL)
+
+set(description "A daemon that builds each CUDA kernel and PyTorch extension once for all the
+processes of a node, with its command and its C library.")
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_PACKAGE_CONTACT "The kerncache project")
+set(CPACK_PACKAGE_VENDOR "The kerncache project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "JIT kernel build cache for CUDA and PyTorch")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
+    GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+add_subdirectory(${KC_PACKAGE})

@@ -8,5 +8,4 @@ target_link_options(kerncache-audit PRIVATE LINKER:-z,lazy) # for lazy_binding.c
 add_library(kerncache-nvrtc MODULE hooks.c intercept.c outage.c)
 kc_embed_client(kerncache-nvrtc)
 
-# The command looks in ../lib, and only for what it may execute.
-install(PROGRAMS $<TARGET_FILE:kerncache-audit> $<TARGET_FILE:kerncache-nvrtc> DESTINATION lib)
+kc_install_modules(kerncache-audit kerncache-nvrtc)

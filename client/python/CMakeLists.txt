@@ -1,8 +1,6 @@
 # The package is lib/kerncache in a build or an installation. A wheel is the package, with bin and
 # lib inside it.
 
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
-
 set(package ${PROJECT_BINARY_DIR}/lib/kerncache)
 if(SKBUILD)
   set(destination .)

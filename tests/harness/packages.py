@@ -1,8 +1,14 @@
-"""Python environments, and the sdists that are installed into them."""
+"""Python environments, and the sources that are built and installed into them."""
 
+import fcntl
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
+
+import pytest
+
+from .programs import ROOT
 
 
 def import_path(python):
@@ -30,3 +36,41 @@ def pack_sdist(project):
     with tarfile.open(path, "w:gz") as archive:
         archive.add(project, project.name)
     return path
+
+
+def commit_checkout(folder):
+    """Makes a repository of the checkout's files as they are now."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+        subprocess.run(["git", *step], cwd=folder, capture_output=True, check=True)
+    return folder
+
+
+def build_commit(commit, folder):
+    """Builds in `folder`, unless that was done before, and returns the build's own folder."""
+    if not (folder / "built").exists():
+        git = shutil.which("git") or pytest.skip("needs git, to build a release")
+        archive = subprocess.run([git, "-C", ROOT, "archive", commit], capture_output=True)
+        if archive.returncode != 0:
+            pytest.skip(f"needs commit {commit} in the repository's history")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+        subprocess.run(["cmake", "-B", "build", "-G", "Ninja"], cwd=folder, check=True)
+        subprocess.run(["cmake", "--build", "build"], cwd=folder, check=True)
+        (folder / "built").touch()
+    return folder / "build"
+
+
+def build_release(commit):
+    """From the repository's history, into build/releases."""
+    builds = ROOT / "build/releases"
+    builds.mkdir(parents=True, exist_ok=True)
+    with (builds / "lock").open("w") as lock:  # against pytest's other processes
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return build_commit(commit, builds / commit)

@@ -1,39 +1,15 @@
-"""The Debian package, under a real systemd.
+"""The Debian package, under a real systemd, on a node whose root is this machine's."""
 
-The node is a container without a network, whose root is this machine's under a throwaway overlay.
-"""
-
-import json
-import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import BUILD, needs_root, wait_until, write
+from harness import BUILD, wait_until, write
 from harness.manual import run_examples
-from harness.nvrtc import TOOLKIT
 from harness.programs import TIMEOUT_S
-from harness.system import children
+from nodes import NEEDS_NODES, boot_node
 
-pytestmark = [
-    pytest.mark.slow,
-    needs_root,
-    pytest.mark.skipif(not shutil.which("systemd-nspawn"), reason="needs systemd-nspawn"),
-]
-
-# A container image's policy-rc.d would forbid the package to start its socket, and a minimal Debian
-# has no kill. Indexing the machine's man pages and package lists would take longer than the tests.
-BOOT = """
-for cgroup in $CGROUPS; do echo $$ >$cgroup/cgroup.procs; done
-mount -t tmpfs tmpfs "$0" && cd "$0" && mkdir upper scratch root
-mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=scratch root
-rm -rf root/usr/sbin/policy-rc.d root/usr/bin/kill \
-    root/var/lib/man-db/auto-update root/var/lib/apt/lists/*_*
-exec systemd-nspawn --quiet --directory=root --register=no --keep-unit --private-network \
-    --console=pipe --link-journal=no --bind="$1":/srv --bind-ro="$2":/opt/nvrtc \
-    --boot systemd.unit=basic.target systemd.mask=timers.target
-"""
+pytestmark = NEEDS_NODES
 
 # Builds and hits on one connection until its input ends, and prints a line for each round.
 JOB = """
@@ -65,34 +41,6 @@ systemctl daemon-reload && systemctl restart kerncached.socket
 """
 
 
-class Node:
-    def __init__(self, init, folder):
-        self.folder = folder
-        path = "PATH=/usr/sbin:/usr/bin:/sbin:/bin"
-        enter = ["nsenter", "--all", f"--target={init}", "--wdns=/srv"]
-        self.shell = [*enter, "env", "-i", path, "HOME=/root", "bash", "-c"]
-
-    def attempt(self, command):
-        return subprocess.run(
-            [*self.shell, command],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=TIMEOUT_S,
-        )
-
-    def run(self, command):
-        done = self.attempt(command)
-        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-        return done.stdout.strip()
-
-    def install(self):
-        self.run("dpkg --install kerncache_*.deb")
-
-    def stats(self):
-        return json.loads(self.run("kerncache stats --json"))
-
-
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
@@ -100,44 +48,11 @@ def package(tmp_path_factory):
     return next(folder.glob("kerncache_*.deb"))
 
 
-def find_init(container):
-    assert container.poll() is None, "the container has ended"
-    booted = (pid for pid in children(container.pid) if is_booted(pid))
-    return next(booted, None)
-
-
-def is_booted(pid):
-    root = Path(f"/proc/{pid}/root")
-    return (root / "run/host").exists() and (root / "run/systemd/private").exists()
-
-
 @pytest.fixture
-def cgroups(work):
-    """New ones, in each hierarchy that systemd manages, so that two nodes never meet."""
-    mounts = map(str.split, Path("/proc/mounts").read_text().splitlines())
-    made = [
-        f"{target}/{work.name}"
-        for _, target, kind, options, *_ in mounts
-        if kind == "cgroup2" or "name=systemd" in options
-    ]
-    subprocess.run(["mkdir", *made], check=True)
-    yield made
-    subprocess.run(["find", *made, "-type", "d", "-delete"], check=False)
-
-
-@pytest.fixture
-def node(package, cgroups, work, tmp_path):
+def node(package, work):
     shutil.copy(package, work)
-    command = ["unshare", "--mount", "sh", "-ec", BOOT, tmp_path, work, TOOLKIT.resolve()]
-    env = {**os.environ, "CGROUPS": " ".join(cgroups)}
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env) as container:
-        try:
-            node = Node(wait_until(lambda: find_init(container), "systemd"), work)
-            node.run("systemctl start basic.target")
-            yield node
-            print(node.attempt("journalctl --unit='kerncache*'").stdout)
-        finally:
-            container.terminate()
+    with boot_node(work) as booted:
+        yield booted
 
 
 def test_the_operators_manual_works_as_written_and_a_purge_leaves_nothing(node):

@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import ALICE, ARCH, ROOT, as_user, write
+from harness import ALICE, ARCH, as_user, write
+from harness.packages import commit_checkout
 
 pytestmark = pytest.mark.slow
 
@@ -38,17 +39,7 @@ def run(*command, **options):
 
 @pytest.fixture
 def repository(work):
-    """The files of the checkout as they are now, committed."""
-    folder = work / "repository"
-    listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    for name in listing.stdout.split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
-        run("git", *step, cwd=folder)
-    return folder
+    return commit_checkout(work / "repository")
 
 
 class Installation:

@@ -6,4 +6,4 @@ install(TARGETS kerncache-observe)
 
 add_library(kerncache-realpath MODULE ../realpath/realpath.c)
 target_compile_options(kerncache-realpath PRIVATE -U_FORTIFY_SOURCE) # which defines realpath() too
-install(PROGRAMS $<TARGET_FILE:kerncache-realpath> DESTINATION lib)
+kc_install_modules(kerncache-realpath)

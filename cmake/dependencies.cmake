@@ -1,0 +1,57 @@
+# Looks for all that a build needs, and else fails with the one command that installs it.
+
+set(missing "")
+
+# Makes the target `library_NAME`. `header` is one that tells that the version will do.
+function(kc_find_library name header)
+  if(KC_LIBRARIES)
+    set(places PATHS ${KC_LIBRARIES}/include ${KC_LIBRARIES}/lib NO_DEFAULT_PATH)
+  endif()
+  set(files lib${name}.so)
+  if(KC_STATIC_DEPS)
+    list(PREPEND files lib${name}.a lib${name}_a.a)
+  endif()
+  find_path(${name}_headers ${header} PATH_SUFFIXES lib${name} ${places})
+  find_library(${name}_file NAMES ${files} NAMES_PER_DIR ${places})
+  if(${name}_headers AND ${name}_file)
+    add_library(library_${name} UNKNOWN IMPORTED)
+    set_target_properties(library_${name} PROPERTIES IMPORTED_LOCATION ${${name}_file}
+                          INTERFACE_INCLUDE_DIRECTORIES ${${name}_headers})
+  else()
+    set(missing ${missing} "lib${name} (${header})" PARENT_SCOPE)
+  endif()
+endfunction()
+
+include(CheckLanguage)
+check_language(C)
+if(CMAKE_C_COMPILER)
+  enable_language(C)
+  # Most conda environments have some of the libraries, but these two only on purpose.
+  set(conda $ENV{CONDA_PREFIX})
+  if(NOT KC_LIBRARIES AND EXISTS ${conda}/include/seccomp.h AND EXISTS ${conda}/include/hiredis)
+    set(KC_LIBRARIES ${conda})
+  endif()
+  kc_find_library(crypto openssl/types.h)
+  kc_find_library(curl curl/curl.h)
+  kc_find_library(hiredis hiredis/hiredis.h)
+  kc_find_library(jansson jansson.h)
+  kc_find_library(seccomp seccomp.h)
+  kc_find_library(sqlite3 sqlite3.h)
+  kc_find_library(ssl openssl/types.h)
+  kc_find_library(uv uv.h)
+  kc_find_library(zstd zstd.h)
+  find_package(Python 3.9 QUIET COMPONENTS Interpreter Development.Module)
+  if(NOT Python_FOUND)
+    list(APPEND missing "Python 3.9 or later (Python.h)")
+  endif()
+else()
+  unset(CMAKE_C_COMPILER CACHE) # so that the next run looks again
+  list(APPEND missing "a C compiler")
+endif()
+
+if(missing)
+  execute_process(COMMAND bash -c ". scripts/needs/install.sh && print_install_command"
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE advice)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "This machine lacks ${missing}.\n${advice}")
+endif()
