@@ -19,7 +19,6 @@
 struct kc_http {
     const struct kc_libcurl *curl;
     CURL *handle;
-    const char *system_authorities;
     char error[CURL_ERROR_SIZE];
 
     const struct kc_http_request *request;
@@ -41,7 +40,6 @@ int kc_http_new(struct kc_http **out)
     if (!http || !(http->handle = curl->easy_init()))
         return kc_fail_memory();
     http->curl = curl;
-    http->system_authorities = kc_libcurl_system_authorities();
     *out = KC_TAKE(http);
     return 0;
 }
@@ -128,9 +126,9 @@ static CURLcode set_options(struct kc_http *http, struct curl_slist *headers)
     if (*request->ca_file) {
         SET(CURLOPT_CAPATH, NULL);
         SET(CURLOPT_CAINFO, request->ca_file);
-    } else if (http->system_authorities) {
-        SET(CURLOPT_CAPATH, NULL);
-        SET(CURLOPT_CAINFO, http->system_authorities);
+    } else if (http->curl->authorities_folder || http->curl->authorities_file) {
+        SET(CURLOPT_CAPATH, http->curl->authorities_folder);
+        SET(CURLOPT_CAINFO, http->curl->authorities_file);
     }
     if (*request->cert_file)
         SET(CURLOPT_SSLCERT, request->cert_file);
@@ -154,8 +152,9 @@ static int fail_transfer(const struct kc_http *http, CURLcode code)
         return kc_fail(KC_EUNREACHABLE, "no answer in time");
     bool broke = code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
                  code == CURLE_GOT_NOTHING || code == CURLE_PARTIAL_FILE;
+    bool is_fit = *http->error && !strchr(http->error, '@'); /* a proxy's URL, with its password */
     return kc_fail(broke ? KC_EIO : KC_EUNREACHABLE, "%s",
-                   *http->error ? http->error : http->curl->easy_strerror(code));
+                   is_fit ? http->error : http->curl->easy_strerror(code));
 }
 
 int kc_http_send(struct kc_http *http, const struct kc_http_request *request,
@@ -197,7 +196,7 @@ bool kc_http_is_transient(const struct kc_http_answer *answer)
 {
     static const long statuses[] = {408, 429, 500, 502, 503, 504};
     static const char *const codes[] = {"RequestTimeout", "OperationAborted", "Throttling",
-                                        "IDPCommunicationError"};
+                                        "SlowDown", "IDPCommunicationError"};
     for (size_t i = 0; i < KC_COUNT(statuses); i++)
         if (answer->status == statuses[i])
             return true;

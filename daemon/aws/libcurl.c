@@ -1,6 +1,7 @@
 #include "daemon/aws/libcurl.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 
 #include "common/base/error.h"
@@ -13,10 +14,30 @@
 /* Before 8.3 it sends a date that it is given twice, which breaks the signature. */
 #define SIGNS_GIVEN_DATE 0x080300
 
+/* Fewer in a folder are an operator's additions, and not the system's whole set. */
+#define FEWEST_AUTHORITIES 32
+
 static struct kc_libcurl curl;
 static char failure[512];
 
 #define FIND(name) (__typeof__(curl_##name) *)dlsym(library, "curl_" #name)
+
+/* From a folder, a connection reads the one authority that it needs. A file it parses whole. */
+static const char *find_authorities_folder(void)
+{
+    static const char *const folders[] = {"/etc/pki/ca-trust/extracted/pem/directory-hash",
+                                          "/etc/ssl/certs"};
+    for (size_t i = 0; i < KC_COUNT(folders); i++) {
+        char pattern[128];
+        snprintf(pattern, sizeof(pattern), "%s/????????.0", folders[i]);
+        glob_t found = {0};
+        size_t count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
+        globfree(&found);
+        if (count >= FEWEST_AUTHORITIES)
+            return folders[i];
+    }
+    return NULL;
+}
 
 static int load(void)
 {
@@ -38,7 +59,9 @@ static int load(void)
         .easy_strerror = FIND(easy_strerror),
         .easy_cleanup = FIND(easy_cleanup),
         .signs_given_date = info->version_num >= SIGNS_GIVEN_DATE,
+        .authorities_folder = find_authorities_folder(),
     };
+    curl.authorities_file = curl.authorities_folder ? NULL : kc_libcurl_system_authorities();
     CURLcode code = (FIND(global_init))(CURL_GLOBAL_DEFAULT);
     return code ? kc_fail(KC_EIO, "libcurl cannot start: %s", curl.easy_strerror(code)) : 0;
 }

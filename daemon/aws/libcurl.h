@@ -14,6 +14,9 @@ struct kc_libcurl {
     __typeof__(curl_easy_cleanup) *easy_cleanup;
 
     bool signs_given_date; /* and not only this machine's time */
+
+    /* Where this machine keeps its certificate authorities: at most one of the two is not NULL. */
+    const char *authorities_folder, *authorities_file;
 };
 
 /* NULL, with the cause as the thread's message, if it is missing or cannot sign for S3. */

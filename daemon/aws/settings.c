@@ -117,13 +117,14 @@ static int read_endpoint(char *out, size_t room, const struct profile *profile, 
     const char *ignored =
         setting(profile, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls");
     const char *services = in_profile(profile, "services");
-    if (services && !kc_shared_file_get(&profile->config, "services", services, ""))
-        return kc_fail(KC_EINVAL, "there is no [services %s] in %s", services,
-                       profile->config_path.data);
-    const char *url = either(
-        either(getenv(name), getenv("AWS_ENDPOINT_URL")),
-        either(services ? kc_shared_file_get(&profile->config, "services", services, key) : NULL,
-               in_profile(profile, "endpoint_url")));
+    const char *url = either(getenv(name), getenv("AWS_ENDPOINT_URL"));
+    if (!url && services) {
+        if (!kc_shared_file_get(&profile->config, "services", services, ""))
+            return kc_fail(KC_EINVAL, "there is no [services %s] in %s", services,
+                           profile->config_path.data);
+        url = kc_shared_file_get(&profile->config, "services", services, key);
+    }
+    url = either(url, in_profile(profile, "endpoint_url"));
     if (!url || (ignored && strcasecmp(ignored, "true") == 0))
         return 0;
 
@@ -142,16 +143,17 @@ static int read_endpoint(char *out, size_t room, const struct profile *profile, 
 int kc_aws_credentials_set(struct kc_aws_credentials *out, struct kc_span key_id,
                            struct kc_span secret, struct kc_span token)
 {
+    key_id = kc_text_trim(key_id);
+    secret = kc_text_trim(secret);
+    token = kc_text_trim(token);
     if (key_id.size == 0 || secret.size == 0)
         return kc_fail(KC_EINVAL, "the %s is missing",
                        key_id.size == 0 ? "access key id" : "secret access key");
-    key_id = kc_text_trim(key_id);
-    token = kc_text_trim(token);
     if (!is_word(key_id) || !is_word(token))
         return kc_fail(KC_EINVAL, "the %s holds a space, a quote or an unusual character",
                        is_word(key_id) ? "session token" : "access key id");
     out->expires_ms = 0;
-    if (!KC_TEXT_COPY(out->key_id, key_id) || !KC_TEXT_COPY(out->secret, kc_text_trim(secret)) ||
+    if (!KC_TEXT_COPY(out->key_id, key_id) || !KC_TEXT_COPY(out->secret, secret) ||
         !KC_TEXT_COPY(out->token, token))
         return kc_fail(KC_EINVAL, "a key or the session token is too long");
     return 0;
@@ -194,6 +196,9 @@ static int take_web_identity(struct kc_aws_settings *out, const struct profile *
     int rc = COPY(out->token_file, token_file, "its path");
     if (rc == 0)
         rc = COPY(out->role_arn, role, "the role");
+    if (rc == 0)
+        rc = read_endpoint(out->sts_endpoint, sizeof(out->sts_endpoint), profile,
+                           "AWS_ENDPOINT_URL_STS", "sts.endpoint_url");
     return rc < 0 ? rc
                   : COPY(out->role_session_name, either(name, "kerncache"), "the session name");
 }
@@ -252,9 +257,7 @@ int kc_aws_settings_read(struct kc_aws_settings *out)
     if ((rc = COPY(out->ca_bundle, setting(&profile, "AWS_CA_BUNDLE", "ca_bundle"), "ca_bundle")) <
             0 ||
         (rc = read_endpoint(out->s3_endpoint, sizeof(out->s3_endpoint), &profile,
-                            "AWS_ENDPOINT_URL_S3", "s3.endpoint_url")) < 0 ||
-        (rc = read_endpoint(out->sts_endpoint, sizeof(out->sts_endpoint), &profile,
-                            "AWS_ENDPOINT_URL_STS", "sts.endpoint_url")) < 0)
+                            "AWS_ENDPOINT_URL_S3", "s3.endpoint_url")) < 0)
         return rc;
 
     rc = choose_source(out, &profile);

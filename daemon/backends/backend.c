@@ -1,5 +1,14 @@
 #include "daemon/backends/backend.h"
 
+bool kc_session_is_use_due(const struct kc_session *session, uint64_t used_ms, uint64_t now_ms)
+{
+    uint64_t resolution_ms =
+        session->backend->use_resolution_ms
+            ? session->backend->use_resolution_ms(session)
+            : KC_MIN(KC_USE_RESOLUTION_MS, session->endpoint->retention_ms / 2);
+    return now_ms > used_ms && now_ms - used_ms > resolution_ms;
+}
+
 static int latest_first(const void *left, const void *right)
 {
     const struct kc_listed *a = left, *b = right;

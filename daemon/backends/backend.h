@@ -39,6 +39,9 @@ static inline void kc_session_suspend_timeout(struct kc_session *session)
     session->alive_ms = kc_now_ms() + KC_HOUR_MS;
 }
 
+/* Whether an object that was last used then should be kept again. */
+bool kc_session_is_use_due(const struct kc_session *session, uint64_t used_ms, uint64_t now_ms);
+
 struct kc_location {
     const struct kc_digest *index; /* NULL for an object that is in none */
     struct kc_digest name;
@@ -70,6 +73,9 @@ struct kc_backend {
     /* These two fail with KC_ENOENT. An object that is kept counts as used `pin_ms` from now. */
     int (*get)(struct kc_session *session, struct kc_location location, struct kc_buffer *out);
     int (*keep)(struct kc_session *session, struct kc_location location, uint64_t pin_ms);
+
+    /* In place of KC_USE_RESOLUTION_MS, unless it is NULL. It does not block. */
+    uint64_t (*use_resolution_ms)(const struct kc_session *session);
 
     /* Has an object that is pinned count as used now. It may fail with KC_ENOENT. */
     int (*unpin)(struct kc_session *session, struct kc_location location);

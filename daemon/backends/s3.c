@@ -85,10 +85,14 @@ static int examine(struct kc_session *session, struct kc_location location,
     return rc < 0 || out->exists ? rc : kc_fail(KC_ENOENT, "the bucket does not have it");
 }
 
-static bool is_recent(const struct kc_session *session, const struct kc_s3_object *object)
+/* After a refusal, as of credentials for reading alone, fetches do not each try again. */
+static atomic_uint_least64_t no_uses_until_ms;
+
+static uint64_t use_resolution_ms(const struct kc_session *session)
 {
-    return object->used_ms + KC_MIN(USE_RESOLUTION_MS, session->endpoint->retention_ms / 2) >=
-           object->now_ms;
+    return kc_now_ms() < no_uses_until_ms
+               ? UINT64_MAX
+               : KC_MIN(USE_RESOLUTION_MS, session->endpoint->retention_ms / 2);
 }
 
 static int mark_used(struct kc_session *session, const struct kc_s3_object *object)
@@ -111,8 +115,11 @@ static int keep(struct kc_session *session, struct kc_location location, uint64_
     if (rc < 0)
         return rc;
     if (pin_ms == 0) {
-        rc = is_recent(session, &object) ? 0 : mark_used(session, &object);
-        return rc == KC_EIO ? 0 : rc; /* the credentials may be for reading alone */
+        if (kc_session_is_use_due(session, object.used_ms, object.now_ms))
+            rc = mark_used(session, &object);
+        if (rc == KC_EIO)
+            no_uses_until_ms = kc_now_ms() + KC_MINUTE_MS;
+        return rc == KC_EIO ? 0 : rc;
     }
     uint64_t end_s = (object.now_ms + pin_ms) / KC_SECOND_MS + 1;
     if (object.used_ms >= end_s * KC_SECOND_MS)
@@ -130,37 +137,22 @@ static int unpin(struct kc_session *session, struct kc_location location)
     return remove_pins(session, &object);
 }
 
-struct index {
-    const struct kc_session *session;
-    struct kc_buffer found;
-};
-
-/*
- * The time is by this machine's clock. A recent one is brought forward to the last minute, keeping
- * the order, so that a fetch does not record its use.
- */
-static int add_listed(void *context, const struct kc_s3_object *object)
+/* It gives the time by this machine's clock. */
+static int add_listed(void *found, const struct kc_s3_object *object)
 {
-    struct index *index = context;
     const char *dash = strchr(object->name.text, '-');
-    int64_t age_ms = (int64_t)object->now_ms - (int64_t)object->used_ms;
-    if (age_ms > 0 && is_recent(index->session, object))
-        age_ms /= (int64_t)(2 * USE_RESOLUTION_MS / KC_USE_RESOLUTION_MS);
-    struct kc_listed listed = {.used_ms = (uint64_t)((int64_t)kc_wall_ms() - age_ms)};
+    struct kc_listed listed = {.used_ms = object->used_ms + kc_wall_ms() - object->now_ms};
     if (object->exists && dash &&
         OPENSSL_hexstr2buf_ex(listed.name.bytes, sizeof(listed.name), NULL, dash + 1, 0))
-        kc_buffer_append(&index->found, KC_SPAN_OF(listed));
-    return kc_buffer_check(&index->found);
+        kc_buffer_append(found, KC_SPAN_OF(listed));
+    return kc_buffer_check(found);
 }
 
-static int list(struct kc_session *session, const struct kc_digest *name, struct kc_buffer *out)
+static int list(struct kc_session *session, const struct kc_digest *index, struct kc_buffer *out)
 {
-    struct index index = {.session = session};
-    int rc = kc_s3_walk(session, name_of(name, "-", "").text, add_listed, &index);
-    if (rc == 0)
-        rc = kc_listed_append_latest(out, &index.found);
-    kc_buffer_deinit(&index.found);
-    return rc;
+    KC_BUFFER(found);
+    int rc = kc_s3_walk(session, name_of(index, "-", "").text, add_listed, &found);
+    return rc < 0 ? rc : kc_listed_append_latest(out, &found);
 }
 
 static struct kc_digest lessee_of(const struct kc_http_answer *answer)
@@ -231,6 +223,7 @@ const struct kc_backend kc_s3_backend = {
     .put = put,
     .get = get,
     .keep = keep,
+    .use_resolution_ms = use_resolution_ms,
     .unpin = unpin,
     .drop = drop,
     .list = list,

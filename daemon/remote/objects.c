@@ -192,7 +192,7 @@ int kc_objects_fetch(struct kc_session *session, const struct kc_entry_header *h
     int rc = bytes ? read_pieces(session, header, bytes) : kc_fail_memory();
     if (rc < 0)
         return drop_if_unusable(session, location, rc);
-    if (used_ms + KC_MIN(KC_USE_RESOLUTION_MS, session->endpoint->retention_ms / 2) < kc_wall_ms())
+    if (kc_session_is_use_due(session, used_ms, kc_wall_ms()))
         keep_all(session, header, location, 0);
 
     kc_session_suspend_timeout(session);

@@ -57,7 +57,7 @@ static void check_certificate(struct kc_config *config, const char *setting, boo
                               bool changed)
 {
     if (unused)
-        kc_config_warn(config, "%s is not used, as cluster.url is not rediss://", setting);
+        kc_config_warn(config, "%s is not used, as cluster.url is not rediss:// or s3://", setting);
     else if (changed)
         kc_config_warn(config, "%s holds another certificate, which needs a restart", setting);
 }
