@@ -92,8 +92,6 @@ class Seaweed:
             "master.raftHashicorp": "true",  # which elects itself sooner
             "master.electionTimeout": "100ms",
             "master.heartbeatInterval": "50ms",
-            "master.volumeSizeLimitMB": 1000,
-            "volume.max": 20,
             "volume.minFreeSpace": 0,
             "filer.localSocket": self.folder / "filer.socket",
             "s3": "true",
@@ -106,12 +104,13 @@ class Seaweed:
             self.process = subprocess.Popen(
                 [WEED, "server", *(f"-{name}={value}" for name, value in options.items())],
                 cwd=self.folder,
-                env={"HOME": self.folder},
+                env={"HOME": self.folder, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdout=log,
                 stderr=log,
             )
         wait_until(self.is_up, "SeaweedFS")
-        self.ask("PUT", "first", bytes(10))  # which has it make its volumes
+        for _ in range(2):  # its master then warms up for 15 s, which the second write waits for
+            self.ask("PUT", "first", b"x")
         return self
 
     def is_up(self):

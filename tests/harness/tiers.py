@@ -18,6 +18,13 @@ def write_secret(path, secret="0123456789abcdef" * 2):
     return path
 
 
+def make_certificate(path, subject):
+    """Self-signed, with its key in the same file."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
+    names = ["-subj", f"/CN={path.stem}", "-addext", f"subjectAltName={subject}"]
+    return write_secret(path, subprocess.check_output([*command.split(), *names]))
+
+
 class Tier:
     def __init__(self, folder, url):
         self.key_file = write_secret(folder / "cluster.key")

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from harness.gateway import Gateway
 from harness.seaweed import WEED, Seaweed
 from harness.starter import public_folder
 from harness.tiers import Bucket, Folder, Server
@@ -41,7 +42,20 @@ def bucket(seaweed, work, monkeypatch):
     return bucket
 
 
-@pytest.fixture(params=["server", "folder", "bucket"])
+@pytest.fixture
+def gateway(bucket):
+    """The way to the real server."""
+    with contextlib.closing(Gateway(bucket.seaweed.port)) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def stub():
+    with contextlib.closing(Gateway()) as stub:
+        yield stub
+
+
+@pytest.fixture(params=["server", "folder", pytest.param("bucket", marks=pytest.mark.slow)])
 def tier(request):
     return request.getfixturevalue(request.param)
 

@@ -5,7 +5,6 @@ import os
 import random
 import re
 import signal
-import subprocess
 
 import pytest
 from harness import wait_until, write
@@ -14,7 +13,7 @@ from harness.forked import Forked
 from harness.kernels import mark_of, marked
 from harness.manual import read_page
 from harness.system import suspended
-from harness.tiers import await_quiet, slow_link, write_secret
+from harness.tiers import await_quiet, make_certificate, slow_link, write_secret
 
 IMPATIENT = {"cluster.timeout": "1s"}
 
@@ -202,13 +201,6 @@ def test_a_password_comes_from_the_url_or_a_file(server, start_node, on, work):
     wrong = node_with(":hunter3@")
     assert "WRONGPASS" in trouble_of(wrong, on)
     assert "hunter" not in wrong.log + wrong.run("stats").stdout
-
-
-def make_certificate(path, subject):
-    """Self-signed, with its key in the same file."""
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
-    names = ["-subj", f"/CN={path.stem}", "-addext", f"subjectAltName={subject}"]
-    return write_secret(path, subprocess.check_output([*command.split(), *names]))
 
 
 def test_tls_checks_both_sides(unstarted_server, start_node, on, work):
