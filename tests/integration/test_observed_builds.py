@@ -331,6 +331,14 @@ def test_a_missing_program_or_folder_is_named(work):
         lease.run((b"true",), (), bytes(work / "gone"), bytes(work))
 
 
+def test_the_command_does_not_outlive_a_killed_observer(work):
+    script = Script(work, 'sleep 600 & echo $! >"$TMPDIR/pid"; sleep 0.05; kill -9 $PPID; wait')
+    with pytest.raises(kerncache.Error, match="kerncache-observe died while it ran sh"):
+        script.get()
+    pid = int((script.scratch / "pid").read_text())
+    wait_until(lambda: not process_status(pid), "the sleeper to end")
+
+
 def test_giving_up_ends_all_that_the_command_started(work):
     script = Script(
         work, 'setsid sleep 600 & echo $! >"$TMPDIR/new"; cd "$TMPDIR"; mv new pid; wait'

@@ -29,6 +29,7 @@ static bool kill_children(void)
     (void)!read(fd, text, sizeof(text) - 1);
     bool has_killed = false;
     char *at = text;
+    // NOLINTNEXTLINE(bugprone-signal-handler): strtol() takes no lock
     for (pid_t child; (child = (pid_t)strtol(at, &at, 10)) > 0;) {
         /* The check fails for an id that is cut off, or is of another namespace. */
         pid_t ended = waitpid(child, NULL, WNOHANG | __WALL);

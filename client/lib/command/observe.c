@@ -135,10 +135,8 @@ static int receive_packet(struct observer *observer)
     const char *name = observer->program->argv[0];
     char packet[KC_OBSERVE_PACKET_BYTES + 1];
     ssize_t size = recv(observer->fd, packet, sizeof(packet) - 1, MSG_DONTWAIT);
-    if (size <= 0) {
-        observer->ended = true;
+    if (size <= 0)
         return kc_fail(KC_ECRASH, KC_OBSERVE_PROGRAM " died while it ran %s", name);
-    }
 
     packet[size] = '\0';
     const char *text = packet + 1;
