@@ -1,6 +1,6 @@
 """Seccomp filters like those of containers, which decide how a build can be observed.
 
-python -m harness.restrictions NAME COMMAND... runs a command under one.
+restrictions.py NAME COMMAND... runs a command under one.
 """
 
 import ctypes

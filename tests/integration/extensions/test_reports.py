@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from harness import restrictions
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +63,18 @@ def test_a_build_that_turns_out_uncachable_is_no_build_and_no_hit(newest, counts
     newest.use_compiler(before="touch stray")
     assert [newest.load(), newest.load()] == ["1", "1"]
     assert counts() == {"uncached": 2}
+
+
+def test_without_a_way_to_observe_a_hit_is_served_and_a_miss_left_to_pytorch(newest, counts):
+    def load(name):
+        restrict = f"import runpy\nrunpy.run_path({restrictions.__file__!r})['restrict']({name!r})"
+        return newest.hooked(before=restrict).wait(), newest.compiled()
+
+    assert [load("no-ptrace"), load("neither")] == [("1", ["module.cpp"]), ("1", [])]
+    newest.write("value.h", "#define VALUE 2\n")
+    assert load("neither") == ("2", ["module.cpp"])
+    (reason,) = counts.uncached(newest)
+    assert reason.startswith("its build could not be observed: neither")
 
 
 def test_a_library_that_does_not_load_is_uncached(newest, counts):
