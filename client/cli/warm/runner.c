@@ -7,7 +7,6 @@
 #include "client/cli/warm/extension.h"
 #include "client/cli/warm/idle_cores.h"
 #include "client/cli/warm/kernel.h"
-#include "client/cli/warm/progress.h"
 #include "client/cli/warm/recipe.h"
 #include "client/cli/warm/triton.h"
 #include "client/cli/warm/workspace.h"
@@ -15,6 +14,7 @@
 #include "client/lib/files/job_folders.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/base/progress.h"
 
 #define REDRAW_MS 100
 

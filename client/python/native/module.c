@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include "client/lib/core/events.h"
+#include "common/base/clock.h"
+#include "common/base/progress.h"
 #include "common/fs/mounts.h"
 #include "common/fs/paths.h"
 #include "common/fs/stamp.h"
@@ -159,9 +161,30 @@ static PyObject *find_program(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBytes_FromString(path.data);
 }
 
+static PyObject *draw_progress(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_ssize_t done, total, elapsed_ms;
+    const char *activity;
+    if (!PyArg_ParseTuple(arguments, "nnny", &done, &total, &elapsed_ms, &activity))
+        return NULL;
+    kc_progress_draw(&(struct kc_progress){.done = KC_MIN((size_t)done, (size_t)total),
+                                           .total = (size_t)total,
+                                           .started_ms = kc_now_ms() - (uint64_t)elapsed_ms,
+                                           .activity = activity});
+    Py_RETURN_NONE;
+}
+
+static PyObject *erase_progress(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+    kc_progress_erase();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"count_uncached", count_uncached, METH_VARARGS, NULL},
     {"demangle", demangle, METH_VARARGS, NULL},
+    {"draw_progress", draw_progress, METH_VARARGS, NULL},
+    {"erase_progress", erase_progress, METH_NOARGS, NULL},
     {"find_program", find_program, METH_VARARGS, NULL},
     {"is_local", is_local, METH_VARARGS, NULL},
     {"memory_file", memory_file, METH_VARARGS, NULL},

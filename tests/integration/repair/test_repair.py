@@ -336,7 +336,7 @@ def test_an_interrupted_repair_goes_on_where_it_stopped(env):
     with open(terminal, "rb", 0) as screen, contextlib.suppress(OSError):
         while True:
             shown += screen.read(4096)
-    assert b"\r[------------------------]   0%  0:" in shown
+    assert b"\r[------------------------] 0/1  0:" in shown
     assert b"interrupted" in shown
     assert repairs(env.daemon) == list(env.folder.glob("tmp/kerncache-repair*")) == []
 

@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
 
 from kerncache._cache import files
-from kerncache._cache.log import say
 from kerncache._errors import BuildError, Error
 from kerncache._repair import hook, source
 from kerncache._repair.packages import Package
@@ -96,7 +95,7 @@ def wheel(
         start_new_session=True,  # so that all its compilers can be ended
     ) as pip:
         try:
-            log = _follow(pip, Progress(len(package.files)))
+            log = _follow(pip, Progress())
         except BaseException:
             os.killpg(pip.pid, signal.SIGTERM)
             raise
@@ -128,11 +127,9 @@ def _follow(pip: subprocess.Popen[bytes], progress: Progress) -> list[str]:
             has_begun = has_begun or bool(_BEGUN.match(line))
             found = None if has_begun else _FOUND.match(line)
             if found or _SUMMARY.match(line):
-                progress.erase()
-                say(f"pip takes {found[1]}" if found else line.removeprefix("kerncache: "))
+                progress.say(f"pip takes {found[1]}" if found else line.removeprefix("kerncache: "))
             log += [line] if line else []
             progress.take(line)
-            progress.draw()
     finally:
         progress.erase()
     return log

@@ -1,4 +1,4 @@
-#include "client/cli/warm/progress.h"
+#include "common/base/progress.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

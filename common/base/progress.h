@@ -9,7 +9,7 @@ struct kc_progress {
     size_t total;
     size_t failed;
     uint64_t started_ms;
-    const char *activity; /* the task that has run longest */
+    const char *activity;
 };
 
 void kc_progress_draw(const struct kc_progress *progress);
