@@ -114,6 +114,20 @@ def test_a_new_repair_replaces_the_copies_of_other_nodes(env, bundle, start_daem
     assert len(names) == len(before)
 
 
+def test_an_undo_reaches_the_repairs_for_other_gpus(env, start_daemon):
+    tier = Folder(env.folder)
+    first, second, login = (start_daemon(tier.settings) for _ in range(3))
+    env.install()
+    start = "from kerncache._repair import packages, store; lab = packages.named('my-lab')\n"
+    keep = "f = {'a.so': b'a'}; store.pin(store.keep(lab, store.new_record(lab, f, [%d]), f, 1))"
+    found = start + "print([record.archs for record in store.records(lab, [80])])"
+    env.run(start + keep % 80, on=first)
+    env.run(start + keep % 90, on=second)
+    assert env.run(found, on=first).stdout.startswith("[[80], ")
+    env.kerncache("repair", "my-lab", "--undo", on=login)
+    assert env.run(found, on=first).stdout == "[]\n"
+
+
 def test_a_process_that_outlives_an_upgrade_does_not_get_the_old_repair(env, bundle):
     info = env.install()
     env.daemon.run("import", bundle)
@@ -287,6 +301,9 @@ def test_a_failure_says_which_it_is_and_changes_nothing(env):
     assert "that of my_lab 2.0, but my-lab 1.0 is" in failure(
         "--source", project(env.folder, "2.0")
     )
+    said = failure("--source", project(env.folder, before="import absent_tool"))
+    assert "No module named 'absent_tool'" in said
+    assert said.endswith("must be installed first.\n")
     write(env.folder / "home/kerncache/repair.ini", "[my-lab]\nindex = perhaps\n")
     assert "repair.ini: Not a boolean: perhaps" in failure()
 

@@ -22,7 +22,7 @@ from kerncache._repair.settings import Settings
 
 _PIP = "-m pip wheel --verbose --no-deps --no-build-isolation --no-cache-dir --no-binary=:all:"
 _FOUND = re.compile(r"(?:Downloading|Processing) (\S.*?\.(?:tar\.\w+|tgz|zip))\b")
-_SUMMARY = re.compile(r"kerncache: (command|time saved|  uncached)")
+_SUMMARY = re.compile(r"kerncache: (command|time saved(?!: 0 ms)|  uncached)")
 _OFFLINE = re.compile(
     r"Retrying \(|connection error|Max retries exceeded|Could not resolve host|Failed to connect"
     r"|Network is unreachable|Connection refused"
@@ -31,7 +31,8 @@ _NO_SOURCE = re.compile(
     r"No matching distribution|HTTP error 40|git (clone|fetch|checkout).*not run"
 )
 _BEGUN = re.compile(r"Running command (Preparing metadata|python setup\.py)|Preparing metadata")
-_CAUSE = re.compile(r"\berror\b[^:]*: |Error: |not found|No such file")
+_LACKS_TOOL = re.compile(r"No module named|Cannot import '|invalid command|inconsistent version")
+_CAUSE = re.compile(rf"\berror\b[^:]*: |Error: |not found|No such file|{_LACKS_TOOL.pattern}")
 _MOST_CAUSES = 12
 _CAUSE_COLUMNS = 300
 _REDRAW_SECONDS = 0.5
@@ -149,4 +150,6 @@ def _failure(package: Package, origin: source.Source, log: list[str]) -> Error:
         if any(map(_NO_SOURCE.search, log)):
             reason = f"pip cannot find {origin.description}; name one with --source DIR|URL"
             return BuildError(f"there is no source for {package}: {reason}{details}")
+    if any(map(_LACKS_TOOL.search, log)):
+        details += "\nThe build is not isolated, so what it requires must be installed first."
     return BuildError(f"the build of {package} failed{details}")
