@@ -287,27 +287,32 @@ int kc_transfer_save(struct kc_family *family, struct kc_entry *entry, struct kc
     return 0;
 }
 
+struct use {
+    struct kc_record record;
+    struct kc_hold hold;
+};
+
+/* Thousands may be queued, one before each entry that is fetched. */
 struct uses {
     struct kc_store_job job;
-    size_t count;
-    struct {
-        struct kc_record record;
-        struct kc_hold hold;
-    } items[USES_PER_JOB];
+    struct kc_buffer items;
 };
 
 static void write_uses(struct kc_store_job *job, struct kc_db *db)
 {
-    struct uses *uses = KC_CONTAINER(job, struct uses, job);
+    const struct kc_buffer *items = &KC_CONTAINER(job, struct uses, job)->items;
+    const struct use *use = (const struct use *)items->data;
     kc_db_begin(db);
-    for (size_t i = 0; i < uses->count; i++)
-        kc_db_hold(db, &uses->items[i].record, &uses->items[i].hold);
+    for (size_t i = 0; i < items->size / sizeof(*use); i++)
+        kc_db_hold(db, &use[i].record, &use[i].hold);
     kc_db_commit(db);
 }
 
 static void write_uses_cb(struct kc_store_job *job)
 {
-    free(KC_CONTAINER(job, struct uses, job));
+    struct uses *uses = KC_CONTAINER(job, struct uses, job);
+    kc_buffer_deinit(&uses->items);
+    free(uses);
 }
 
 /* Hits are served from memory, so no later build would bring the entry to the store. */
@@ -334,11 +339,13 @@ void kc_transfer_save_uses(struct kc_catalog *catalog)
             if (!holds[i].unsaved || (!uses && !(uses = calloc(1, sizeof(*uses)))))
                 continue;
             uses->job = (struct kc_store_job){.run = write_uses, .done = write_uses_cb};
-            uses->items[uses->count].record = entry->record;
-            uses->items[uses->count++].hold = holds[i];
+            struct use use = {entry->record, holds[i]};
+            kc_buffer_append(&uses->items, KC_SPAN_OF(use));
+            if (uses->items.failed)
+                continue;
             holds[i].hits = 0;
             holds[i].unsaved = false;
-            if (uses->count == USES_PER_JOB)
+            if (uses->items.size == USES_PER_JOB * sizeof(use))
                 kc_store_write(catalog->store, &KC_TAKE(uses)->job);
         }
         kc_list_remove(&entry->unsaved_link);

@@ -36,8 +36,7 @@ static void explain(struct kc_store_job *job, struct kc_db *db)
     struct kc_past_build build = explanation->build, earlier;
     struct kc_span folders = kc_get(kc_blob_span(explanation->message), KC_TAG_REAL_FOLDERS);
     bool has_folders = folders.size > 0 && folders.size < MAX_FOLDERS_BYTES;
-    if (explanation->is_reuse && kc_db_find_history(db, &build, &earlier) &&
-        kc_digest_equal(&earlier.request, &build.request) && !earlier.failed &&
+    if (explanation->is_reuse && kc_db_find_own_history(db, &build, &earlier) && !earlier.failed &&
         !earlier.removed_ms && (!has_folders || kc_get(earlier.outline, KC_TAG_REAL_FOLDERS).data))
         return;
     kc_db_reset(db);

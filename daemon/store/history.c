@@ -61,16 +61,12 @@ bool kc_db_holds_namesake(struct kc_db *db, const struct kc_past_build *like)
                      "itd", (int64_t)like->uid, like->name, &like->request);
 }
 
-bool kc_db_find_history(struct kc_db *db, const struct kc_past_build *like,
-                        struct kc_past_build *out)
+#define PAST_BUILDS                                                                                \
+    "SELECT request, source, outline, failed, removed_ms, cause = '" KC_HISTORY_UNCACHED           \
+    "' AS uncached FROM history"
+
+static bool read_past_build(struct kc_db *db, sqlite3_stmt *row, struct kc_past_build *out)
 {
-    sqlite3_stmt *row = kc_db_query(
-        db,
-        "SELECT request, source, outline, failed, removed_ms, cause = '" KC_HISTORY_UNCACHED
-        "' AS uncached"
-        "  FROM history WHERE uid = ? AND name = ?"
-        "  ORDER BY request = ? DESC, source = ? DESC, uncached, id DESC LIMIT 1",
-        "itdd", (int64_t)like->uid, like->name, &like->request, &like->source);
     if (!kc_db_row(db, row))
         return false;
     *out = (struct kc_past_build){.request = kc_db_digest(row, 0),
@@ -80,4 +76,28 @@ bool kc_db_find_history(struct kc_db *db, const struct kc_past_build *like,
                                   .uncached = sqlite3_column_int(row, 5),
                                   .removed_ms = (uint64_t)sqlite3_column_int64(row, 4)};
     return true;
+}
+
+bool kc_db_find_history(struct kc_db *db, const struct kc_past_build *like,
+                        struct kc_past_build *out)
+{
+    return read_past_build(
+        db,
+        kc_db_query(db,
+                    PAST_BUILDS
+                    " WHERE uid = ? AND name = ?"
+                    "  ORDER BY request = ? DESC, source = ? DESC, uncached, id DESC LIMIT 1",
+                    "itdd", (int64_t)like->uid, like->name, &like->request, &like->source),
+        out);
+}
+
+bool kc_db_find_own_history(struct kc_db *db, const struct kc_past_build *like,
+                            struct kc_past_build *out)
+{
+    return read_past_build(db,
+                           kc_db_query(db,
+                                       PAST_BUILDS " WHERE request = ? AND uid = ?"
+                                                   "  ORDER BY uncached, id DESC LIMIT 1",
+                                       "di", &like->request, (int64_t)like->uid),
+                           out);
 }

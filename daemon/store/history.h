@@ -40,3 +40,7 @@ bool kc_db_holds_namesake(struct kc_db *db, const struct kc_past_build *like);
  */
 bool kc_db_find_history(struct kc_db *db, const struct kc_past_build *like,
                         struct kc_past_build *out);
+
+/* The same, but only of that very request, which spares it a sort of all of that name. */
+bool kc_db_find_own_history(struct kc_db *db, const struct kc_past_build *like,
+                            struct kc_past_build *out);
