@@ -41,13 +41,17 @@ static bool is_worth_waiting_for(const struct kc_search *search, const struct kc
            search->wasted_waits < MOST_WASTED_WAITS;
 }
 
+static int compare_serials(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
 static bool is_rejected(const struct kc_search *search, const struct kc_entry *entry)
 {
-    const uint64_t *serials = (const uint64_t *)search->rejected.data;
-    for (size_t i = 0; i < search->rejected.size / sizeof(*serials); i++)
-        if (serials[i] == entry->serial)
-            return true;
-    return false;
+    return search->rejected.size > 0 &&
+           bsearch(&entry->serial, search->rejected.data, search->rejected.size / sizeof(uint64_t),
+                   sizeof(uint64_t), compare_serials);
 }
 
 static enum rank rank_of(const struct kc_search *search, const struct kc_query *query,
@@ -77,6 +81,8 @@ struct kc_entry *kc_search_best(const struct kc_search *search, const struct kc_
             best = entry;
             best_rank = rank;
         }
+        if (best_rank == HELD)
+            break;
     }
     return best;
 }
@@ -105,7 +111,14 @@ static int reject(struct kc_search *search, const struct kc_query *query)
         search->outcome == KC_OUTCOME_JOINED && !is_own_build(query, search->entry);
     kc_buffer_append(&search->rejected, KC_SPAN_OF(search->entry->serial));
     int rc = kc_buffer_check(&search->rejected);
-    return rc < 0 ? rc : KC_STEP_MISS;
+    if (rc < 0)
+        return rc;
+    uint64_t *serials = (uint64_t *)search->rejected.data; /* in order, for is_rejected() */
+    size_t place = search->rejected.size / sizeof(*serials) - 1;
+    for (; place > 0 && serials[place - 1] > search->entry->serial; place--)
+        serials[place] = serials[place - 1];
+    serials[place] = search->entry->serial;
+    return KC_STEP_MISS;
 }
 
 /*

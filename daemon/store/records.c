@@ -53,10 +53,13 @@ static void drop_old_versions(struct kc_db *db, const struct kc_digest *request,
 {
     kc_db_run(db,
               "DELETE FROM holds WHERE uid = ?2 AND entry IN ("
-              "  SELECT id FROM entries CROSS JOIN holds ON entry = id AND uid = ?2"
-              "  WHERE request = ?1 AND pinned_ms <= ?4"
-              "  ORDER BY used_ms DESC, id DESC LIMIT -1 OFFSET ?3)",
-              "diii", request, uid, (int64_t)KC_MAX_VERSIONS, (int64_t)kc_wall_ms());
+              "  SELECT id FROM (SELECT id, used_ms,"
+              "      row_number() OVER (ORDER BY used_ms DESC, id DESC) AS place"
+              "    FROM entries CROSS JOIN holds ON entry = id AND uid = ?2"
+              "    WHERE request = ?1 AND pinned_ms <= ?3)"
+              "  WHERE place > ?4 OR place > ?5 AND used_ms < ?3 - ?6)",
+              "diiiii", request, uid, (int64_t)kc_wall_ms(), (int64_t)KC_MAX_VERSIONS,
+              (int64_t)KC_KEPT_VERSIONS, (int64_t)KC_IDLE_VERSION_MS);
 }
 
 /* Once a daemon has built these very bytes, they depend on nobody's being trusted. */

@@ -7,8 +7,14 @@
 #include "common/wire/protocol.h"
 #include "daemon/store/database.h"
 
-/* The most versions of one request that a user holds unpinned. The least recently used goes. */
-#define KC_MAX_VERSIONS 32
+/*
+ * A lookup may have to try each version of its request. So of those that a user holds unpinned,
+ * only the most recently used stay: the first number of them, and up to the second if they are not
+ * idle.
+ */
+#define KC_KEPT_VERSIONS 32
+#define KC_MAX_VERSIONS 1024
+#define KC_IDLE_VERSION_MS (24 * KC_HOUR_MS)
 
 #define KC_TOOLCHAIN_LABEL_BYTES 40
 

@@ -70,8 +70,10 @@ KC_TEST(a_pin_outlasts_newer_versions)
     KC_DB(db);
     kc_sample_open(&db, (struct kc_store_limits){0});
     assert_ok(pin(&db, 0, 0, 1, in_an_hour()));
-    for (unsigned version = 1; version < 2 * KC_MAX_VERSIONS; version++)
+    for (unsigned version = 1; version < 2 * KC_KEPT_VERSIONS; version++)
         kc_sample_add(&db, (struct kc_sample){.version = version});
+    assert_ok(kc_db_run(&db, "UPDATE holds SET used_ms = entry", ""));
+    kc_sample_add(&db, (struct kc_sample){.version = 2 * KC_KEPT_VERSIONS});
     assert_int_equal(count_served(&db, 0, 1), 1);
 }
 

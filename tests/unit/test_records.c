@@ -1,3 +1,4 @@
+#include "common/base/clock.h"
 #include "tests/unit/helpers/samples.h"
 #include "tests/unit/helpers/unit.h"
 
@@ -97,6 +98,16 @@ KC_TEST(a_users_many_versions_push_out_only_their_own)
     kc_assert_store_is_sound(&db);
 }
 
+KC_TEST(of_idle_versions_only_the_latest_stay)
+{
+    OPEN_DB(db);
+    for (unsigned version = 0; version <= KC_KEPT_VERSIONS; version++)
+        assert_true(kc_sample_add(
+            &db, (struct kc_sample){.version = version, .idle_ms = 2 * KC_IDLE_VERSION_MS}));
+    assert_false(kc_sample_is_served(&db, (struct kc_sample){.version = 0}));
+    assert_true(kc_sample_is_served(&db, (struct kc_sample){.version = 1}));
+}
+
 static void collect(void *batches, struct kc_span batch)
 {
     kc_buffer_append(batches, batch);
@@ -123,6 +134,7 @@ int main(void)
         KC_IN_FOLDER(the_same_bytes_get_the_latest_known_publisher_until_a_daemon_builds_them),
         KC_IN_FOLDER(a_publisher_is_kept_by_an_old_store_that_could_not_be_written_at_first),
         KC_IN_FOLDER(a_users_many_versions_push_out_only_their_own),
+        KC_IN_FOLDER(of_idle_versions_only_the_latest_stay),
         KC_IN_FOLDER(memos_last_until_a_reboot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
