@@ -51,6 +51,7 @@
 /* The reasons for a miss that a client tells apart. */
 #define KC_REASON_NEW "it was not built before"
 #define KC_REASON_FAILED "its last build failed"
+#define KC_REASON_LEASED "another node has its lease"
 
 /* A PUBLISHER that is no uid. The store has these numbers too. */
 #define KC_PUBLISHER_DAEMON (-2L)  /* a daemon's own worker built it */
@@ -161,6 +162,7 @@ enum kc_tag {
     KC_TAG_NO_BUILD = 140,    /* as any lookup, but a miss is KC_ENOENT */
     KC_TAG_SPECULATIVE = 141, /* nobody has asked for it yet, so it gives way to other builds */
     KC_TAG_PREPARE = 142,     /* with EXPLAIN: only have its NVRTC hashed and loaded */
+    KC_TAG_NO_WAIT = 143,     /* for another node's build: KC_EABORTED, with KC_REASON_LEASED */
 
     /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */
     KC_TAG_SLIP_NVRTC = 200,
@@ -187,6 +189,7 @@ enum kc_tag {
 
     KC_TAG_PIN_MS = 160,
     KC_TAG_EVERYTHING = 161,
+    KC_TAG_FETCHED = 162, /* in KEEP: so many of the first KEYs have just come from the tier */
 
     /* An entry's label (with DIGEST, COST_MS, TOOLCHAIN, NAME, ARCH) and header; a bundle's end. */
     KC_TAG_REQUEST_DIGEST = 176,

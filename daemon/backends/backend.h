@@ -13,7 +13,7 @@
 #include "daemon/backends/endpoint.h"
 
 #define KC_MAX_OBJECT_BYTES ((size_t)32 << 20)
-#define KC_MAX_INDEX 64 /* the most names that an index lists */
+#define KC_MAX_INDEX 1024 /* the most names that an index lists */
 
 /* A use within this time of the last is not recorded, so that a job's thousand nodes only read. */
 #define KC_USE_RESOLUTION_MS KC_MINUTE_MS
@@ -23,6 +23,7 @@ struct kc_session {
     const struct kc_backend *backend;
     const struct kc_endpoint *endpoint;
     bool uses_second_key; /* which is only read from */
+    bool bulky;           /* as is all the work of its thread */
     void *connection;     /* the backend's own; it starts as NULL, and stays with the thread */
     atomic_uint_least64_t alive_ms; /* when the backend last answered */
     atomic_bool abandoned;          /* nobody waits for the present work any more */
@@ -61,6 +62,8 @@ struct kc_tier_usage {
 };
 
 struct kc_backend {
+    unsigned most_at_once; /* work items in each pool; 0 for as many as the dispatcher runs */
+
     /* Takes what follows the scheme of cluster.url. */
     int (*parse_address)(struct kc_address *address, const char *rest);
 

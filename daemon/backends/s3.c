@@ -218,6 +218,7 @@ static int release(struct kc_session *session, const struct kc_digest *index,
 }
 
 const struct kc_backend kc_s3_backend = {
+    .most_at_once = 48, /* each has a connection, for which libcurl reads all the authorities */
     .parse_address = kc_address_parse_bucket,
     .ping = kc_s3_ping,
     .put = put,

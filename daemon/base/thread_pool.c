@@ -8,7 +8,8 @@
 #include "common/base/error.h"
 
 #define IDLE_THREAD_MS (20 * KC_SECOND_MS)
-#define CLOSE_WAIT_MS 100 /* for idle threads to end */
+#define STACK_BYTES (1 << 20) /* hundreds of the usual would fill a login node's ulimit -v */
+#define CLOSE_WAIT_MS 100     /* for idle threads to end */
 
 struct kc_thread_pool {
     size_t min_threads, max_threads;
@@ -103,7 +104,11 @@ static void *serve(void *argument)
 static int start_thread(struct kc_thread_pool *pool)
 {
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, serve, pool);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&thread, &attributes, serve, pool);
+    pthread_attr_destroy(&attributes);
     if (error)
         return error;
     pthread_detach(thread);

@@ -100,9 +100,9 @@ int kc_deliver(struct kc_query *query, struct kc_entry *entry, enum kc_outcome o
     if (entry->state == KC_ENTRY_BUILDING || is_saving)
         return kc_query_wait(query, &query->family->waiters);
     if (entry->remote_header || (!entry->artifact && !query->explaining)) {
-        int rc = entry->remote_header
-                     ? kc_tier_fetch(query->services->tier, query->family, entry, query->peer->user)
-                     : kc_transfer_load_artifact(query->family, entry);
+        int rc = entry->remote_header ? kc_tier_fetch(query->services->tier, query->family, entry,
+                                                      query->peer->user, !query->background)
+                                      : kc_transfer_load_artifact(query->family, entry);
         return rc < 0 ? rc : kc_query_wait(query, &query->family->waiters);
     }
 

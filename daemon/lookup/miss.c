@@ -43,17 +43,32 @@ static int load_toolchain(struct kc_query *query)
 /* Whether to wait for the cluster tier, which may have an entry or know of a build under way. */
 static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t owner)
 {
-    struct kc_remote_question question = {query->family, query->peer->user->uid, owner,
-                                          query->explaining || query->no_build};
+    bool passive = query->explaining || query->no_build;
+    struct kc_remote_question question = {.family = query->family,
+                                          .uid = query->peer->user->uid,
+                                          .owner = owner,
+                                          .passive = passive,
+                                          .background = query->background,
+                                          .may_guess = query->kind == KC_KIND_TRITON && !passive &&
+                                                       !query->background};
     return query->services->tier &&
            kc_remote_lookup_ask(query->services->tier, &miss->remote, &question);
+}
+
+static int wait_for_tier(const struct kc_miss *miss, struct kc_query *query)
+{
+    if (query->no_wait && kc_remote_lookup_is_waiting(miss->remote))
+        return kc_fail(KC_EABORTED, KC_REASON_LEASED);
+    return kc_query_wait(query, &query->family->waiters);
 }
 
 static int explain(struct kc_miss *miss, struct kc_query *query, const char *mismatch)
 {
     if (query->only_key.size > 0)
         return kc_fail(KC_ENOENT, "%s", *mismatch ? mismatch : "you hold no entry with that key");
-    if (awaits_tier(miss, query, KC_EVERYONE))
+    bool is_recipe = query->spec.kind == KC_SPEC_RECIPE;
+    if (awaits_tier(miss, query,
+                    is_recipe ? kc_user_publishes_for(query->peer->user) : KC_EVERYONE))
         return kc_query_wait(query, &query->family->waiters);
     if (!*mismatch && !miss->explanation && !(miss->explanation = kc_explanation_ask(query)))
         return kc_fail_memory();
@@ -72,7 +87,7 @@ static int start_lease(struct kc_miss *miss, struct kc_query *query, struct kc_b
         awaits_tier(miss, query, kc_user_publishes_for(query->peer->user))) {
         if (kc_remote_lookup_is_waiting(miss->remote))
             kc_memory_wait_end(&miss->memory, query);
-        return kc_query_wait(query, &query->family->waiters);
+        return wait_for_tier(miss, query);
     }
     int rc = kc_memory_wait_step(&miss->memory, query);
     if (kc_reservation_is_queued(reservation))
@@ -105,7 +120,7 @@ int kc_miss_step(struct kc_miss *miss, struct kc_query *query, const char *misma
     if (rc == KC_STEP_MISS)
         return start_lease(miss, query, out);
     if (awaits_tier(miss, query, KC_EVERYONE))
-        return kc_query_wait(query, &query->family->waiters);
+        return wait_for_tier(miss, query);
     if ((rc = kc_toolchain_check_arch(query->toolchain, query->spec.arch.number)) == 0)
         rc = kc_worker_build_start(out, query);
     return rc < 0 ? rc : KC_STEP_DONE;

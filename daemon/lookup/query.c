@@ -34,6 +34,7 @@ int kc_query_init(struct kc_query *query, struct kc_services *services, const st
     query->preparing = kc_get_number(fields, KC_TAG_PREPARE);
     query->explaining = kc_get_number(fields, KC_TAG_EXPLAIN);
     query->no_build = kc_get_number(fields, KC_TAG_NO_BUILD);
+    query->no_wait = kc_get_number(fields, KC_TAG_NO_WAIT);
     struct kc_span request = kc_get(fields, KC_TAG_REQUEST_DIGEST),
                    key = kc_get(fields, KC_TAG_KEY);
     if (query->explaining && !query->publishing && request.size == sizeof(query->request) &&

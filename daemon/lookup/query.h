@@ -25,7 +25,7 @@ struct kc_query {
     struct kc_charge charge;
     struct kc_spec spec;
     enum kc_kind kind;
-    bool publishing, background, explaining, no_build;
+    bool publishing, background, explaining, no_build, no_wait;
     bool speculative, preparing;
     struct kc_span only_key; /* of the one held entry to explain, in the spec's place; or empty */
     bool no_pch;             /* a precompiled header has made it start over */

@@ -7,19 +7,32 @@
 #define CHECK_MS 50
 #define FIRST_PING_MS 250
 #define LAST_PING_MS (10 * KC_SECOND_MS)
-#define POOL_THREADS 4
+#define MIN_WINDOW 4
+#define FIRST_WINDOW 8
+#define WINDOW_BYTES (UINT64_C(16) << 20) /* unless fewer than MIN_WINDOW items run */
+#define QUICK_PER_TIMEOUT 4
+#define MOST_GROWTH UINT64_C(3) /* of the window, for an item that was quick */
 
 enum state {
+    HELD, /* until the window has room */
     QUEUED,
     RUNNING,
     RETURNED,
     REFUSED, /* during an outage, so no pool has it */
 };
 
+struct pool {
+    struct kc_thread_pool *threads;
+    struct kc_list held;
+    unsigned window;
+    unsigned running; /* in the window */
+    uint64_t running_bytes;
+};
+
 struct kc_dispatcher {
     const struct kc_backend *backend;
     struct kc_endpoint *endpoint;
-    struct kc_thread_pool *pools[2]; /* the second is for bulky work */
+    struct pool pools[2]; /* the second is for bulky work */
     struct kc_list open;
     uv_timer_t timer;
 
@@ -55,12 +68,57 @@ static int run(struct kc_work *base)
     return rc;
 }
 
+static struct pool *pool_of(const struct kc_remote_work *work)
+{
+    return &work->dispatcher->pools[work->type->bulky];
+}
+
+static void start(struct kc_remote_work *work);
+
+static void fill_window(struct pool *pool)
+{
+    KC_LIST_EACH (work, &pool->held, struct kc_remote_work, queue_link) {
+        if (*work->dispatcher->outage || pool->running >= pool->window ||
+            (pool->running >= MIN_WINDOW && pool->running_bytes + work->bytes > WINDOW_BYTES))
+            break;
+        kc_list_remove(&work->queue_link);
+        work->in_window = true;
+        pool->running++;
+        pool->running_bytes += work->bytes;
+        start(work);
+    }
+}
+
+/* As in TCP's slow start, but by no more than keeps an item in time if the backend is saturated. */
+static void leave_window(struct kc_remote_work *work)
+{
+    struct pool *pool = pool_of(work);
+    unsigned most = work->dispatcher->backend->most_at_once;
+    uint64_t quick_ms = work->dispatcher->endpoint->timeout_ms / QUICK_PER_TIMEOUT;
+    uint64_t growth = KC_MIN(quick_ms / (kc_now_ms() - work->started_ms + 1), MOST_GROWTH);
+    if (growth == 0)
+        pool->window = KC_MAX(pool->window - 1, (unsigned)MIN_WINDOW);
+    else if (!kc_list_empty(&pool->held) && pool->running >= pool->window)
+        pool->window = KC_MIN(pool->window + (unsigned)growth, most ? most : KC_MAX_WINDOW);
+    pool->running--;
+    pool->running_bytes -= work->bytes;
+    fill_window(pool);
+}
+
+static void close_work(struct kc_remote_work *work)
+{
+    kc_list_remove(&work->link);
+    kc_list_remove(&work->queue_link);
+    if (work->in_window)
+        leave_window(work);
+}
+
 static void run_cb(struct kc_work *base, int rc)
 {
     struct kc_remote_work *work = OF_BASE(base);
     if (rc == KC_EUNREACHABLE)
         set_outage(work->dispatcher, kc_error_message());
-    kc_list_remove(&work->link);
+    close_work(work);
     if (work->type->done)
         work->type->done(work, rc);
 }
@@ -68,6 +126,15 @@ static void run_cb(struct kc_work *base, int rc)
 static void free_work(struct kc_work *base)
 {
     OF_BASE(base)->type->free(OF_BASE(base));
+}
+
+static void start(struct kc_remote_work *work)
+{
+    static const struct kc_work_type base_type = {run, run_cb, free_work};
+    work->state = QUEUED;
+    work->started_ms = kc_now_ms();
+    work->deadline_ms = KC_MIN(work->deadline_ms, work->started_ms + work->limit_ms);
+    kc_thread_pool_submit(pool_of(work)->threads, &work->base, &base_type, false);
 }
 
 struct probe {
@@ -135,15 +202,15 @@ int kc_dispatcher_probe(struct kc_dispatcher *dispatcher, struct kc_waiter *wait
 static void give_up(struct kc_remote_work *work)
 {
     struct kc_dispatcher *dispatcher = work->dispatcher;
-    bool refused = work->state == REFUSED;
-    kc_list_remove(&work->link);
+    bool started = work->state != REFUSED && work->state != HELD;
+    close_work(work);
     work->session.abandoned = true;
-    if (!refused)
-        kc_thread_pool_cancel(dispatcher->pools[work->type->bulky], &work->base);
+    if (started)
+        kc_thread_pool_cancel(pool_of(work)->threads, &work->base);
     kc_error_set("%s", *dispatcher->outage ? dispatcher->outage : "it is too slow");
     if (work->type->done)
         work->type->done(work, KC_EUNREACHABLE);
-    if (refused)
+    if (!started)
         free_work(&work->base);
 }
 
@@ -157,7 +224,7 @@ static bool is_hopeless(const struct kc_remote_work *work, uint64_t now_ms)
         set_outage(dispatcher, kc_error_message());
         return true;
     }
-    if (state == REFUSED || (state == QUEUED && *dispatcher->outage && work->type != &pinging))
+    if (state == REFUSED || (state <= QUEUED && *dispatcher->outage && work->type != &pinging))
         return true;
     return state != RETURNED && work->deadline_ms < now_ms;
 }
@@ -172,27 +239,55 @@ static void check_cb(uv_timer_t *timer)
 
     if (*dispatcher->outage && now_ms >= dispatcher->ping_ms)
         kc_dispatcher_probe(dispatcher, NULL);
+    for (size_t i = 0; i < KC_COUNT(dispatcher->pools); i++) {
+        struct pool *pool = &dispatcher->pools[i];
+        if (pool->running == 0) /* by the next time, other nodes may have made it busy */
+            pool->window = FIRST_WINDOW;
+        fill_window(pool);
+    }
     if (!*dispatcher->outage && kc_list_empty(&dispatcher->open))
         uv_timer_stop(timer);
+}
+
+/* False if it is refused. */
+static bool open_work(struct kc_dispatcher *dispatcher, struct kc_remote_work *work,
+                      const struct kc_remote_work_type *type, uint64_t limit_ms)
+{
+    bool refused = *dispatcher->outage && type != &pinging;
+    *work = (struct kc_remote_work){
+        .type = type,
+        .dispatcher = dispatcher,
+        .session = {.backend = dispatcher->backend,
+                    .endpoint = dispatcher->endpoint,
+                    .bulky = type->bulky},
+        .state = refused ? REFUSED : HELD,
+        .limit_ms = limit_ms,
+        .deadline_ms = UINT64_MAX,
+    };
+    kc_list_append(&dispatcher->open, &work->link);
+    if (refused || !uv_is_active((uv_handle_t *)&dispatcher->timer))
+        uv_timer_start(&dispatcher->timer, check_cb, refused ? 0 : CHECK_MS, CHECK_MS);
+    return !refused;
 }
 
 void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_work *work,
                           const struct kc_remote_work_type *type, uint64_t limit_ms)
 {
-    static const struct kc_work_type base_type = {run, run_cb, free_work};
-    bool refused = *dispatcher->outage && type != &pinging;
-    *work = (struct kc_remote_work){
-        .type = type,
-        .dispatcher = dispatcher,
-        .session = {.backend = dispatcher->backend, .endpoint = dispatcher->endpoint},
-        .state = refused ? REFUSED : QUEUED,
-        .deadline_ms = kc_now_ms() + limit_ms,
-    };
-    kc_list_append(&dispatcher->open, &work->link);
-    if (refused || !uv_is_active((uv_handle_t *)&dispatcher->timer))
-        uv_timer_start(&dispatcher->timer, check_cb, refused ? 0 : CHECK_MS, CHECK_MS);
-    if (!refused)
-        kc_thread_pool_submit(dispatcher->pools[type->bulky], &work->base, &base_type, false);
+    if (open_work(dispatcher, work, type, limit_ms))
+        start(work);
+}
+
+void kc_dispatcher_enqueue(struct kc_dispatcher *dispatcher, struct kc_remote_work *work,
+                           const struct kc_remote_work_type *type, uint64_t limit_ms,
+                           uint64_t bytes, bool urgent)
+{
+    if (!open_work(dispatcher, work, type, limit_ms))
+        return;
+    work->bytes = bytes;
+    if (urgent)
+        work->deadline_ms = kc_now_ms() + limit_ms;
+    (urgent ? kc_list_prepend : kc_list_append)(&pool_of(work)->held, &work->queue_link);
+    fill_window(pool_of(work));
 }
 
 int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct kc_backend *backend,
@@ -211,8 +306,12 @@ int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct 
     }
 
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < KC_COUNT(dispatcher->pools); i++)
-        rc = kc_thread_pool_new(&dispatcher->pools[i], loop, 0, POOL_THREADS, backend->disconnect);
+    for (size_t i = 0; rc == 0 && i < KC_COUNT(dispatcher->pools); i++) {
+        struct pool *pool = &dispatcher->pools[i];
+        kc_list_init(&pool->held);
+        pool->window = FIRST_WINDOW;
+        rc = kc_thread_pool_new(&pool->threads, loop, 0, KC_MAX_WINDOW, backend->disconnect);
+    }
     if (rc < 0)
         kc_dispatcher_close(dispatcher);
     else
@@ -233,7 +332,7 @@ void kc_dispatcher_close(struct kc_dispatcher *dispatcher)
     while (!kc_list_empty(&dispatcher->open))
         give_up(KC_LIST_FIRST(&dispatcher->open, struct kc_remote_work, link));
     for (size_t i = 0; i < KC_COUNT(dispatcher->pools); i++)
-        kc_thread_pool_close(dispatcher->pools[i]);
+        kc_thread_pool_close(dispatcher->pools[i].threads);
     uv_close((uv_handle_t *)&dispatcher->timer, close_cb);
 }
 

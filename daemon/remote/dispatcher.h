@@ -9,6 +9,8 @@
 #include "daemon/base/thread_pool.h"
 #include "daemon/base/waiter.h"
 
+#define KC_MAX_WINDOW 256 /* items that run at once, of bulky work and again of the other */
+
 struct kc_dispatcher;
 struct kc_remote_work;
 
@@ -35,8 +37,11 @@ struct kc_remote_work {
     struct kc_work base;
     struct kc_session session;
     struct kc_list link; /* until done() */
+    struct kc_list queue_link;
     atomic_int state;
-    uint64_t deadline_ms;
+    uint64_t limit_ms, started_ms, deadline_ms;
+    uint64_t bytes;
+    bool in_window;
 };
 
 /* A stuck thread may outlive the dispatcher, so the endpoint must last until the process ends. */
@@ -49,6 +54,15 @@ void kc_dispatcher_close(struct kc_dispatcher *dispatcher);
 /* Takes the work over. It fails after `limit_ms`, even if the backend keeps answering. */
 void kc_dispatcher_submit(struct kc_dispatcher *dispatcher, struct kc_remote_work *work,
                           const struct kc_remote_work_type *type, uint64_t limit_ms);
+
+/*
+ * The same for work that comes in numbers, and moves so many bytes. It waits for room in a window,
+ * which widens while the backend is quick and narrows when it is not. Urgent work goes first, and
+ * the time limit of other work runs from its start.
+ */
+void kc_dispatcher_enqueue(struct kc_dispatcher *dispatcher, struct kc_remote_work *work,
+                           const struct kc_remote_work_type *type, uint64_t limit_ms,
+                           uint64_t bytes, bool urgent);
 
 /* Why the backend is of no use for now, or NULL. */
 const char *kc_dispatcher_outage(const struct kc_dispatcher *dispatcher);

@@ -65,7 +65,7 @@ static void free_fetch(struct kc_remote_work *work)
 }
 
 int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entry *entry,
-                  struct kc_user *user)
+                  struct kc_user *user, bool urgent)
 {
     static const struct kc_remote_work_type fetching = {
         .bulky = true, .run = fetch_artifact, .done = fetch_artifact_cb, .free = free_fetch};
@@ -92,6 +92,8 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
     /* A slow fetch is worth waiting for as long as building the entry would take. */
     uint64_t limit_ms = kc_tier_time_limit_ms(tier, fetch->header.packed_size) +
                         KC_MIN(entry->record.cost_ms, tier->catalog->config->cluster_max_wait_ms);
-    kc_dispatcher_submit(tier->dispatcher, &KC_TAKE(fetch)->work, &fetching, limit_ms);
+    uint64_t bytes = fetch->header.packed_size;
+    kc_dispatcher_enqueue(tier->dispatcher, &KC_TAKE(fetch)->work, &fetching, limit_ms, bytes,
+                          urgent);
     return 0;
 }

@@ -6,4 +6,4 @@
 
 /* As kc_transfer_load_artifact(), for an entry with a remote header. The user comes to hold it. */
 int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entry *entry,
-                  struct kc_user *user);
+                  struct kc_user *user, bool urgent);

@@ -2,6 +2,7 @@
 
 /* The latest header is usually the one, and an extension's is large: the rest can wait. */
 #define ENOUGH_BYTES ((size_t)128 << 10)
+#define ENOUGH_HEADERS 32 /* each is a round trip, and an operation has a time limit */
 
 #define OF_WORK(pointer) KC_CONTAINER(pointer, struct kc_operation, work)
 
@@ -30,7 +31,7 @@ static bool add_entry(void *context, struct kc_blob *fields, uint64_t used_ms)
     entry->remote_second_key = operation->work.session.uses_second_key;
     kc_list_prepend(&operation->found, &entry->family_link);
     operation->found_bytes += fields->size;
-    return operation->found_bytes < ENOUGH_BYTES;
+    return ++operation->found_count < ENOUGH_HEADERS && operation->found_bytes < ENOUGH_BYTES;
 }
 
 /* Two indexes can serve a user. The one where this build would go is the likelier. */
@@ -62,11 +63,15 @@ static int try_lease(struct kc_operation *operation, struct kc_session *session,
     const struct kc_backend *backend = session->backend;
     struct kc_digest awaited = operation->lessee;
     int rc = backend->lease(session, index, &operation->token, &operation->lessee);
-    if (rc < 0 || kc_digest_equal(&operation->lessee, &awaited))
+    if (rc < 0 || kc_digest_equal(&operation->lessee, &awaited) ||
+        operation->kind == KC_OPERATION_CLAIM_LATE)
         return rc;
 
-    /* The last lessee may have left an entry. */
-    rc = find(operation, session);
+    /* The last lessee may have left an entry. Only after a wait can it be worth looking further. */
+    rc = operation->kind == KC_OPERATION_POLL
+             ? find(operation, session)
+             : kc_objects_find(session, &operation->request, operation->owner, &operation->seen,
+                               add_entry, operation);
     if (kc_digest_equal(&operation->lessee, &operation->token) &&
         (!kc_list_empty(&operation->found) || (rc < 0 && rc != KC_EUNREACHABLE)))
         backend->release(session, index, &operation->token);
@@ -89,6 +94,7 @@ static int run(struct kc_remote_work *work, struct kc_session *session)
     case KC_OPERATION_FIND:
         return find(operation, session);
     case KC_OPERATION_CLAIM:
+    case KC_OPERATION_CLAIM_LATE:
         return claim(operation, session, &index);
     case KC_OPERATION_POLL:
         return try_lease(operation, session, &index);
@@ -128,6 +134,10 @@ void kc_operation_start(struct kc_operation *operation, struct kc_tier *tier, kc
         .run = run, .done = run_cb, .free = free_operation};
     operation->done = done;
     operation->context = context;
-    kc_dispatcher_submit(tier->dispatcher, &operation->work, &in_flight,
-                         kc_tier_time_limit_ms(tier, 0));
+    uint64_t limit_ms = kc_tier_time_limit_ms(tier, 0);
+    if (operation->kind == KC_OPERATION_RENEW) /* in a queue, the lease could expire */
+        kc_dispatcher_submit(tier->dispatcher, &operation->work, &in_flight, limit_ms);
+    else
+        kc_dispatcher_enqueue(tier->dispatcher, &operation->work, &in_flight, limit_ms, 0,
+                              !operation->background);
 }

@@ -5,9 +5,10 @@
 #include "daemon/remote/tier.h"
 
 enum kc_operation_kind {
-    KC_OPERATION_FIND,  /* for headers that are not in `seen` */
-    KC_OPERATION_CLAIM, /* likewise, and if there are none, try for the lease */
-    KC_OPERATION_POLL,  /* try for the lease, and look only if it has changed hands */
+    KC_OPERATION_FIND,       /* for headers that are not in `seen` */
+    KC_OPERATION_CLAIM,      /* likewise, and if there are none, try for the lease */
+    KC_OPERATION_CLAIM_LATE, /* for a build that has begun, so it does not look a second time */
+    KC_OPERATION_POLL,       /* try for the lease, and look only if it has changed hands */
     KC_OPERATION_RENEW,
     KC_OPERATION_RELEASE,
 };
@@ -19,6 +20,7 @@ typedef void kc_operation_fn(struct kc_operation *operation, void *context, int 
 
 struct kc_operation {
     enum kc_operation_kind kind;
+    bool background; /* no program waits for it */
     struct kc_digest request;
     uid_t uid;
     int64_t owner;
@@ -27,7 +29,7 @@ struct kc_operation {
     size_t seen_before;
 
     struct kc_list found; /* entries with a header and no artifact, the least promising first */
-    size_t found_bytes;
+    size_t found_count, found_bytes;
     struct kc_digest lessee; /* of the lease, as last seen */
 
     struct kc_remote_work work;

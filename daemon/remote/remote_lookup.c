@@ -14,7 +14,8 @@
 enum state {
     ANSWERED, /* entries came, and the members try them */
     ASKING,
-    WAITING, /* for the node that has the lease */
+    GUESSING, /* likewise, but the members build meanwhile */
+    WAITING,  /* for the node that has the lease */
     LEASED,
     ALONE, /* the tier has nothing more to offer */
 };
@@ -33,6 +34,8 @@ struct kc_remote_lookup {
     struct kc_family *family;
     enum state state;
     unsigned members;
+    bool background; /* as all its members have been */
+    bool counts_in_streak;
     uv_timer_t timer;
     bool in_flight; /* one operation at a time keeps renewals and the release in order */
 
@@ -40,6 +43,7 @@ struct kc_remote_lookup {
     struct kc_digest token, lessee;
     unsigned lessees;
     uint64_t started_ms, searched_ms, renewed_ms;
+    uint64_t reading_ms; /* spent on headers */
 };
 
 static void advance(struct kc_remote_lookup *lookup);
@@ -100,6 +104,8 @@ static enum state take_answer(struct kc_remote_lookup *lookup, struct kc_operati
                      kc_span_skip(kc_buffer_span(&operation->seen), operation->seen_before));
     if (!kc_list_empty(&operation->found)) {
         kc_family_merge(lookup->family, &operation->found);
+        if (lookup->state == ASKING)
+            lookup->reading_ms += now_ms(lookup) - lookup->searched_ms;
         return ANSWERED;
     }
     if (lookup->key.passive)
@@ -120,13 +126,18 @@ static void operation_cb(struct kc_operation *operation, void *context, int rc)
         advance_in(lookup, 0);
         return;
     }
+    bool was_waiting = lookup->state == WAITING;
     lookup->state = rc < 0 ? ALONE : take_answer(lookup, operation);
+    if (lookup->counts_in_streak && rc == 0)
+        kc_miss_streak_add(&lookup->tier->streak, lookup->state == LEASED, lookup->started_ms,
+                           now_ms(lookup));
+    lookup->counts_in_streak = false;
 
     /* Polling in step with the time waited adds at most a twentieth to it. */
     uint64_t poll_ms = (now_ms(lookup) - lookup->started_ms) / 20;
     poll_ms = KC_MIN(KC_MAX(poll_ms, QUICKEST_POLL_MS), SLOWEST_POLL_MS);
     advance_in(lookup, lookup->state == WAITING ? poll_ms : 0);
-    if (lookup->state != WAITING)
+    if (lookup->state != WAITING || !was_waiting)
         kc_waiters_wake(&lookup->family->waiters);
 }
 
@@ -136,6 +147,7 @@ static bool start_operation(struct kc_remote_lookup *lookup, enum kc_operation_k
     if (!operation)
         return false;
     operation->kind = kind;
+    operation->background = lookup->background;
     operation->request = lookup->key.request;
     operation->uid = lookup->key.uid;
     operation->owner = lookup->key.owner;
@@ -162,6 +174,8 @@ static bool ask(struct kc_remote_lookup *lookup)
     if (lookup->state == WAITING && now_ms(lookup) - lookup->searched_ms < FIND_INTERVAL_MS)
         return start_operation(lookup, KC_OPERATION_POLL);
     lookup->searched_ms = now_ms(lookup);
+    if (lookup->state == GUESSING)
+        return start_operation(lookup, KC_OPERATION_CLAIM_LATE);
     return start_operation(lookup, lookup->key.passive ? KC_OPERATION_FIND : KC_OPERATION_CLAIM);
 }
 
@@ -202,7 +216,7 @@ static void advance(struct kc_remote_lookup *lookup)
     } else if (lookup->members == 0) {
         kc_map_remove(&lookup->tier->lookups, KC_SPAN_OF(lookup->key));
         free_lookup(lookup);
-    } else if ((lookup->state == ASKING || lookup->state == WAITING) && !ask(lookup)) {
+    } else if (lookup->state != ANSWERED && lookup->state != ALONE && !ask(lookup)) {
         lookup->state = ALONE;
         kc_waiters_wake(&lookup->family->waiters);
     }
@@ -217,16 +231,21 @@ static struct kc_remote_lookup *join(struct kc_tier *tier, const struct key *key
 }
 
 static struct kc_remote_lookup *lookup_new(struct kc_tier *tier, const struct key *key,
-                                           struct kc_family *family)
+                                           const struct kc_remote_question *question)
 {
     KC_CLEANUP(kc_freep) struct kc_remote_lookup *lookup = malloc(sizeof(*lookup));
     if (!lookup)
         return NULL;
-    *lookup = (struct kc_remote_lookup){.key = *key, .tier = tier, .state = ANSWERED, .members = 1};
+    *lookup = (struct kc_remote_lookup){.key = *key,
+                                        .tier = tier,
+                                        .state = ANSWERED,
+                                        .members = 1,
+                                        .background = true,
+                                        .counts_in_streak = question->may_guess};
     if (uv_random(NULL, NULL, &lookup->token, sizeof(lookup->token), 0, NULL) < 0 ||
         kc_map_put(&tier->lookups, KC_SPAN_OF(lookup->key), lookup) < 0)
         return NULL;
-    lookup->family = kc_family_retain(family);
+    lookup->family = kc_family_retain(question->family);
     lookup->started_ms = now_ms(lookup);
     uv_timer_init(tier->catalog->loop, &lookup->timer);
     lookup->timer.data = lookup;
@@ -238,12 +257,20 @@ bool kc_remote_lookup_ask(struct kc_tier *tier, struct kc_remote_lookup **joined
 {
     struct key key = {question->family->request, question->owner, question->uid, question->passive};
     if (!*joined && !(*joined = join(tier, &key)))
-        *joined = lookup_new(tier, &key, question->family);
+        *joined = lookup_new(tier, &key, question);
     struct kc_remote_lookup *lookup = *joined;
     if (!lookup)
         return false;
+    lookup->background &= question->background;
+
+    /* A request may have more entries than a program should wait to have read. */
+    if (!question->background && lookup->state != WAITING &&
+        lookup->reading_ms > tier->endpoint->timeout_ms)
+        return false;
     if (lookup->state == ANSWERED) {
-        lookup->state = ASKING;
+        bool guesses =
+            lookup->counts_in_streak && kc_miss_streak_is_long(&tier->streak, now_ms(lookup));
+        lookup->state = guesses ? GUESSING : ASKING;
         advance_in(lookup, 0);
     }
     return lookup->state == ASKING || lookup->state == WAITING;

@@ -88,7 +88,8 @@ int kc_tier_send(struct kc_tier *tier, const struct kc_packed_entry *packed, uin
                               .sent = sent,
                               .context = context};
     tier->unsent_bytes += kc_packed_entry_bytes(packed);
-    kc_dispatcher_submit(tier->dispatcher, &upload->work, &sending,
-                         kc_tier_time_limit_ms(tier, tier->unsent_bytes) + SPARE_MS);
+    kc_dispatcher_enqueue(tier->dispatcher, &upload->work, &sending,
+                          kc_tier_time_limit_ms(tier, tier->unsent_bytes) + SPARE_MS,
+                          kc_packed_entry_bytes(packed), false);
     return 0;
 }

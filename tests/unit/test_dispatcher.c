@@ -4,6 +4,8 @@
 #include "daemon/remote/dispatcher.h"
 #include "tests/unit/helpers/unit.h"
 
+#define ITEMS 60
+
 /* Work that hangs, as on a dead file server, until the test lets it go. */
 struct item {
     struct kc_remote_work work;
@@ -84,7 +86,7 @@ KC_TEST(threads_that_hang_fail_all_work_until_the_backend_is_back)
 
 KC_TEST(transfers_hold_up_neither_leases_nor_the_end)
 {
-    static struct item transfers[6], lease, hurried;
+    static struct item transfers[KC_MAX_WINDOW + 2], lease, hurried;
     start(KC_HOUR_MS);
     for (size_t i = 0; i < KC_COUNT(transfers); i++) {
         transfers[i].hangs = true;
@@ -107,11 +109,68 @@ KC_TEST(transfers_hold_up_neither_leases_nor_the_end)
             sched_yield();
 }
 
+static size_t count_started(const struct item *items, size_t count)
+{
+    size_t started = 0;
+    for (size_t i = 0; i < count; i++)
+        started += items[i].work.in_window;
+    return started;
+}
+
+static void enqueue_hanging(struct item *items, size_t count, uint64_t bytes)
+{
+    for (size_t i = 0; i < count; i++) {
+        items[i].hangs = true;
+        kc_dispatcher_enqueue(dispatcher, &items[i].work, &bulky, KC_HOUR_MS, bytes, false);
+    }
+}
+
+static void let_go(struct item *items, size_t count, size_t total)
+{
+    for (size_t i = 0; i < count; i++)
+        sem_post(&gate);
+    for (size_t done = 0; done < total;) {
+        uv_run(&loop, UV_RUN_ONCE);
+        done = 0;
+        for (size_t i = 0; i < ITEMS; i++)
+            done += (size_t)items[i].dones;
+    }
+}
+
+KC_TEST(the_window_widens_while_the_backend_is_quick_and_urgent_work_goes_first)
+{
+    static struct item items[ITEMS], urgent;
+    start(KC_HOUR_MS);
+    enqueue_hanging(items, ITEMS, 1000);
+    assert_int_equal(count_started(items, ITEMS), 8);
+    let_go(items, 8, 8);
+    assert_int_equal(count_started(items, ITEMS), 8 + 32);
+
+    kc_dispatcher_enqueue(dispatcher, &urgent.work, &bulky, KC_HOUR_MS, 0, true);
+    let_go(items, 1, 9);
+    assert_true(urgent.work.in_window);
+    let_go(items, ITEMS - 9, ITEMS);
+    stop();
+}
+
+KC_TEST(large_transfers_go_four_at_a_time)
+{
+    static struct item items[ITEMS];
+    start(KC_HOUR_MS);
+    enqueue_hanging(items, ITEMS, 100 << 20);
+    let_go(items, 10, 10);
+    assert_int_equal(count_started(items, ITEMS), 10 + 4);
+    let_go(items, ITEMS - 10, ITEMS);
+    stop();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_that_hang_fail_all_work_until_the_backend_is_back),
         cmocka_unit_test(transfers_hold_up_neither_leases_nor_the_end),
+        cmocka_unit_test(the_window_widens_while_the_backend_is_quick_and_urgent_work_goes_first),
+        cmocka_unit_test(large_transfers_go_four_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
