@@ -118,25 +118,30 @@ static int parse(struct invocation *invocation, struct kc_tasks *tasks, int argc
     return rc < 0 ? rc : add_operands(tasks, invocation, argv + optind, own - optind);
 }
 
+static size_t list_keys(struct kc_buffer *keys, const struct kc_tasks *tasks, bool fetched)
+{
+    for (const struct kc_task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+        const char *key = task->key;
+        if (task->rc == 0 && task->was_fetched == fetched)
+            kc_buffer_append(keys, KC_SPAN_OF(key));
+    }
+    return keys->size / sizeof(char *);
+}
+
 /* The job may run on any node, so an entry that the cluster tier lacks is not warm. */
 static int keep(struct kc_tasks *tasks, const struct invocation *invocation)
 {
     KC_BUFFER(keys);
-    struct kc_task *end = tasks->items + tasks->count;
-    for (struct kc_task *task = tasks->items; task < end; task++) {
-        const char *key = task->key;
-        if (task->rc == 0)
-            kc_buffer_append(&keys, KC_SPAN_OF(key));
-    }
+    size_t fetched = list_keys(&keys, tasks, true), count = list_keys(&keys, tasks, false);
     json_auto_t *problems = NULL;
     int rc = kc_buffer_check(&keys);
-    if (rc == 0 && keys.size > 0)
-        rc = kc_cli_keep((const char *const *)keys.data, keys.size / sizeof(char *),
-                         invocation->pin_ms, invocation->check, &problems);
-    if (rc == 0 && keys.size > 0 && invocation->has_pin && invocation->pin_ms == 0 &&
+    if (rc == 0 && count > 0)
+        rc = kc_cli_keep((const char *const *)keys.data, count, fetched, invocation->pin_ms,
+                         invocation->check, &problems);
+    if (rc == 0 && count > 0 && invocation->has_pin && invocation->pin_ms == 0 &&
         !invocation->check)
-        rc = kc_cli_lift_pins((const char *const *)keys.data, keys.size / sizeof(char *));
-    for (struct kc_task *task = tasks->items; task < end; task++) {
+        rc = kc_cli_lift_pins((const char *const *)keys.data, count);
+    for (struct kc_task *task = tasks->items; task < tasks->items + tasks->count; task++) {
         const char *problem = json_string_value(json_object_get(problems, task->key));
         if (problem && task->rc == 0) {
             task->rc = KC_ENOENT;

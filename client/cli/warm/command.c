@@ -130,6 +130,7 @@ static int execute(struct run *run)
 
     struct kc_cache_options options = {.wants_key = true,
                                        .background = true,
+                                       .no_wait = run->warming->no_wait,
                                        .on_run = run->warming->is_prefetch ? NULL : lower_priority,
                                        .explain = run->warming->check != NULL};
     rc = kc_command_run(&run->result, &run->command, NULL, &options);
@@ -151,7 +152,9 @@ int kc_task_warm_command(struct kc_task *task, const struct kc_warming *warming)
 {
     KC_CLEANUP(run_deinit) struct run run = {.task = task, .warming = warming};
     int rc = execute(&run);
-    if (rc == 0)
-        snprintf(task->key, sizeof(task->key), "%s", run.result.key);
-    return rc;
+    if (rc < 0)
+        return rc;
+    snprintf(task->key, sizeof(task->key), "%s", run.result.key);
+    task->was_fetched |= run.result.was_fetched;
+    return 0;
 }

@@ -10,10 +10,11 @@ void kc_cli_put_key(struct kc_buffer *fields, const char *hex_key)
         key[i] = (unsigned char)strtoul((char[]){hex_key[2 * i], hex_key[2 * i + 1], 0}, NULL, 16);
 }
 
-int kc_cli_keep(const char *const *hex_keys, size_t count, uint64_t pin_ms, bool check_only,
-                json_t **problems)
+int kc_cli_keep(const char *const *hex_keys, size_t count, size_t fetched, uint64_t pin_ms,
+                bool check_only, json_t **problems)
 {
     KC_BUFFER(fields);
+    kc_put_number(&fields, KC_TAG_FETCHED, fetched);
     kc_put_number(&fields, KC_TAG_PIN_MS, pin_ms);
     kc_put_number(&fields, KC_TAG_EXPLAIN, check_only);
     for (size_t i = 0; i < count; i++)
@@ -25,6 +26,15 @@ int kc_cli_keep(const char *const *hex_keys, size_t count, uint64_t pin_ms, bool
         rc = kc_cli_ask(KC_MSG_KEEP, &fields, &report);
     if (rc == 0)
         *problems = json_incref(json_object_get(report, "problems"));
+    return rc;
+}
+
+int kc_cli_ask_for_tier(size_t *connections)
+{
+    json_auto_t *report = NULL;
+    int rc = kc_cli_ask(KC_MSG_KEEP, NULL, &report);
+    if (rc == 0)
+        *connections = (size_t)json_integer_value(json_object_get(report, "connections"));
     return rc;
 }
 

@@ -107,6 +107,7 @@ static int ask(struct kc_task *task, const struct kc_request *request, const cha
                        toolchain, used);
     if (!request->explain && kc_result_outcome(result) == KC_OUTCOME_COMPILED)
         task->was_built = true;
+    task->was_fetched |= kc_result_outcome(result) == KC_OUTCOME_FETCHED;
     snprintf(task->key, sizeof(task->key), "%s", kc_result_key(result));
     return 0;
 }
@@ -121,6 +122,7 @@ int kc_task_warm_kernel(struct kc_task *task, const struct kc_warming *warming)
     if (rc < 0)
         return rc;
     request->background = true;
+    request->no_wait = warming->no_wait;
     request->explain = warming->check != NULL;
     request->stamp_cache = json_object_get(task->entry, "written") ? NULL : warming->check;
 

@@ -86,11 +86,11 @@ int kc_python_worker_ask(struct kc_python_worker *worker, const json_t *question
     KC_CLEANUP(kc_freep) char *line = NULL;
     for (size_t room = 0; getline(&line, &room, worker->link) > 0;) {
         json_auto_t *answer = json_loads(line, 0, NULL);
-        const char *value;
-        int was_built;
-        if (json_unpack(answer, "{ss sb}", "key", &value, "built", &was_built) == 0) {
+        const char *value, *outcome;
+        if (json_unpack(answer, "{ss ss}", "key", &value, "outcome", &outcome) == 0) {
             snprintf(task->key, sizeof(task->key), "%s", value);
-            task->was_built = task->was_built || was_built;
+            task->was_built = task->was_built || strcmp(outcome, "compiled") == 0;
+            task->was_fetched |= strcmp(outcome, "fetched") == 0;
             return 0;
         }
         if (json_unpack(answer, "{ss}", "missing", &value) == 0)

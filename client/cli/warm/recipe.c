@@ -22,12 +22,15 @@ static int find(struct kc_task *task, const struct kc_warming *warming, enum kc_
         return rc;
     request->stamp_cache = warming->check;
     request->counts_as = kind;
+    request->background = true;
 
     KC_CLEANUP(kc_result_freep) struct kc_result *result = NULL;
     rc = kc_explain(request, &result);
-    if (rc == 0)
-        snprintf(task->key, sizeof(task->key), "%s", kc_result_key(result));
-    return rc;
+    if (rc < 0)
+        return rc;
+    snprintf(task->key, sizeof(task->key), "%s", kc_result_key(result));
+    task->was_fetched |= kc_result_outcome(result) == KC_OUTCOME_FETCHED;
+    return 0;
 }
 
 static int check_arch(const json_t *entry)

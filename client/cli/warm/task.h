@@ -3,6 +3,7 @@
 
 #include "client/cli/manifest/schema.h"
 #include "client/lib/files/stamper.h"
+#include "common/base/list.h"
 
 #define KC_MAX_WARM_JOBS 256
 
@@ -19,7 +20,12 @@ struct kc_task {
     int rc; /* KC_ENOENT if it is missing */
     struct kc_buffer problem;
     _Atomic bool was_built; /* a command may be built by the task that reads its output */
+    bool was_fetched;
     char key[65];
+
+    /* The queue's. */
+    struct kc_list link;
+    uint64_t started_ms, put_off_ms, retry_ms;
 };
 
 static inline bool kc_task_may_fail(const struct kc_task *task)
@@ -47,11 +53,13 @@ struct kc_warming {
     unsigned jobs;
     bool is_prefetch;          /* the job is running, and may come to wait for these builds */
     bool waits_for_idle_cores; /* of a prefetch */
+    bool no_wait;              /* for one task: as in struct kc_request */
     unsigned compilers;        /* how many may run at once in this command's own processes */
     unsigned jobs_per_extension;
     struct kc_task *tasks; /* all of them */
     size_t task_count;
 };
 
-/* Does a task, and fills in `key` and `was_built`. Several threads may call it at once. */
+/* Does a task, and fills in `key`, `was_built` and `was_fetched`. Several threads may call it at
+ * once. */
 typedef int kc_task_fn(struct kc_task *task, const struct kc_warming *warming);

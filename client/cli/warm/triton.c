@@ -74,7 +74,7 @@ static int start(struct slot *slot, const json_t *setup)
 int kc_task_build_triton(struct kc_task *task, const struct kc_warming *warming)
 {
     const json_t *triton = json_object_get(task->entry, "triton");
-    json_auto_t *question = json_pack("{sO}", "entry", task->entry);
+    json_auto_t *question = json_pack("{sO sb}", "entry", task->entry, "no_wait", warming->no_wait);
     json_auto_t *setup =
         json_pack("[OOO?]", json_object_get(triton, "python"), json_object_get(triton, "folder"),
                   json_object_get(triton, "environment"));

@@ -51,6 +51,7 @@ static int restore_failure(struct kc_observation *run, const struct kc_command *
 static void keep_key(struct kc_command_result *out, const struct kc_result *result)
 {
     snprintf(out->key, sizeof(out->key), "%s", result ? kc_result_key(result) : "");
+    out->was_fetched = result && kc_result_outcome(result) == KC_OUTCOME_FETCHED;
 }
 
 static void hand_in(const struct kc_execution *execution, struct kc_command_result *out,
@@ -218,6 +219,7 @@ int kc_command_run(struct kc_command_result *out, const struct kc_command *comma
         return rc;
     recipe->wait = options->wait;
     recipe->background = options->background;
+    recipe->no_wait = options->no_wait;
     recipe->explain = options->explain;
     if (options->parent)
         recipe->counts_as = options->parent->call->request->counts_as;

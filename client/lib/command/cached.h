@@ -5,15 +5,15 @@
 
 struct kc_cache_options {
     struct kc_wait_options wait;
-    struct kc_lease *parent;  /* the build that this one is a step of, or NULL */
-    const char *local_folder; /* for scratch folders, or NULL */
-    const char *header;       /* for a target: one that is worth precompiling, or NULL */
-    const char *file_name;    /* of a target; the linker may write it into the file */
-    bool inherits;            /* as in struct kc_program */
-    bool uncached;            /* just run it as given */
-    bool wants_key;           /* which costs a copy of the output after a build */
-    bool background, explain; /* as in struct kc_request */
-    bool no_build;            /* a miss is KC_ENOENT */
+    struct kc_lease *parent;           /* the build that this one is a step of, or NULL */
+    const char *local_folder;          /* for scratch folders, or NULL */
+    const char *header;                /* for a target: one that is worth precompiling, or NULL */
+    const char *file_name;             /* of a target; the linker may write it into the file */
+    bool inherits;                     /* as in struct kc_program */
+    bool uncached;                     /* just run it as given */
+    bool wants_key;                    /* which costs a copy of the output after a build */
+    bool background, no_wait, explain; /* as in struct kc_request */
+    bool no_build;                     /* a miss is KC_ENOENT */
 
     struct kc_precompiler *precompiler; /* of the target that this is a step of, or NULL */
 

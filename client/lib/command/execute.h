@@ -32,7 +32,7 @@ struct kc_command_result {
     char declined[KC_REASON_BYTES];
 
     char key[65]; /* of its entry, if it has one and the caller wants it */
-    bool was_built;
+    bool was_built, was_fetched;
 };
 
 void kc_command_result_deinit(struct kc_command_result *result);

@@ -35,6 +35,8 @@ int kc_call_finish_message(struct kc_call *call)
         kc_put_number(&call->message, KC_TAG_BACKGROUND, true);
     if (secure_getenv(KC_SPECULATIVE_VARIABLE))
         kc_put_number(&call->message, KC_TAG_SPECULATIVE, true);
+    if (call->request->no_wait)
+        kc_put_number(&call->message, KC_TAG_NO_WAIT, true);
     if (call->request->prepares)
         kc_put_number(&call->message, KC_TAG_PREPARE, true);
     if (call->request->explain)

@@ -36,6 +36,7 @@ struct kc_request {
 
     struct kc_wait_options wait;
     bool background;   /* behind interactive builds */
+    bool no_wait;      /* for another node's build: it fails with KC_REASON_LEASED */
     bool is_auxiliary; /* it only speeds other builds up, so a summary leaves it out */
     bool explain;  /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
     bool prepares; /* with `explain`: the daemon only gets ready to build with its NVRTC */

@@ -135,6 +135,7 @@ static int make_recipe(struct build *build)
     if (recipe->wait.timeout_ms > 0)
         recipe->wait.timeout_ms -= KC_MIN(spent_ms, recipe->wait.timeout_ms - 1);
     recipe->background = request->background;
+    recipe->no_wait = request->no_wait;
     recipe->explain = request->explain;
     recipe->stamp_cache = request->stamp_cache;
     return add_inputs(recipe, build->source);

@@ -353,6 +353,13 @@ static PyObject *request_add_copy(struct request *self, PyObject *arguments)
     return none_or_fail(kc_request_add_copy(self->handle, sha256));
 }
 
+static PyObject *request_set_background(struct request *self, PyObject *no_wait)
+{
+    self->handle->background = true;
+    self->handle->no_wait = no_wait == Py_True;
+    Py_RETURN_NONE;
+}
+
 static PyObject *request_set_timeout_ms(struct request *self, PyObject *number)
 {
     unsigned long long timeout_ms = PyLong_AsUnsignedLongLong(number);
@@ -460,6 +467,7 @@ static PyMethodDef request_methods[] = {
     {"add_copy", (PyCFunction)request_add_copy, METH_VARARGS, NULL},
     {"set_arch", (PyCFunction)request_set_arch, METH_VARARGS, NULL},
     {"set_nvrtc", (PyCFunction)request_set_nvrtc, METH_VARARGS, NULL},
+    {"set_background", (PyCFunction)request_set_background, METH_O, NULL},
     {"set_timeout_ms", (PyCFunction)request_set_timeout_ms, METH_O, NULL},
     {"set_parent", (PyCFunction)request_set_parent, METH_VARARGS, NULL},
     {"set_manifest_entry", (PyCFunction)request_set_manifest_entry, METH_VARARGS, NULL},

@@ -22,7 +22,7 @@ def _decode_word(members: dict[str, Any]) -> object:
 
 
 def serve(answer: Callable[..., dict[str, object]]) -> None:
-    """`answer` takes a question's members, and gives "key" and "built", or else "missing"."""
+    """`answer` takes a question's members, and gives "key" and "outcome", or else "missing"."""
     if not is_prefetch():
         os.nice(_NICENESS)
     with open(os.dup(0), "rb") as questions, open(os.dup(1), "w") as answers:

@@ -105,12 +105,16 @@ class Extension:
         self,
         copy: tuple[files.Content, str] | None = None,
         accept: Callable[[Artifact], bool] = lambda _: True,
+        no_wait: bool = False,
     ) -> Artifact:
         """Needs no GPU. The daemon sends no code if it is `copy`, which comes with its digest.
 
-        A new artifact is published only if `accept` returns true for it.
+        A new artifact is published only if `accept` returns true for it. With `no_wait`, it is an
+        error that another node is building it.
         """
         request = self._request()
+        if no_wait:
+            request.set_background(no_wait)
         if copy:
             request.add_copy(bytes.fromhex(copy[1]))
         if os.environ.get("KERNCACHE_RECORD"):

@@ -42,24 +42,24 @@ def _upgraded(plan: Plan) -> Iterator[Plan]:
         yield plan._replace(compiles=compiles)
 
 
-def _warm(plan: Plan, check: bool, jobs: int) -> dict[str, object]:
+def _warm(plan: Plan, check: bool, jobs: int, no_wait: bool) -> dict[str, object]:
     """The library is not loaded, since only the job knows what it loads beforehand."""
     wanted = Extension(plan)
     if check:
         found = wanted.explain()
         if isinstance(found, str):
             return {"missing": found}
-        return {"key": found.facts()["key"], "built": False}
+        return {"key": found.facts()["key"], "outcome": found.facts()["outcome"]}
 
     os.environ.setdefault("MAX_JOBS", str(jobs))
-    artifact = wanted.get()
-    return {"key": artifact.key, "built": artifact.outcome == "compiled"}
+    artifact = wanted.get(no_wait=no_wait)
+    return {"key": artifact.key, "outcome": artifact.outcome}
 
 
-def _answer(extension: dict[str, Any], check: bool, jobs: int) -> dict[str, object]:
+def _answer(extension: dict[str, Any], check: bool, jobs: int, no_wait: bool) -> dict[str, object]:
     try:
         with _upgraded(manifest.plan_of(extension)) as plan:
-            return _warm(plan, check, jobs)
+            return _warm(plan, check, jobs, no_wait)
     except Unsupported as reason:
         raise Error(reason) from None
 

@@ -70,7 +70,7 @@ def _check_same(kernel: Kernel, recipe: list[str]) -> None:
         )
 
 
-def _answer(entry: dict[str, Any]) -> dict[str, object]:
+def _answer(entry: dict[str, Any], no_wait: bool) -> dict[str, object]:
     recorded = entry["triton"]
     triton = _import_triton(recorded["folder"], *recorded.get("environment", []))
     target = triton.GPUTarget("cuda", recorded["capability"], _WARP_SIZE)
@@ -82,6 +82,7 @@ def _answer(entry: dict[str, Any]) -> dict[str, object]:
     _check_same(kernel, entry["recipe"])
 
     request = compiler.request_for(kernel)
+    request.set_background(no_wait)
     with (
         tempfile.TemporaryDirectory(prefix=files.SCRATCH_PREFIX, dir=files.root()) as scratch,
         compiler.new_context(backend) as context,
@@ -92,7 +93,7 @@ def _answer(entry: dict[str, Any]) -> dict[str, object]:
             module = triton.parse(f"{scratch}/ir", "ttir", context)
             claim = request.claim()
             if isinstance(claim, _native.Result):
-                return {"key": claim.facts()["key"], "built": False}
+                return {"key": claim.facts()["key"], "outcome": claim.facts()["outcome"]}
             stand_in = compiler.with_key(source, kernel, module)
             compiler.finish(
                 lambda: triton.compile.__wrapped__(stand_in, target, options), kernel, claim
@@ -102,7 +103,7 @@ def _answer(entry: dict[str, Any]) -> dict[str, object]:
         except Exception as error:
             raise Error(str(error)) from None
     found = request.explain()
-    return {"key": "" if isinstance(found, str) else found.facts()["key"], "built": True}
+    return {"key": "" if isinstance(found, str) else found.facts()["key"], "outcome": "compiled"}
 
 
 if __name__ == "__main__":
