@@ -4,11 +4,15 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
 from harness import Daemon, Programs, write
+from harness.latency import can_mount_fuse
+from harness.seaweed import WEED, Seaweed
+from harness.tiers import SERVER, Bucket, Folder, Server
 
 SMALL = """extern "C" __global__ void scale(float *x, float factor, int n)
 {
@@ -37,11 +41,11 @@ class Stage:
         self.small = write(folder / "small.cu", SMALL)
         self.cub = write(folder / "cub.cu", CUB)
 
-    def daemon(self, settings=()):
+    def daemon(self, settings=(), **options):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         folder.chmod(0o755)
-        daemon = Daemon(self.programs, folder, settings).start()
-        self.stack.callback(daemon.stop)
+        daemon = Daemon(self.programs, folder, settings, **options).start()
+        self.stack.callback(lambda: daemon.process and daemon.stop())
         return daemon
 
 
@@ -51,6 +55,22 @@ def open_stage():
     with tempfile.TemporaryDirectory(prefix="kc-") as folder, contextlib.ExitStack() as stack:
         os.chmod(folder, 0o755)
         yield Stage(Path(folder), stack)
+
+
+def open_tiers(stage):
+    """Each backend that harness.latency can reach here, by its name in a row."""
+    tiers = {}
+    if shutil.which(SERVER):
+        server = stage.stack.enter_context(contextlib.closing(Server(stage.folder)))
+        tiers["a server"] = server.start()
+    if can_mount_fuse():
+        tiers["a folder"] = Folder(stage.folder)
+    if WEED.exists():
+        (stage.folder / "seaweed").mkdir()
+        seaweed = stage.stack.enter_context(contextlib.closing(Seaweed(stage.folder / "seaweed")))
+        tiers["a bucket"] = Bucket(stage.folder, seaweed.start())
+        os.environ.update(seaweed.env)
+    return tiers
 
 
 def drive(daemon, *arguments, **options):

@@ -1,39 +1,26 @@
 """examples/slurm, under a real Slurm."""
 
-import os
 import shlex
-import subprocess
 
 import pytest
-from harness import ALICE, ARCH, ROOT, needs_root, wait_until, write
+from harness import ALICE, ARCH, ROOT, wait_until, write
 from harness.kernels import ENDLESS
+from harness.slurm import can_run_slurm, running_slurm
 from harness.system import children, cpu_seconds, process_status
 from harness.tiers import Folder
 from jobs import numbered, python, record, write_manifest
-from slurm_cluster import SLURMCTLD, Slurm
 
 EXAMPLES = ROOT / "examples/slurm"
 
-pytestmark = [
-    pytest.mark.slow,
-    needs_root,
-    pytest.mark.skipif(not SLURMCTLD.exists(), reason="needs Debian's Slurm on PATH"),
-]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def slurm(programs):
-    if subprocess.run(["unshare", "--net", "true"], check=False).returncode != 0:
-        pytest.skip("needs a network namespace, to keep Slurm off the network")
-    folder = programs.bin.parent / "slurm"
-    folder.mkdir()
-    cluster = Slurm(folder)
-    cluster.env["PATH"] = f"{programs.bin}:{os.environ['PATH']}"
-    try:
-        cluster.start()
+    if not can_run_slurm():
+        pytest.skip("needs root, Debian's Slurm on PATH, and a network namespace to keep it in")
+    with running_slurm(programs, 4) as cluster:
         yield cluster
-    finally:
-        cluster.stop()
 
 
 def output(folder, job):
@@ -72,6 +59,15 @@ def test_the_prolog_fetches_the_jobs_entries(slurm, start_daemon, work):
         assert slurm.wait(number) == "COMPLETED"
         assert (node.stats()["entries"], node.stats()["builds"]) == (entries, 0)
     slurm.set_prolog("")
+
+
+def test_four_nodes_warm_one_manifest_and_build_each_entry_once(slurm, start_daemon, work):
+    nodes = [start_daemon({**Folder(work).settings, "build.jobs": 1}) for _ in range(4)]
+    manifest = write_manifest(work / "job.json", *numbered(24))
+    sockets = [node.socket for node in nodes]
+    lines = slurm.run_on_each(sockets, "kerncache", "warm", "--jobs", 1, manifest).splitlines()
+    assert [line.partition(":")[0] for line in lines] == ["24 of 24 warm"] * 4
+    assert sum(node.stats()["builds"] for node in nodes) == 24
 
 
 # This Slurm has no cgroups, and knows a job's processes by descent. So the job adopts its daemon.
