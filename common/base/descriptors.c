@@ -1,7 +1,41 @@
 #include "common/base/descriptors.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+
+#include "common/base/linux.h"
+
+/* Without opendir(), which allocates. */
+static bool close_listed(void)
+{
+    int listing = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (listing < 0)
+        return false;
+    _Alignas(struct dirent64) char entries[4096];
+    long size;
+    while ((size = syscall(SYS_getdents64, listing, entries, sizeof(entries))) > 0) {
+        for (long at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            int fd = atoi(entry->d_name);
+            if (fd > STDERR_FILENO && fd != listing)
+                close(fd);
+            at += entry->d_reclen;
+        }
+    }
+    close(listing);
+    return size == 0;
+}
+
+/* Kernels before 5.9 lack the call. Trying each number comes last: the limit may be a billion. */
+void kc_close_inherited(void)
+{
+    if (syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0) < 0 && !close_listed())
+        for (long fd = sysconf(_SC_OPEN_MAX); fd > STDERR_FILENO; fd--)
+            close((int)fd);
+}
 
 bool kc_send_fds(int socket_fd, struct iovec *pieces, size_t count, int fd, int second_fd)
 {

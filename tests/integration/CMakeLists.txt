@@ -16,6 +16,9 @@ add_executable(observes programs/observes.c)
 target_link_libraries(observes PRIVATE kc_client_unsanitized)
 kc_test_part(observes)
 
+add_executable(old_kernel programs/old_kernel.c)
+kc_test_part(old_kernel)
+
 add_executable(runs_command programs/runs_command.c)
 target_link_libraries(runs_command PRIVATE kc_client)
 kc_sanitize(runs_command)
