@@ -52,6 +52,12 @@ const char *kc_path_within(const char *path, const char *folder)
     return rest && (*rest == '/' || !*rest) ? rest : NULL;
 }
 
+bool kc_path_is_in_system_folder(const char *path, const char *folder)
+{
+    const char *rest = kc_path_within(path, folder);
+    return rest && !strstr(rest, "-packages/");
+}
+
 int kc_path_make_folders(const char *path, mode_t mode)
 {
     KC_CLEANUP(kc_freep) char *prefix = strdup(path);

@@ -17,6 +17,9 @@ const char *kc_path_base(const char *path);
 /* What follows `folder` in `path`: nothing, or a slash and more. NULL if it lies elsewhere. */
 const char *kc_path_within(const char *path, const char *folder);
 
+/* Whether it lies within `folder`, and not in a Python package there, which may be the user's. */
+bool kc_path_is_in_system_folder(const char *path, const char *folder);
+
 /* As mkdir -p. */
 int kc_path_make_folders(const char *path, mode_t mode);
 

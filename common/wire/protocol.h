@@ -42,6 +42,13 @@
 #define KC_FIXED_LIBRARY KC_FIXED_ROOT "nvrtc-library"
 #define KC_FIXED_BUILTINS KC_FIXED_ROOT "nvrtc-builtins"
 
+/*
+ * An extension's trace starts with paths below this, whose text tells its compilers from others.
+ * Each goes on with one of the system's folders. The second says that a compiler was not found.
+ */
+#define KC_FIXED_COMPILERS KC_FIXED_ROOT "compilers"
+#define KC_FIXED_UNFOUND_COMPILER KC_FIXED_COMPILERS "/unfound"
+
 /* How the recipe of a compiler's command starts. */
 #define KC_RECIPE_PREFIX "kerncache-recipe-"
 
@@ -52,6 +59,7 @@
 #define KC_REASON_NEW "it was not built before"
 #define KC_REASON_FAILED "its last build failed"
 #define KC_REASON_LEASED "another node has its lease"
+#define KC_REASON_COMPILER "the toolchain changed: its compiler is another file"
 
 /* A PUBLISHER that is no uid. The store has these numbers too. */
 #define KC_PUBLISHER_DAEMON (-2L)  /* a daemon's own worker built it */
@@ -163,6 +171,7 @@ enum kc_tag {
     KC_TAG_SPECULATIVE = 141, /* nobody has asked for it yet, so it gives way to other builds */
     KC_TAG_PREPARE = 142,     /* with EXPLAIN: only have its NVRTC hashed and loaded */
     KC_TAG_NO_WAIT = 143,     /* for another node's build: KC_EABORTED, with KC_REASON_LEASED */
+    KC_TAG_NO_COMPILER = 144, /* the client lacks one, so files in system folders may be gone */
 
     /* A journal record (a file slip-HASH) has these, besides fields of a spec and of messages. */
     KC_TAG_SLIP_NVRTC = 200,

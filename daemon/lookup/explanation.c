@@ -143,6 +143,8 @@ struct kc_explanation *kc_explanation_record(struct kc_query *query, struct kc_s
     if (!explanation)
         return NULL;
     kc_buffer_append(&explanation->reason, mismatch);
+    if (kc_span_equal(mismatch, kc_span_text(KC_REASON_COMPILER)))
+        explanation->cause = KC_CAUSE_TOOLCHAIN;
     /* A value's key is opaque, and may be stored any number of times. */
     if (kc_kind_is_value(query->kind)) {
         explanation->cause = KC_CAUSE_NEW;

@@ -1,10 +1,15 @@
 #include "daemon/lookup/matcher.h"
 
+#include "common/fs/paths.h"
+
 #define FILES_AHEAD 64
+#define MAX_LISTED_BYTES                                                                           \
+    (16 << 10) /* of system folders, since each absent file is held against all */
 
 void kc_matcher_deinit(struct kc_matcher *matcher)
 {
     kc_numbering_deinit(&matcher->numbering);
+    kc_buffer_deinit(&matcher->system_folders);
     *matcher = (struct kc_matcher){0};
 }
 
@@ -39,15 +44,39 @@ static int hash(struct kc_query *query, const struct kc_file_info *info, struct 
                : kc_client_files_hash(&query->files, info, kc_buffer_span(&later), &query->waiter);
 }
 
+/* Whether a client without a compiler need not match the present probe. */
+static bool is_excused(struct kc_matcher *matcher, const struct kc_file_info *info)
+{
+    const struct kc_probe *probe = &matcher->probe;
+    matcher->is_exact |= strcmp(probe->path.data, KC_FIXED_UNFOUND_COMPILER) == 0;
+    const char *listed = kc_path_within(probe->path.data, KC_FIXED_COMPILERS);
+    if (matcher->is_exact || (listed && matcher->system_folders.size > MAX_LISTED_BYTES))
+        return false;
+    if (listed) {
+        kc_put_text(&matcher->system_folders, KC_TAG_PATH, listed);
+        return true;
+    }
+    if (info->stamp.state == KC_FILE_ABSENT && probe->finding.state != KC_FILE_ABSENT)
+        KC_FIELDS_EACH (folder, kc_buffer_span(&matcher->system_folders), KC_TAG_PATH)
+            if (kc_path_is_in_system_folder(probe->path.data, folder.data))
+                return true;
+    return false;
+}
+
 int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct kc_span trace,
                     bool reveal_all)
 {
     struct kc_probe *probe = &matcher->probe;
+    bool excuses = reveal_all && query->lacks_compiler;
     for (struct kc_span rest = kc_span_skip(trace, matcher->cursor); kc_trace_next(&rest, probe);) {
         const struct kc_file_info *info = kc_client_files_get(&query->files, probe->path);
         if (!info)
             return ask_for(&query->files, kc_span_skip(trace, matcher->cursor), reveal_all);
         matcher->found_state = info->stamp.state;
+        if (excuses && is_excused(matcher, info)) {
+            matcher->cursor = trace.size - rest.size;
+            continue;
+        }
 
         /* No compile has read such a file, and hashing it could take hours. */
         if (query->spec.kind == KC_SPEC_NVRTC && info->stamp.size > KC_MAX_HEADER_BYTES)
@@ -60,7 +89,10 @@ int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct k
             return KC_STEP_MISS;
 
         struct kc_finding finding;
-        int rc = kc_numbering_find(&matcher->numbering, info, &finding);
+        int rc =
+            matcher->system_folders.size > 0
+                ? kc_numbering_follow(&matcher->numbering, info, probe->finding.number, &finding)
+                : kc_numbering_find(&matcher->numbering, info, &finding);
         if (rc < 0)
             return rc;
         if (memcmp(&finding, &probe->finding, sizeof(finding)) != 0)

@@ -13,6 +13,7 @@ struct file {
 
 void kc_numbering_deinit(struct kc_numbering *numbering)
 {
+    kc_map_deinit(&numbering->numbers);
     kc_map_free_values(&numbering->files);
 }
 
@@ -49,4 +50,18 @@ int kc_numbering_find(struct kc_numbering *numbering, const struct kc_file_info 
     }
     *out = (struct kc_finding){KC_FILE_REGULAR, file->number, info->digest};
     return 0;
+}
+
+int kc_numbering_follow(struct kc_numbering *numbering, const struct kc_file_info *info,
+                        uint32_t number, struct kc_finding *out)
+{
+    size_t known = numbering->files.count;
+    int rc = kc_numbering_find(numbering, info, out);
+    if (rc < 0 || numbering->files.count == known)
+        return rc;
+    struct identity identity = identity_of(info);
+    struct file *file = kc_map_get(&numbering->files, KC_SPAN_OF(identity));
+    out->number = file->number =
+        kc_map_get(&numbering->numbers, KC_SPAN_OF(number)) ? ~number : number;
+    return kc_map_put(&numbering->numbers, KC_SPAN_OF(file->number), file);
 }

@@ -33,6 +33,7 @@ int kc_query_init(struct kc_query *query, struct kc_services *services, const st
     query->background = query->speculative || kc_get_number(fields, KC_TAG_BACKGROUND);
     query->preparing = kc_get_number(fields, KC_TAG_PREPARE);
     query->explaining = kc_get_number(fields, KC_TAG_EXPLAIN);
+    query->lacks_compiler = kc_get_number(fields, KC_TAG_NO_COMPILER);
     query->no_build = kc_get_number(fields, KC_TAG_NO_BUILD);
     query->no_wait = kc_get_number(fields, KC_TAG_NO_WAIT);
     struct kc_span request = kc_get(fields, KC_TAG_REQUEST_DIGEST),

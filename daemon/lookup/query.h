@@ -26,7 +26,7 @@ struct kc_query {
     struct kc_spec spec;
     enum kc_kind kind;
     bool publishing, background, explaining, no_build, no_wait;
-    bool speculative, preparing;
+    bool speculative, preparing, lacks_compiler;
     struct kc_span only_key; /* of the one held entry to explain, in the spec's place; or empty */
     bool no_pch;             /* a precompiled header has made it start over */
     struct kc_client_files files;
@@ -70,11 +70,15 @@ static inline struct kc_span kc_query_fields(const struct kc_query *query)
     return kc_blob_span(query->message);
 }
 
-/* A reload can change the answer between two steps. */
+/*
+ * A reload can change the answer between two steps. A private daemon's user also gets what root
+ * put into the store, as while an image was built.
+ */
 static inline bool kc_query_may_use(const struct kc_query *query, const struct kc_entry *entry)
 {
-    return kc_record_serves(&entry->record, query->peer->user->uid,
-                            &query->services->config->trusted_publishers);
+    const struct kc_config *config = query->services->config;
+    return kc_record_serves(&entry->record, query->peer->user->uid, &config->trusted_publishers) ||
+           (!config->shared && entry->record.owner == 0);
 }
 
 static inline uint64_t kc_query_now_ms(const struct kc_query *query)

@@ -1,6 +1,7 @@
 #include "daemon/lookup/search.h"
 
 #include "common/base/error.h"
+#include "daemon/base/log.h"
 
 /* Other users could start one build after another that never serves this lookup. */
 #define MOST_WASTED_WAITS 3
@@ -149,6 +150,10 @@ static void describe_mismatch(struct kc_buffer *out, const struct kc_matcher *ma
             return;
         }
     }
+    if (kc_text_after(matcher->probe.path.data, KC_FIXED_COMPILERS "/")) {
+        kc_buffer_printf(out, KC_REASON_COMPILER);
+        return;
+    }
     const char *name = folder ? kc_text_after(folder, "PWD/") : NULL;
     if (name) {
         kc_buffer_printf(out, "`%s` is another file in this working folder", name);
@@ -184,11 +189,16 @@ int kc_search_match(struct kc_search *search, struct kc_query *query)
     if (rc <= KC_STEP_WAIT)
         return rc;
     if (rc == KC_STEP_MISS && search->mismatch.size == 0 &&
-        kc_entry_hold(entry, query->peer->user->uid))
+        (kc_entry_hold(entry, query->peer->user->uid) || search->matcher.system_folders.size > 0))
         describe_mismatch(&search->mismatch, &search->matcher);
     if (rc == KC_STEP_MISS || search->matcher.cursor != entry->trace.size)
         return reject(search, query);
     if (entry->state == KC_ENTRY_BUILDING)
         return kc_query_wait(query, &query->family->waiters);
+    if (search->matcher.system_folders.size > 0 && entry->state == KC_ENTRY_READY &&
+        !query->explaining)
+        kc_log(LOG_INFO,
+               "user %u lacks a compiler, and is served entry %.12s, whose other files match",
+               query->peer->user->uid, kc_digest_hex(&entry->key).text);
     return entry->state == KC_ENTRY_FAILED ? share_failure(search, query) : KC_STEP_DONE;
 }

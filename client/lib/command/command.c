@@ -35,6 +35,11 @@ const struct kc_compiler *kc_command_host(const struct kc_command *command)
     return command->compiler.family == KC_FAMILY_NVCC ? &command->host : &command->compiler;
 }
 
+bool kc_command_lacks_compiler(const struct kc_command *command)
+{
+    return command->compiler.path.size == 0 || kc_command_host(command)->path.size == 0;
+}
+
 bool kc_command_find_stages(struct kc_stage_options *out, const struct kc_command *command)
 {
     /* A wrapper may set variables for the stages, which the plan would not show. */

@@ -62,6 +62,9 @@ void kc_command_put_name(struct kc_buffer *out, const struct kc_command *command
 /* The host compiler of nvcc, and any other compiler itself. */
 const struct kc_compiler *kc_command_host(const struct kc_command *command);
 
+/* Whether its compiler, or the host compiler of nvcc, was not found. */
+bool kc_command_lacks_compiler(const struct kc_command *command);
+
 /* Whether it is an nvcc command whose stages we may run. Any nvcc command gets its `threads`. */
 bool kc_command_find_stages(struct kc_stage_options *out, const struct kc_command *command);
 

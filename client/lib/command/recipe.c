@@ -6,11 +6,13 @@
 
 #include <glob.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "client/lib/command/fixed_names.h"
 #include "client/lib/command/launched.h"
 #include "client/lib/command/launched_folders.h"
 #include "client/lib/files/search_path.h"
+#include "client/lib/files/virtual_files.h"
 #include "common/base/checksum.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -68,7 +70,34 @@ static void add_gcc_installations(struct kc_words *facts)
     facts->failed |= paths.failed;
 }
 
-static void add_command(struct kc_request *recipe, const struct kc_command *command)
+static void add_compilers(struct kc_words *facts, const struct kc_command *command,
+                          const struct kc_folders *folders)
+{
+    if (kc_command_host(command)->family == KC_FAMILY_CLANG)
+        add_gcc_installations(facts);
+    add_path(facts, "compiler", folders, &command->compiler.path);
+    add_path(facts, "host-compiler", folders, &command->host.path);
+}
+
+/* A target's compilers count through its trace, so that a machine without them has the same key. */
+static int add_compilers_folder(struct kc_request *recipe, const struct kc_command *commands,
+                                size_t count)
+{
+    KC_WORDS(facts);
+    for (size_t i = 0; i < count; i++) {
+        add_compilers(&facts, &commands[i], &(struct kc_folders){0});
+        recipe->lacks_compiler |= kc_command_lacks_compiler(&commands[i]);
+    }
+    uint64_t checksum = 0;
+    KC_WORDS_EACH (fact, &facts)
+        kc_checksum_add(&checksum, KC_SPAN(fact, strlen(fact) + 1));
+    char folder[sizeof(KC_VALUE_ROOT) + 16];
+    snprintf(folder, sizeof(folder), KC_VALUE_ROOT "%016" PRIx64, checksum);
+    return facts.failed ? kc_fail_memory()
+                        : kc_request_add_folder(recipe, kc_path_base(KC_FIXED_COMPILERS), folder);
+}
+
+static void add_command(struct kc_request *recipe, const struct kc_command *command, bool is_alone)
 {
     const struct kc_folders *folders = &recipe->folders;
     KC_WORDS(argv);
@@ -83,12 +112,8 @@ static void add_command(struct kc_request *recipe, const struct kc_command *comm
     add_list(recipe, "variable", &command->environment.counted);
 
     KC_WORDS(facts);
-    if (kc_command_host(command)->family == KC_FAMILY_CLANG)
-        add_gcc_installations(&facts);
-    const struct kc_folders *of_compilers =
-        command->is_launched ? folders : &(struct kc_folders){0};
-    add_path(&facts, "compiler", of_compilers, &command->compiler.path);
-    add_path(&facts, "host-compiler", of_compilers, &command->host.path);
+    if (is_alone)
+        add_compilers(&facts, command, command->is_launched ? folders : &(struct kc_folders){0});
     kc_words_printf(&facts, "cpu=%s", kc_buffer_text(&command->cpu));
     if (command->uses_folder)
         add_path(&facts, "folder", folders, &command->folder);
@@ -190,7 +215,7 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
             add_source(&sources, &commands[i], &recipe->folders);
     add_list(recipe, "source", &sources);
     for (size_t i = 0; i < count; i++)
-        add_command(recipe, &commands[i]);
+        add_command(recipe, &commands[i], count == 1);
     add_nesting(recipe, commands, count);
 
     for (enum kc_search search = 0; search < KC_SEARCH_COUNT && rc == 0; search++) {
@@ -201,6 +226,8 @@ int kc_recipe_new(struct kc_request **out, const char *name, const struct kc_com
     }
     if (rc == 0 && commands->is_launched)
         rc = add_surroundings(recipe, commands);
+    if (rc == 0 && count > 1)
+        rc = add_compilers_folder(recipe, commands, count);
     KC_BUFFER(working);
     kc_recipe_put_working_folder(&working, commands);
     if (rc == 0 && (rc = kc_buffer_check(&working)) == 0 &&

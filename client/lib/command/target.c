@@ -3,9 +3,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "client/lib/arguments/arguments.h"
 #include "client/lib/base/process.h"
 #include "client/lib/command/precompiler.h"
 #include "client/lib/core/lease.h"
+#include "client/lib/files/system_folders.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
@@ -188,6 +190,25 @@ static int check_observer(struct kc_target *out, struct builder *builder, struct
     return rc;
 }
 
+static void note_compilers(struct kc_lease *lease, const struct kc_command *commands, size_t count)
+{
+    KC_WORDS(compilers);
+    KC_WORDS(headers);
+    bool lacks_compiler = false;
+    for (const struct kc_command *command = commands; command < commands + count; command++) {
+        lacks_compiler |= kc_command_lacks_compiler(command);
+        kc_words_add_once(&compilers, kc_buffer_span(&command->compiler.path));
+        kc_words_add_once(&compilers, kc_buffer_span(&command->host.path));
+        kc_words_add_once(&compilers, kc_span_text(command->argv.items[0]));
+        struct kc_folder_argument argument;
+        for (size_t i = 0; i < command->argv.count; i++)
+            if (kc_argument_is_folder(&argument, &command->argv, i, "") &&
+                argument.role == KC_FOLDER_SYSTEM)
+                kc_words_add_once(&headers, argument.folder);
+    }
+    kc_system_folders_note(&lease->trace, &compilers, &headers, lacks_compiler);
+}
+
 int kc_target_build(struct kc_target *out, const struct kc_command *commands, size_t count,
                     size_t jobs, const struct kc_cache_options *options)
 {
@@ -201,8 +222,10 @@ int kc_target_build(struct kc_target *out, const struct kc_command *commands, si
     kc_precompiler_init(&builder.precompiler, options->header, commands, builder.count, jobs);
     kc_deadline_init(&builder.deadline, &options->wait);
     int rc = kc_scratch_init(&builder.scratch, options->local_folder);
-    if (rc == 0 && options->parent)
+    if (rc == 0 && options->parent) {
+        note_compilers(options->parent, commands, count);
         rc = check_observer(out, &builder, options->parent);
+    }
     if (rc < 0 || out->declined[0] || (rc = compile_all(&builder, jobs)) < 0 ||
         (rc = collect(out, &builder)) < 0 || out->declined[0])
         return rc;

@@ -39,6 +39,8 @@ int kc_call_finish_message(struct kc_call *call)
         kc_put_number(&call->message, KC_TAG_NO_WAIT, true);
     if (call->request->prepares)
         kc_put_number(&call->message, KC_TAG_PREPARE, true);
+    if (call->request->lacks_compiler)
+        kc_put_number(&call->message, KC_TAG_NO_COMPILER, true);
     if (call->request->explain)
         kc_put_number(&call->message, KC_TAG_EXPLAIN, true);
     if (kc_events_folder())

@@ -35,9 +35,10 @@ struct kc_request {
     struct kc_demand demand;
 
     struct kc_wait_options wait;
-    bool background;   /* behind interactive builds */
-    bool no_wait;      /* for another node's build: it fails with KC_REASON_LEASED */
-    bool is_auxiliary; /* it only speeds other builds up, so a summary leaves it out */
+    bool lacks_compiler; /* a hit may do without the files that come with one */
+    bool background;     /* behind interactive builds */
+    bool no_wait;        /* for another node's build: it fails with KC_REASON_LEASED */
+    bool is_auxiliary;   /* it only speeds other builds up, so a summary leaves it out */
     bool explain;  /* build nothing: a miss is KC_ENOENT with its reason, and a hit has no parts */
     bool prepares; /* with `explain`: the daemon only gets ready to build with its NVRTC */
 

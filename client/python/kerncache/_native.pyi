@@ -39,6 +39,7 @@ class Request:
 
 class Target:
     def declined(self) -> str: ...  # why it cannot be cached, or ""
+    def missing_compiler(self) -> str: ...  # the first that was not found, or ""
     # Of one command: its words, variables and compilers, whether it uses the folder, and the CPU.
     def examined(self, index: int, /) -> tuple[list[str], list[str], list[str], bool, str]: ...
     def assume_cpu(self, cpu: str, /) -> bool: ...  # whether it is this one

@@ -88,6 +88,16 @@ static PyObject *target_declined(struct target *self, PyObject *Py_UNUSED(argume
     return kc_py_text("");
 }
 
+static PyObject *target_missing_compiler(struct target *self, PyObject *Py_UNUSED(arguments))
+{
+    for (const struct kc_command *command = self->commands; command < self->commands + self->count;
+         command++)
+        if (kc_command_lacks_compiler(command))
+            return kc_py_text(command->compiler.path.size > 0 ? "nvcc's host compiler"
+                                                              : command->argv.items[0]);
+    return kc_py_text("");
+}
+
 static PyObject *target_examined(struct target *self, PyObject *arguments)
 {
     Py_ssize_t index;
@@ -185,6 +195,7 @@ static PyObject *target_build(struct target *self, PyObject *arguments)
 
 static PyMethodDef target_methods[] = {
     {"declined", (PyCFunction)target_declined, METH_NOARGS, NULL},
+    {"missing_compiler", (PyCFunction)target_missing_compiler, METH_NOARGS, NULL},
     {"examined", (PyCFunction)target_examined, METH_VARARGS, NULL},
     {"assume_cpu", (PyCFunction)target_assume_cpu, METH_VARARGS, NULL},
     {"request", (PyCFunction)target_request, METH_VARARGS, NULL},

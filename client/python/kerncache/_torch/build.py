@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kerncache import _native
 from kerncache._cache import daemon, files
-from kerncache._cache.log import say
+from kerncache._cache.log import say, say_once
 from kerncache._errors import BuildError, Error
 from kerncache._torch.plan import GENERATED, Compile, Plan, Unsupported
 
@@ -130,6 +130,11 @@ class Extension:
         digest, facts = claim.part("sha256").hex(), claim.facts()
         if not digest:
             raise Unsupported(facts["log"])
+        if missing := self._target.missing_compiler():
+            say_once(
+                f"extension {self.plan.name} cannot be built without {missing}, "
+                "so it comes from an entry whose other files match"
+            )
         code = copy[0] if copy and copy[1] == digest else claim.code()
         namespaces = claim.part("namespaces").decode().split()
         return Artifact(code, digest, namespaces, facts["log"], facts["outcome"], facts["key"])
@@ -162,6 +167,8 @@ class Extension:
         try:
             artifact = self.build(lease)
         except BuildError as error:
+            if self._target.missing_compiler() and isinstance(miss := self.explain(), str):
+                say(f"extension {self.plan.name} lacks a compiler, and has no entry: {miss}")
             lease.fail(str(error))
             raise
         except Unsupported as reason:
