@@ -152,7 +152,8 @@ int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, 
      * files such as those in /proc, whose metadata says nothing.
      */
     struct kc_stamp after;
-    rc = take_stamp(&after, &remote, fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, path);
+    int sync = remote ? AT_STATX_FORCE_SYNC : 0; /* which glibc's stand-in for statx() refuses */
+    rc = take_stamp(&after, &remote, fd, "", AT_EMPTY_PATH | sync, path);
     if (rc == 0 && (total != out->size || !kc_stamp_equal(out, &after)))
         out->settled = false;
     return rc;
