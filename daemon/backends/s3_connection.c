@@ -14,6 +14,10 @@
 #define ATTEMPTS 6
 #define FIRST_PAUSE_MS 50
 
+/* Until a write succeeds again, each gets one attempt, so that a full server does not slow misses.
+ */
+static atomic_bool writes_fail;
+
 struct connection {
     struct kc_http *http;
     struct kc_aws_snapshot aws;
@@ -169,6 +173,11 @@ static void pause_before_retry(struct kc_session *session, int attempt)
     kc_session_mark_alive(session);
 }
 
+static bool is_read(const struct kc_s3_request *request)
+{
+    return strcmp(request->method, "GET") == 0;
+}
+
 static int fail_status(const struct connection *connection, const struct kc_s3_request *request,
                        const struct kc_http_answer *answer)
 {
@@ -179,7 +188,7 @@ static int fail_status(const struct connection *connection, const struct kc_s3_r
 
     const struct kc_aws_settings *settings = &connection->aws.settings;
     const struct kc_aws_credentials *used = &settings->credentials;
-    bool reads = strcmp(request->method, "GET") == 0;
+    bool reads = is_read(request);
     KC_BUFFER(text);
     kc_buffer_printf(&text, "cannot %s the bucket: ",
                      !reads          ? "write to"
@@ -194,9 +203,9 @@ static int fail_status(const struct connection *connection, const struct kc_s3_r
     else if (answer->status == 403 || refuses_credentials(answer))
         kc_buffer_printf(&text, " (with the credentials of %s)", settings->origin);
 
-    /* One object may be unreadable, and a busy bucket still serves some: neither is an outage. */
+    /* One object may be unreadable, and a bucket that takes no writes still serves. */
     bool is_useless = lacks_bucket || refuses_credentials(answer) || refuses_clock(answer) ||
-                      (reads && !request->name && !kc_http_is_transient(answer));
+                      (reads && (!request->name || kc_http_is_transient(answer)));
     return kc_fail(is_useless ? KC_EUNREACHABLE : KC_EIO, "%s", kc_buffer_text(&text));
 }
 
@@ -209,10 +218,14 @@ int kc_s3_send(struct kc_session *session, struct kc_s3_request request,
         if (rc < 0)
             return rc;
         rc = send_once(session, &request, &body, answer);
-        if (rc == 0 && answer->status / 100 == 2)
-            return 0;
+        bool succeeded = rc == 0 && answer->status / 100 == 2;
+        bool is_transient = rc == KC_EIO || (rc == 0 && kc_http_is_transient(answer));
         bool again = attempt + 1 < ATTEMPTS && !session->abandoned;
-        if (again && (rc == KC_EIO || (rc == 0 && kc_http_is_transient(answer))))
+        if (!is_read(&request) && (succeeded || (is_transient && !again)))
+            writes_fail = !succeeded;
+        if (succeeded)
+            return 0;
+        if (again && is_transient && (rc < 0 || is_read(&request) || !writes_fail))
             pause_before_retry(session, attempt);
         else if (rc < 0)
             return rc == KC_EIO ? KC_EUNREACHABLE : rc;

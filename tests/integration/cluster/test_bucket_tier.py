@@ -123,12 +123,34 @@ def test_a_bucket_that_throttles_or_falls_silent_is_given_up(bucket, gateway, st
     gateway.intercept = lambda request: error(503, "SlowDown", "Please reduce your request rate.")
     assert on(node).build("throttled", "code").outcome == "compiled"
     wait_until(lambda: "SlowDown: Please reduce" in trouble_of(node))
+    assert not node.stats()["cluster"]["answers"]  # so further misses do not wait for it
+    gateway.intercept = lambda request: None
+    wait_until(lambda: node.stats()["cluster"]["up"])
 
     gateway.intercept = lambda request: time.sleep(2)
     assert on(node).build("silent", "code").outcome == "compiled"
-    assert "no answer within" in node.log
+    assert node.log.count("out of reach") == 2
     gateway.intercept = lambda request: None
     wait_until(lambda: node.stats()["cluster"]["up"])
+
+
+def test_a_server_that_fails_all_writes_is_not_retried_at_each_miss(
+    bucket, gateway, start_node, on
+):
+    gateway.intercept = lambda request: request.method == "PUT" and error(500, "InternalError")
+    first, second = start_node(bucket), start_node(bucket, env=gateway.env)
+    on(first).build("shared", "code")
+    await_quiet(first, bucket)
+    for number in range(5):
+        on(second).build(number, "code")
+    assert (
+        sum(
+            request.path.endswith(".lease") and request.method == "PUT"
+            for request in gateway.requests
+        )
+        == 6 + 4
+    )
+    assert on(second).build("shared", "unused").outcome == "fetched"
 
 
 def test_connections_are_kept_and_a_fetch_is_three_reads(bucket, gateway, start_node, on):
