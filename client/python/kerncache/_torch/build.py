@@ -167,8 +167,9 @@ class Extension:
         try:
             artifact = self.build(lease)
         except BuildError as error:
-            if self._target.missing_compiler() and isinstance(miss := self.explain(), str):
-                say(f"extension {self.plan.name} lacks a compiler, and has no entry: {miss}")
+            with contextlib.suppress(Error):  # a lost daemon must not hide the build's error
+                if self._target.missing_compiler() and isinstance(miss := self.explain(), str):
+                    say(f"extension {self.plan.name} lacks a compiler, and has no entry: {miss}")
             lease.fail(str(error))
             raise
         except Unsupported as reason:
