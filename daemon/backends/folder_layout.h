@@ -14,7 +14,9 @@
 
 #include "daemon/backends/address.h"
 
+/* While NFS makes a file with O_EXCL, the server keeps the call's identifier in its mtime. */
 static inline uint64_t kc_modified_ms(const struct stat *status)
 {
-    return (uint64_t)status->st_mtim.tv_sec * 1000 + (uint64_t)status->st_mtim.tv_nsec / 1000000;
+    struct timespec time = status->st_size == 0 ? status->st_ctim : status->st_mtim;
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
 }

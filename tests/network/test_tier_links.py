@@ -109,6 +109,21 @@ def test_a_node_fetches_what_it_has_just_missed(tier, hosts, start_node, on):
     assert on(second).build("r", "its own").code == artifact("r")
 
 
+def test_a_lease_holds_from_the_moment_that_it_shows(tier, hosts, start_node, on):
+    """On NFS it takes several round trips to make, and has nonsense for a time until the second."""
+    far, near = start_node(hosts[0]), start_node(hosts[1])
+    on(far).build("first", "so that it is connected")
+    await_quiet(far, tier)
+    hosts[0].link.delay_s = 0.3
+    builder = Forked(on(far).build, "r", "the far one's")
+    wait_until(tier.leases, "the lease")
+    with hosts[0].cut_off():
+        waiter = Forked(on(near).build, "r", "the near one's")
+        wait_until(lambda: near.requests(WAITING) or near.stats()["builds"], "its decision")
+        hosts[0].link.delay_s = 0
+    assert waiter.result().code == builder.result().code == b"the far one's"
+
+
 def test_a_waiter_takes_over_from_a_builder_that_is_cut_off(tier, hosts, start_node, on):
     builder, waiter, late = (start_node(host, IMPATIENT) for host in hosts)
     with on(builder).claim("r") as lease:
