@@ -307,8 +307,11 @@ static void end_turn(struct shared *shared, int turn, struct kc_list *unanswered
         sem_post(&next->woken);
     }
     pthread_mutex_unlock(&shared->lock);
-    KC_LIST_EACH (pipeline, unanswered, struct kc_pipeline, link)
+    KC_LIST_EACH (pipeline, unanswered, struct kc_pipeline, link) {
         finish(pipeline, rc);
+        if (rc == KC_EPROTOCOL) /* which would have the others' objects dropped too */
+            rc = KC_EIO;
+    }
 }
 
 int kc_pipeline_run(struct kc_pipeline *pipeline, struct kc_session *session)

@@ -44,13 +44,14 @@ static int load_toolchain(struct kc_query *query)
 static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t owner)
 {
     bool passive = query->explaining || query->no_build;
+    bool is_for_job = !query->background || query->speculative;
     struct kc_remote_question question = {.family = query->family,
                                           .uid = query->peer->user->uid,
                                           .owner = owner,
                                           .passive = passive,
                                           .background = query->background,
                                           .may_guess = query->kind == KC_KIND_TRITON && !passive &&
-                                                       !query->background};
+                                                       is_for_job};
     return query->services->tier &&
            kc_remote_lookup_ask(query->services->tier, &miss->remote, &question);
 }

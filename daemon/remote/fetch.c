@@ -37,6 +37,7 @@ static void fetch_artifact_cb(struct kc_remote_work *work, int rc)
     struct fetch *fetch = OF_WORK(work);
     struct kc_entry *entry = fetch->entry;
     kc_charge_deinit(&fetch->charge);
+    fetch->tier->unfetched_bytes -= fetch->header.packed_size;
     kc_blob_unref(KC_TAKE(entry->remote_header));
     if (rc < 0) {
         kc_tier_record_failure(fetch->tier, rc);
@@ -69,7 +70,8 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
 {
     static const struct kc_remote_work_type fetching = {
         .bulky = true, .run = fetch_artifact, .done = fetch_artifact_cb, .free = free_fetch};
-    if (entry->loading)
+    bool is_crowded = tier->unfetched_bytes > tier->catalog->config->max_queued_per_user / 4;
+    if (entry->loading || (is_crowded && !urgent))
         return 0;
     KC_CLEANUP(kc_freep) struct fetch *fetch = calloc(1, sizeof(*fetch));
     int rc = fetch ? kc_entry_header_parse(&fetch->header, kc_blob_span(entry->remote_header))
@@ -93,6 +95,7 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
     uint64_t limit_ms = kc_tier_time_limit_ms(tier, fetch->header.packed_size) +
                         KC_MIN(entry->record.cost_ms, tier->catalog->config->cluster_max_wait_ms);
     uint64_t bytes = fetch->header.packed_size;
+    tier->unfetched_bytes += bytes;
     kc_dispatcher_enqueue(tier->dispatcher, &KC_TAKE(fetch)->work, &fetching, limit_ms, bytes,
                           urgent);
     return 0;

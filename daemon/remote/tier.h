@@ -23,10 +23,11 @@ struct kc_tier {
     struct kc_map lookups;
     struct kc_miss_streak streak;
     struct kc_tier_counters counters;
-    char trouble[512];       /* the latest failure */
-    uint64_t quiet_until_ms; /* in the log */
-    uint64_t unsent_bytes;   /* held by uploads */
-    uint64_t unswept_bytes;  /* written since this node's last sweep */
+    char trouble[512];        /* the latest failure */
+    uint64_t quiet_until_ms;  /* in the log */
+    uint64_t unfetched_bytes; /* of fetches that have been started */
+    uint64_t unsent_bytes;    /* held by uploads */
+    uint64_t unswept_bytes;   /* written since this node's last sweep */
 };
 
 /* Counts this thread's failure, and logs at most one a minute. */

@@ -22,6 +22,11 @@ KC_TEST(a_tier_that_is_near_is_always_waited_for)
     assert_int_equal(misses_until_long(&(struct kc_miss_streak){0}, 5), 100);
 }
 
+KC_TEST(one_miss_that_takes_as_long_as_a_build_is_enough)
+{
+    assert_int_equal(misses_until_long(&(struct kc_miss_streak){0}, 400), 1);
+}
+
 KC_TEST(each_wrong_guess_doubles_the_misses_until_a_pause)
 {
     struct kc_miss_streak streak = {0};
@@ -39,6 +44,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tier_that_is_near_is_always_waited_for),
+        cmocka_unit_test(one_miss_that_takes_as_long_as_a_build_is_enough),
         cmocka_unit_test(each_wrong_guess_doubles_the_misses_until_a_pause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

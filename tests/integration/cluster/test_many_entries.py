@@ -56,10 +56,13 @@ def test_a_prefetch_fetches_all_and_on_few_connections(server, start_node, work)
     assert link.connections <= 8
 
 
-def test_a_low_limit_on_connections_fails_no_entry(folder, start_node, work):
-    manifest = publish(start_node(folder), work / "job.json", 100, 100)
-    node = start_node(folder, {"server.max_connections_per_user": 20})
-    assert node.json("warm", "--check", "--jobs", 2, manifest)["cached"] == 100
+@pytest.mark.parametrize("limit", [{"max_connections_per_user": 20}, {"max_queued_per_user": "8M"}])
+def test_a_low_limit_of_the_daemons_fails_no_entry(server, start_node, work, limit):
+    manifest = publish(start_node(server), work / "job.json", 60, 300_000)
+    with far(server, 0.02) as link:
+        node = start_node(link, {f"server.{name}": value for name, value in limit.items()})
+        assert node.json("warm", "--check", "--jobs", 2, manifest)["cached"] == 60
+        node.stop()
 
 
 def test_what_was_just_fetched_is_still_pinned_in_the_tier(server, start_node, work):
@@ -133,7 +136,7 @@ def test_after_slow_misses_a_triton_build_starts_beside_its_question(server, sta
         return send(node, name).converse()[0] == MSG.LEASE
 
     with far(server, 0.02) as link, contextlib.ExitStack() as clients:
-        other, node = start_node(server), start_node(link)
+        other, node = (start_node(t, {"server.client_timeout": "1h"}) for t in (server, link))
         assert all(is_leased(other, name) for name in ("a", "b", "c"))
         assert all(is_leased(node, name) for name in ("first", "second", "third"))
         wait_until(lambda: len(server.leases()) == 6, "the lease that follows the build's start")
@@ -141,8 +144,8 @@ def test_after_slow_misses_a_triton_build_starts_beside_its_question(server, sta
         node.await_requests(WAITING, 1)
 
         assert is_leased(node, "b")
-        assert is_leased(node, "fourth")
-        wait_until(lambda: len(server.leases()) == 7, "the answers, which end the streak")
+        for name in ("fourth", "fifth"):  # these take longer than the answer that ends the streak
+            assert send(node, name, "command").converse()[0] == MSG.LEASE
         send(node, "c")
         node.await_requests(WAITING, 2)
         clients.close()
