@@ -23,6 +23,7 @@ from stage import open_stage, open_tiers
 
 DELAY_S, ENTRIES, ENTRY_BYTES, KERNELS = 0.02, 2000, 8000, 40
 USE_RESOLUTION_S = 61
+TORCH_PYTHON = os.environ.get("KERNCACHE_TEST_TORCH_NEW", sys.executable)
 
 ASKING_JOB = """
 import sys
@@ -81,7 +82,7 @@ def missing(stage, tiers):
     def seconds(link, first, *options):
         node = stage.daemon(link.settings, env=link.env) if link else stage.daemon()
         env = {"TRITON_CACHE_DIR": node.dir.parent / "triton", "XDG_CACHE_HOME": node.dir.parent}
-        command = [sys.executable, job, first, first + KERNELS]
+        command = [TORCH_PYTHON, job, first, first + KERNELS]
         elapsed = float(node.run("run", *options, "--", *command, env=env).stdout)
         node.stop()
         return elapsed

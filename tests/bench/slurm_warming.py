@@ -52,7 +52,9 @@ def seconds(stage, slurm, manifest, cores):
 with open_stage() as stage:
     count = len(CORES)
     slurm = can_run_slurm() and stage.stack.enter_context(running_slurm(stage.programs, count))
-    kernels = [{"file": "cub.cu", "arch": ARCH, "options": [f"-DN={n}"]} for n in range(KERNELS)]
+    kernels = [
+        {"file": "cub.cu", "arch": ARCH, "options": [f"-DVARIANT={n}"]} for n in range(KERNELS)
+    ]
     manifest = write(stage.folder / "job.json", json.dumps({"version": 1, "kernels": kernels}))
     settle()
     one = seconds(stage, slurm, manifest, CORES[:1])[0]

@@ -11,6 +11,7 @@ from harness.include_folders import write_project
 from harness.kernels import kernel, mark_of
 from harness.library import Library
 from harness.nvrtc import TOOLKIT
+from harness.programs import finish
 from harness.tiers import Folder, Server, await_quiet
 
 pytestmark = pytest.mark.slow
@@ -173,6 +174,18 @@ def test_extensions_and_nvcc_kernels_of_both_share_a_store(old, programs, start,
     assert daemon.json("verify") == {"checked": entries, "damaged": 0}
     for client in (old, programs):
         assert builds_during(daemon, functools.partial(use, client)) == 0
+
+
+def test_nodes_of_both_releases_warm_one_manifest_through_a_tier(old, programs, start, work):
+    sources = [write(work / f"k{number}.cu", kernel(number)) for number in range(12)]
+    pairs = [(old, old), (old, programs), (programs, old), (programs, programs)]
+    nodes = [start(daemon, str(n), Folder(work).settings) for n, (_, daemon) in enumerate(pairs)]
+    warms = [
+        client.spawn("warm", "--arch", "sm_80", *sources, env=node.env)
+        for (client, _), node in zip(pairs, nodes)
+    ]
+    assert all(finish(warm).stdout.startswith("12 of 12 warm") for warm in warms)
+    assert sum(node.stats()["builds"] for node in nodes) == 12
 
 
 def test_an_old_daemon_grants_a_lease_without_asking_for_memory(old, programs, start, work):

@@ -7,6 +7,8 @@ import pytest
 from checkouts import counts
 from harness import write
 from harness.packages import new_environment
+from harness.programs import finish
+from harness.wire import MSG, TAG, Client, field
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +62,20 @@ def test_a_warmed_cubin_is_the_jobs_own_with_the_jobs_variables(start_daemon, ch
     checkout.forget()
     assert [checkout.compile(second, env=env) for env in variables] == recorded
     assert counts(second) == (3, 3, 0)
+
+
+def test_a_kernel_that_another_node_has_begun_is_put_off(start_daemon, newest, tier, manifest):
+    record(newest, start_daemon(), manifest, *CALLS)
+    entry = json.loads(manifest.read_text())["recipes"][0]
+    spec = field(TAG.KIND, 2) + field(TAG.NAME, entry["name"])
+    spec += field(TAG.SOURCE, "\n".join(entry["recipe"]))
+    other, node = start_daemon(tier.settings), start_daemon(tier.settings)
+    with Client(other) as client:
+        assert client.ask(MSG.LOOKUP, field(TAG.SPEC, spec))[0] == MSG.LEASE
+        warm = node.spawn("warm", "--jobs", 1, manifest)
+        node.await_requests("waiting for another node")
+        assert node.stats()["builds"] == 2
+    assert finish(warm).stdout.startswith("3 of 3 warm: 3 built")
 
 
 def test_a_gluon_kernel_is_warmed(start_daemon, newest, manifest):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import write
+from harness.programs import finish
 from harness.tiers import Folder
 from jobs import assert_runs_without_a_build, counts, record
 
@@ -245,3 +246,12 @@ def test_a_device_link_is_warmed_for_another_gpu(daemon, path, env):
     assert counts(report) == {"built": 2}
     assert all(entry["name"].endswith(" for sm_90") for entry in report["entries"])
     assert_runs_without_a_build(daemon, job, env={**env, "KERNCACHE_ARCH": "sm_90"})
+
+
+def test_nodes_divide_commands_that_read_each_others_outputs(start_daemon, work):
+    manifest = work / "job.json"
+    count = len(record(start_daemon(), manifest, shell(PACKAGE))["commands"])
+    nodes = [start_daemon(Folder(work).settings) for _ in range(3)]
+    for warm in [node.spawn("warm", "--jobs", 1, manifest) for node in nodes]:
+        assert finish(warm).stdout.startswith(f"{count} of {count} warm")
+    assert sum(node.stats()["builds"] for node in nodes) == count
