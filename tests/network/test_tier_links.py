@@ -3,15 +3,19 @@
 KC_RUNS is the number of entries that the nodes race for, and KC_SEED chooses the lost packets.
 """
 
+import contextlib
+import fcntl
 import os
 import random
 import time
+from pathlib import Path
 
 import pytest
 from harness import ARCH, wait_until, write
 from harness.forked import Forked
 from harness.kernels import mark_of, marked
 from harness.library import Lease
+from harness.programs import TIMEOUT_S
 from harness.tiers import Bucket, await_quiet
 from hosts import skewed
 from nfs import IN_GUEST
@@ -31,6 +35,12 @@ def artifact(recipe, size=20_000):
 
 def await_up(node):
     wait_until(lambda: node.stats()["cluster"]["up"], "the tier", timeout_s=150)
+
+
+def is_unlocked(path):
+    with path.open() as file, contextlib.suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
 
 
 def race(nodes, on):
@@ -151,10 +161,15 @@ def test_nodes_build_for_themselves_while_the_server_is_away(server_host, hosts,
         with server_host.cut_off():
             assert on(builder) and lease.publish("right").code == b"right"
             assert [client.result().code for client in waiting] == [b"right"] * 2
+            # The kernel may keep a process that has a file open on NFS 4 until the server is back.
+            old, lock = stopped.process, Path(f"{stopped.socket}.lock")
+            old.terminate()
+            wait_until(lambda: is_unlocked(lock), "the daemon's end")
             with hosts[2].network():
-                stopped.restart()
+                stopped.start()
             assert on(stopped).build("r", "unused").outcome == "hit"
             assert on(stopped).build("alone", "its own").code == b"its own"
+    assert old.wait(TIMEOUT_S) == 0
     for node in (builder, waiter, stopped):
         await_up(node)
     on(builder).build("afterwards", "shared")
