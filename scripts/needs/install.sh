@@ -260,6 +260,9 @@ use_toolkit() {
 build() {
     local folder=$1 output
     shift
+    # CMake would drop the options together with a cache that names another compiler.
+    [ ${#cmake_options[@]} = 0 ] || grep -qsF "=$(conda_gcc "$HOSTTYPE")" "$folder/CMakeCache.txt" ||
+        rm -f "$folder/CMakeCache.txt"
     output=$(cmake -S . -B "$folder" -G Ninja "${cmake_options[@]}" "$@" 2>&1 &&
         cmake --build "$folder" 2>&1) && return
     grep -v '^\[[0-9]*/' <<<"$output" >&2

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from harness import ROOT
 
-SYSROOTS = list(Path(os.environ.get("KERNCACHE_TEST_SYSROOT", "/nowhere")).glob("*/sysroot"))
+ENVIRONMENT = Path(os.environ.get("KERNCACHE_TEST_SYSROOT", "/nowhere"))
+SYSROOTS = list(ENVIRONMENT.glob(f"{os.uname().machine}-*/sysroot"))
 LIBRARIES = ["curl", "hiredis", "jansson*", "openssl", "seccomp*", "sqlite3.h", "uv*", "zstd*"]
 
 

@@ -42,7 +42,7 @@ def package(pattern):
 def as_alice(command):
     kept = " ".join(f"{n}='{os.environ[n]}'" for n in NETWORK_VARIABLES if n in os.environ)
     return f"""install -d -o {ALICE} /home/alice && cd /home/alice &&
-setpriv --reuid={ALICE} --regid={ALICE} --clear-groups env HOME=/home/alice {kept} bash -e <<'END'
+chroot --userspec={ALICE}:{ALICE} --skip-chdir / env HOME=/home/alice {kept} bash -e <<'END'
 {command}
 END"""
 
@@ -63,6 +63,8 @@ def lay_out_glibc(root, environment):
         shutil.copytree(sysroot / name, root / place, symlinks=True)
     for name in ("bin", "sbin", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
+    for name in ("libgcc_s.so.1", "libstdc++.so.6"):  # for NVRTC
+        (root / "lib64" / name).symlink_to(environment / "lib" / name)
     for program in (environment / "bin").iterdir():
         if not (root / "bin" / program.name).exists():
             (root / "bin" / program.name).symlink_to(program)
@@ -124,7 +126,7 @@ def test_the_wheel_without_root(srv, system):
 
 def test_the_rpm_on_glibc_2_28(srv, rhel_root):
     with without_systemd(srv, rhel_root, "--private-network") as node:
-        node.run("rpm --dbpath /var/lib/rpm --install --nodeps *.rpm")
+        node.run("rpm --dbpath /var/lib/rpm -D '_tmppath /tmp' --install --nodeps *.rpm")
         assert node.run(as_alice(JOBS)) == "all jobs passed with glibc 2.28 on x86_64"
         assert "libkerncache.so.0" in node.run("ldconfig -p")
 
