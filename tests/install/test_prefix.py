@@ -2,11 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 from harness import BUILD
 from harness.manual import run_examples
+
+
+def needs(*programs):
+    missing = [name for name in programs if not shutil.which(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
 def output_of(*command, **options):
@@ -50,13 +56,17 @@ def test_the_library_needs_libc_alone_and_exports_what_its_header_declares(prefi
     dynamic = output_of("readelf", "--dynamic", library)
     assert "soname: [libkerncache.so.0]" in dynamic
     needed = re.findall(r"Shared library: \[(.*)\]", dynamic)
-    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    parts_of_glibc = ("ld-linux", "libdl.", "libpthread.")  # the last two before 2.34
+    assert [name for name in needed if not name.startswith(parts_of_glibc)] == ["libc.so.6"]
 
     header = (prefix / "include/kerncache.h").read_text()
-    exported = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
-    assert set(exported.split()) == set(re.findall(r"(?m)^KC_API [^(]*\b(kc_\w+)\(", header))
+    exported = output_of("nm", "--dynamic", "--defined-only", "--portability", library)
+    assert set(re.findall(r"(?m)^\S+", exported)) == set(
+        re.findall(r"(?m)^KC_API [^(]*\b(kc_\w+)\(", header)
+    )
 
 
+@needs("lowdown", "mandoc")
 @pytest.mark.parametrize(
     ("page", "phrase"),
     [
@@ -73,8 +83,9 @@ def test_a_man_page_is_well_formed(prefix, page, phrase):
     assert "](" not in text
 
 
+COMPLETION_LIBRARY = "/usr/share/bash-completion/bash_completion"
 BASH_COMPLETION = """
-. /usr/share/bash-completion/bash_completion
+. "$2"
 COMP_LINE=$1 COMP_POINT=${#1} COMP_WORDS=($1)
 [[ $1 != *' ' ]] || COMP_WORDS+=('')
 COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
@@ -93,6 +104,7 @@ while zpty -r shell; do :; done
 """
 
 
+@pytest.mark.skipif(not os.path.exists(COMPLETION_LIBRARY), reason="needs bash-completion")
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
@@ -107,10 +119,13 @@ while zpty -r shell; do :; done
 def test_bash_completes(prefix, env, work, line, offered):
     (work / "scale.cu").touch()
     script = prefix / "share/bash-completion/completions/kerncache"
-    said = output_of("bash", "-c", BASH_COMPLETION, script, line, env=env, cwd=work)
+    said = output_of(
+        "bash", "-c", BASH_COMPLETION, script, line, COMPLETION_LIBRARY, env=env, cwd=work
+    )
     assert set(said.split()) == offered
 
 
+@needs("zsh")
 @pytest.mark.parametrize(
     ("line", "completed"),
     [

@@ -11,6 +11,9 @@ UNITS = ROOT / "systemd"
 
 
 def analyze(*arguments):
+    analyzer = shutil.which("systemd-analyze")
+    if not analyzer or b"--offline" not in subprocess.check_output([analyzer, "--help"]):
+        pytest.skip("needs systemd 250 or later")
     done = subprocess.run(["systemd-analyze", *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
