@@ -216,7 +216,7 @@ print_install_command() {
     conda=$(find_conda) || conda=micromamba
     conda=${conda##*/}
     echo "This makes an environment in which it builds, without root:"
-    echo " $conda create -n kerncache -c conda-forge gcc pip" \
+    echo " $conda create -n kerncache -c conda-forge binutils gcc pip" \
         "$(listed "gcc-$HOSTTYPE.conda" build-tools.conda libraries.conda | xargs)" \
         "&& $conda activate kerncache"
     find_conda >/dev/null || echo "$conda_advice"

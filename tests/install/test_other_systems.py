@@ -126,7 +126,7 @@ def test_the_wheel_without_root(srv, system):
 
 def test_the_rpm_on_glibc_2_28(srv, rhel_root):
     with without_systemd(srv, rhel_root, "--private-network") as node:
-        node.run("rpm --dbpath /var/lib/rpm -D '_tmppath /tmp' --install --nodeps *.rpm")
+        node.run("rpm --dbpath /var/lib/rpm -D '_tmppath /tmp' --noplugins -i --nodeps *.rpm")
         assert node.run(as_alice(JOBS)) == "all jobs passed with glibc 2.28 on x86_64"
         assert "libkerncache.so.0" in node.run("ldconfig -p")
 
