@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+import subprocess
 
 import pytest
 from harness import wait_until, write
