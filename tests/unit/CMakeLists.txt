@@ -6,6 +6,7 @@ target_link_libraries(kc_unit PUBLIC kc_daemon)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka QUIET REQUIRED IMPORTED_TARGET cmocka)
 target_link_libraries(kc_unit PUBLIC PkgConfig::cmocka)
+target_compile_options(kc_unit PUBLIC -Wno-deprecated-declarations) # cmocka 1's, in cmocka 2
 kc_sanitize(kc_unit)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef stop /* cmocka 2's */
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
