@@ -24,10 +24,13 @@ static void assert_when_confined(int (*trial)(void))
 /* With these arguments the kernel itself would do nothing, or give another error. */
 static int first_call_that_gets_through(void)
 {
-    static const long calls[] = {SYS_openat,  SYS_newfstatat, SYS_statx,          SYS_readlinkat,
-                                 SYS_mkdirat, SYS_unlinkat,   SYS_chdir,          SYS_socket,
-                                 SYS_connect, SYS_execve,     SYS_io_uring_setup, SYS_setrlimit,
-                                 SYS_tgkill,  SYS_clone3};
+    static const long calls[] = {SYS_openat,         SYS_newfstatat,
+                                 SYS_statx,          SYS_readlinkat,
+                                 SYS_mkdirat,        SYS_unlinkat,
+                                 SYS_chdir,          SYS_socket,
+                                 SYS_connect,        SYS_execve,
+                                 SYS_io_uring_setup, SYS_setrlimit,
+                                 SYS_tgkill,         435 /* clone3 */};
     for (size_t i = 0; i < KC_COUNT(calls); i++)
         if (syscall(calls[i], -1L, NULL, NULL, NULL, NULL) >= 0 || errno != ENOSYS)
             return (int)i + 1;
