@@ -125,7 +125,7 @@ bool kc_path_has_hard_links(const char *path)
 int kc_stamp_read(struct kc_stamp *out, const char *path, kc_chunk_fn *consume, void *context)
 {
     /* Look before opening, since opening a FIFO or a device has effects of its own. */
-    bool remote;
+    bool remote = false;
     int rc = take_stamp(out, &remote, AT_FDCWD, path, 0, path);
     if (rc < 0 || out->state != KC_FILE_REGULAR)
         return rc;
