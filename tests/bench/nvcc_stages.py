@@ -93,13 +93,12 @@ def report_pytorch(folder, launcher):
         )
 
 
-def saturate(folder, sources, *prefixes):
-    """The seconds and the peak of memory of each side."""
+def report_saturated(folder, launcher):
     allowed = sorted(os.sched_getaffinity(0))
 
     def build(side, prefix):
-        for number in sources:
-            write(folder / f"{side}/sum{number}.cu", SUM.format(f"{side}_{number}"))
+        for number in range(SOURCES):
+            write(folder / f"{side}/sum{number}.cu", SUM.format(number))
         settle()
         cores = ",".join(map(str, allowed[side * len(allowed) // 2 :][:CORES]))
         script = f'ls *.cu | xargs -n 1 -P {CORES} "$@" nvcc -arch=sm_90 -c'
@@ -108,19 +107,10 @@ def saturate(folder, sources, *prefixes):
         )
 
     with ThreadPoolExecutor() as pool:
-        return pool.map(build, (0, 1), prefixes)
-
-
-def report_saturated(folder, launcher):
-    ours, theirs = saturate(folder / "all", range(SOURCES), [launcher], [])
+        ours, theirs = pool.map(build, (0, 1), ([launcher], []))
     work = f"{SOURCES} sources on {CORES} cores"
     report(work, ours[0], "nvcc", theirs[0], "s", at_most=1.03)
     report(f"{work}, peak memory", ours[1], "nvcc", theirs[1], "MB", at_most=1.03)
-
-    more = range(SOURCES, SOURCES + 3 * CORES)
-    ours, theirs = saturate(folder / "more", more, [launcher], ["env", "LD_PRELOAD=", launcher])
-    work = f"{len(more)} sources on {CORES} cores"
-    report(work, ours[0], "without the preloaded `realpath`", theirs[0], "s")
 
 
 if __name__ == "__main__" and len(os.sched_getaffinity(0)) >= 4 * CORES:

@@ -39,7 +39,6 @@ enum way {
 };
 
 static struct kc_observe_setup setup;
-static const char *preload;
 static bool has_inherited;
 static enum way way;
 static int listener_fd = -1;
@@ -105,7 +104,7 @@ static pid_t fork_into_callers_group(void)
 /* In this process, as a program of ours would be in the trace. Returns if nvcc is to run whole. */
 static void run_stages(int library_fd, char **command)
 {
-    int status = kc_stages_run(command, &setup.stages, preload);
+    int status = kc_stages_run(command, &setup.stages);
     if (status == KC_STAGES_DECLINED)
         return;
     dup2(library_fd, STDIN_FILENO);
@@ -225,8 +224,7 @@ static int check(void)
 static void prepare_trace(int input_fd, const char *folder, char **argv)
 {
     has_inherited = kc_inherited_init(input_fd);
-    preload = setup.stages.most > 0 ? kc_stages_find_preload() : NULL;
-    kc_paths_init(argv[2], preload);
+    kc_paths_init(argv[2]);
     kc_report_init(setup.lists_writes);
     kc_report_links_along(folder);
     for (int i = 3; i < setup.command_index; i++) {

@@ -9,12 +9,10 @@
 #define MAX_LINKS 40 /* as the kernel has it */
 
 static const char *scratch_folders[2]; /* as given, and resolved */
-static const char *own_library;
 static pid_t current_thread;
 
-void kc_paths_init(const char *scratch, const char *preload)
+void kc_paths_init(const char *scratch)
 {
-    own_library = preload ? preload : "";
     const char *resolved = realpath(scratch, NULL);
     scratch_folders[0] = scratch;
     scratch_folders[1] = resolved ? resolved : scratch;
@@ -34,7 +32,7 @@ static const char *within_scratch(const char *path)
 
 bool kc_paths_is_volatile(const char *path)
 {
-    return within_scratch(path) || strcmp(path, own_library) == 0 ||
+    return within_scratch(path) ||
            kc_path_within(path, "/proc") || kc_path_within(path, "/sys") ||
            (kc_path_within(path, "/dev") && !kc_path_within(path, "/dev/shm"));
 }

@@ -5,10 +5,9 @@
 
 #include "common/base/buffer.h"
 
-/* `preload` is a library of ours that the command will load, or NULL. */
-void kc_paths_init(const char *scratch, const char *preload);
+void kc_paths_init(const char *scratch);
 
-/* Whether a trace says nothing of it: that library, and all in scratch, /proc, /sys or /dev. */
+/* Whether it lies in the scratch folder, /proc, /sys or /dev, of which a trace says nothing. */
 bool kc_paths_is_volatile(const char *path);
 
 /* Whose /proc/self is meant from here on. */

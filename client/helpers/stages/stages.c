@@ -7,7 +7,6 @@
 
 #include "client/helpers/stages/idle.h"
 #include "client/helpers/stages/preprocessed.h"
-#include "common/fs/paths.h"
 
 #define SHELL_SIGNAL_BASE 128
 
@@ -16,7 +15,6 @@
 
 struct schedule {
     const struct kc_stage_options *options;
-    const char *preload;
     struct kc_plan plan;
     struct kc_words environment; /* the stages' */
     struct kc_idle idle;
@@ -91,18 +89,6 @@ static bool make_plan(struct schedule *schedule, char **nvcc)
     return !last->failed && !schedule->environment.failed;
 }
 
-static bool start_stage(struct schedule *schedule, struct kc_stage *stage)
-{
-    KC_BUFFER(script);
-    if (stage->kind == KC_STAGE_PREPROCESS && schedule->preload)
-        kc_buffer_printf(&script, "LD_PRELOAD='%s' ", schedule->preload);
-    kc_buffer_append(&script, kc_buffer_span(&stage->command));
-    schedule->running++;
-    return !script.failed && start(stage, "/bin/sh", KC_STRINGS("sh", "-c", script.data),
-                                   kc_words_list(&schedule->environment),
-                                   isatty(STDERR_FILENO) && !schedule->plan.is_threaded);
-}
-
 static struct kc_stage *find_next(struct schedule *schedule, bool preprocesses)
 {
     for (size_t i = 0; i < schedule->end; i++) {
@@ -132,8 +118,11 @@ static bool run_stages(struct schedule *schedule, bool preprocesses)
         bool has_memory = next && schedule->running < options->most;
         if (has_memory &&
             (schedule->running < options->threads || kc_idle_take_core(&schedule->idle))) {
-            if (!start_stage(schedule, next))
+            if (!start(next, "/bin/sh", KC_STRINGS("sh", "-c", next->command.data),
+                       kc_words_list(&schedule->environment),
+                       isatty(STDERR_FILENO) && !plan->is_threaded))
                 return false;
+            schedule->running++;
             continue;
         }
         const struct kc_stage *ended =
@@ -153,21 +142,10 @@ static void print(const struct kc_stream *stream, FILE *file)
     fflush(file);
 }
 
-const char *kc_stages_find_preload(void)
-{
-    static char real[PATH_MAX];
-    KC_BUFFER(found);
-    bool is_usable = !getenv("LD_PRELOAD") &&
-                     kc_path_find_program(&found, "../lib/libkerncache-realpath.so") == 0 &&
-                     realpath(found.data, real) && !strpbrk(real, " :$'"); /* for ld.so and sh */
-    return is_usable ? real : NULL;
-}
-
-int kc_stages_run(char **nvcc, const struct kc_stage_options *options, const char *preload)
+int kc_stages_run(char **nvcc, const struct kc_stage_options *options)
 {
     static struct schedule schedule;
     schedule.options = options;
-    schedule.preload = preload;
     const struct kc_plan *plan = &schedule.plan;
     if (!make_plan(&schedule, nvcc) || !run_stages(&schedule, true) || schedule.end < plan->count ||
         !kc_preprocessed_finish(plan, options) || !run_stages(&schedule, false))

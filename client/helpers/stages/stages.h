@@ -9,8 +9,5 @@
 /* Instead of an exit status: nothing has been printed, and nvcc is to run whole. */
 #define KC_STAGES_DECLINED (-1)
 
-/* The real path of the library that makes preprocessors faster, or NULL. It changes no result. */
-const char *kc_stages_find_preload(void);
-
 /* Returns nvcc's exit status. Stages that follow a failed one may be left running. */
-int kc_stages_run(char **nvcc, const struct kc_stage_options *options, const char *preload);
+int kc_stages_run(char **nvcc, const struct kc_stage_options *options);

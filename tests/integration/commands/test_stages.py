@@ -4,7 +4,6 @@ KERNCACHE_TEST_SOURCES names a folder of further sources to compare, each with i
 """
 
 import ctypes
-import itertools
 import os
 import pty
 import re
@@ -13,7 +12,6 @@ from pathlib import Path
 
 import pytest
 from compilers import KERNEL, needs_clang, needs_nvcc
-from harness import BUILD, write
 
 pytestmark = [needs_nvcc, pytest.mark.slow]
 
@@ -200,7 +198,7 @@ def test_two_sources_of_one_name_go_into_one_library(project):
     assert (library.entry1(None, 0), library.entry2(None, 0)) == (1, 2)
 
 
-def test_a_link_to_system_headers_is_followed_and_our_library_is_in_no_trace(shell):
+def test_a_link_to_system_headers_is_followed(shell):
     """gcc opens such a header by its real path, which is shorter."""
     shell.write("k.cu", "#include <value.h>\n")
     link = shell.folder / "a link with a long name"
@@ -210,23 +208,6 @@ def test_a_link_to_system_headers_is_followed_and_our_library_is_in_no_trace(she
         link.symlink_to(str(value))
         assert shell.launch("nvcc", "-c", "-isystem", link, "k.cu").outcome == "built"
         assert f"value{value}".encode() in (shell.folder / "k.o").read_bytes()
-    other = BUILD / "bin/kerncache"
-    assert shell.plain(other, "nvcc", "-c", "-isystem", link, "k.cu").outcome == "hit"
-
-
-def test_the_preloaded_realpath_answers_as_that_of_libc(work):
-    write(work / "d/d/f", "")
-    for name, target in {"l": "d/d", "d/l": "..", "d/d/l": "f", "d/x": "x", "x": "absent"}.items():
-        (work / name).symlink_to(target)
-
-    def answers(library):
-        realpath = ctypes.CDLL(library, use_errno=True).realpath
-        realpath.restype = ctypes.c_char_p
-        for parts in itertools.product(["d", "f", "l", "x", ".", "..", ""], repeat=4):
-            path = os.fsencode("/".join([str(work), *parts]))
-            yield realpath(path, ctypes.create_string_buffer(4096)) or ctypes.get_errno()
-
-    assert list(answers(BUILD / "lib/libkerncache-realpath.so")) == list(answers("libc.so.6"))
 
 
 FURTHER = os.environ.get("KERNCACHE_TEST_SOURCES")
