@@ -43,15 +43,11 @@ static int load_toolchain(struct kc_query *query)
 /* Whether to wait for the cluster tier, which may have an entry or know of a build under way. */
 static bool awaits_tier(struct kc_miss *miss, struct kc_query *query, int64_t owner)
 {
-    bool passive = query->explaining || query->no_build;
-    bool is_for_job = !query->background || query->speculative;
     struct kc_remote_question question = {.family = query->family,
                                           .uid = query->peer->user->uid,
                                           .owner = owner,
-                                          .passive = passive,
-                                          .background = query->background,
-                                          .may_guess = query->kind == KC_KIND_TRITON && !passive &&
-                                                       is_for_job};
+                                          .passive = query->explaining || query->no_build,
+                                          .background = query->background};
     return query->services->tier &&
            kc_remote_lookup_ask(query->services->tier, &miss->remote, &question);
 }

@@ -63,8 +63,7 @@ static int try_lease(struct kc_operation *operation, struct kc_session *session,
     const struct kc_backend *backend = session->backend;
     struct kc_digest awaited = operation->lessee;
     int rc = backend->lease(session, index, &operation->token, &operation->lessee);
-    if (rc < 0 || kc_digest_equal(&operation->lessee, &awaited) ||
-        operation->kind == KC_OPERATION_CLAIM_LATE)
+    if (rc < 0 || kc_digest_equal(&operation->lessee, &awaited))
         return rc;
 
     /* The last lessee may have left an entry. Only after a wait can it be worth looking further. */
@@ -94,7 +93,6 @@ static int run(struct kc_remote_work *work, struct kc_session *session)
     case KC_OPERATION_FIND:
         return find(operation, session);
     case KC_OPERATION_CLAIM:
-    case KC_OPERATION_CLAIM_LATE:
         return claim(operation, session, &index);
     case KC_OPERATION_POLL:
         return try_lease(operation, session, &index);

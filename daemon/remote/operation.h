@@ -5,10 +5,9 @@
 #include "daemon/remote/tier.h"
 
 enum kc_operation_kind {
-    KC_OPERATION_FIND,       /* for headers that are not in `seen` */
-    KC_OPERATION_CLAIM,      /* likewise, and if there are none, try for the lease */
-    KC_OPERATION_CLAIM_LATE, /* for a build that has begun, so it does not look a second time */
-    KC_OPERATION_POLL,       /* try for the lease, and look only if it has changed hands */
+    KC_OPERATION_FIND,  /* for headers that are not in `seen` */
+    KC_OPERATION_CLAIM, /* likewise, and if there are none, try for the lease */
+    KC_OPERATION_POLL,  /* try for the lease, and look only if it has changed hands */
     KC_OPERATION_RENEW,
     KC_OPERATION_RELEASE,
 };

@@ -14,8 +14,7 @@
 enum state {
     ANSWERED, /* entries came, and the members try them */
     ASKING,
-    GUESSING, /* likewise, but the members build meanwhile */
-    WAITING,  /* for the node that has the lease */
+    WAITING, /* for the node that has the lease */
     LEASED,
     ALONE, /* the tier has nothing more to offer */
 };
@@ -35,7 +34,6 @@ struct kc_remote_lookup {
     enum state state;
     unsigned members;
     bool background; /* as all its members have been */
-    bool counts_in_streak;
     uv_timer_t timer;
     bool in_flight; /* one operation at a time keeps renewals and the release in order */
 
@@ -128,10 +126,6 @@ static void operation_cb(struct kc_operation *operation, void *context, int rc)
     }
     bool was_waiting = lookup->state == WAITING;
     lookup->state = rc < 0 ? ALONE : take_answer(lookup, operation);
-    if (lookup->counts_in_streak && rc == 0)
-        kc_miss_streak_add(&lookup->tier->streak, lookup->state == LEASED, lookup->started_ms,
-                           now_ms(lookup));
-    lookup->counts_in_streak = false;
 
     /* Polling in step with the time waited adds at most a twentieth to it. */
     uint64_t poll_ms = (now_ms(lookup) - lookup->started_ms) / 20;
@@ -174,8 +168,6 @@ static bool ask(struct kc_remote_lookup *lookup)
     if (lookup->state == WAITING && now_ms(lookup) - lookup->searched_ms < FIND_INTERVAL_MS)
         return start_operation(lookup, KC_OPERATION_POLL);
     lookup->searched_ms = now_ms(lookup);
-    if (lookup->state == GUESSING)
-        return start_operation(lookup, KC_OPERATION_CLAIM_LATE);
     return start_operation(lookup, lookup->key.passive ? KC_OPERATION_FIND : KC_OPERATION_CLAIM);
 }
 
@@ -216,7 +208,7 @@ static void advance(struct kc_remote_lookup *lookup)
     } else if (lookup->members == 0) {
         kc_map_remove(&lookup->tier->lookups, KC_SPAN_OF(lookup->key));
         free_lookup(lookup);
-    } else if (lookup->state != ANSWERED && lookup->state != ALONE && !ask(lookup)) {
+    } else if ((lookup->state == ASKING || lookup->state == WAITING) && !ask(lookup)) {
         lookup->state = ALONE;
         kc_waiters_wake(&lookup->family->waiters);
     }
@@ -231,21 +223,17 @@ static struct kc_remote_lookup *join(struct kc_tier *tier, const struct key *key
 }
 
 static struct kc_remote_lookup *lookup_new(struct kc_tier *tier, const struct key *key,
-                                           const struct kc_remote_question *question)
+                                           struct kc_family *family)
 {
     KC_CLEANUP(kc_freep) struct kc_remote_lookup *lookup = malloc(sizeof(*lookup));
     if (!lookup)
         return NULL;
-    *lookup = (struct kc_remote_lookup){.key = *key,
-                                        .tier = tier,
-                                        .state = ANSWERED,
-                                        .members = 1,
-                                        .background = true,
-                                        .counts_in_streak = question->may_guess};
+    *lookup = (struct kc_remote_lookup){
+        .key = *key, .tier = tier, .state = ANSWERED, .members = 1, .background = true};
     if (uv_random(NULL, NULL, &lookup->token, sizeof(lookup->token), 0, NULL) < 0 ||
         kc_map_put(&tier->lookups, KC_SPAN_OF(lookup->key), lookup) < 0)
         return NULL;
-    lookup->family = kc_family_retain(question->family);
+    lookup->family = kc_family_retain(family);
     lookup->started_ms = now_ms(lookup);
     uv_timer_init(tier->catalog->loop, &lookup->timer);
     lookup->timer.data = lookup;
@@ -257,7 +245,7 @@ bool kc_remote_lookup_ask(struct kc_tier *tier, struct kc_remote_lookup **joined
 {
     struct key key = {question->family->request, question->owner, question->uid, question->passive};
     if (!*joined && !(*joined = join(tier, &key)))
-        *joined = lookup_new(tier, &key, question);
+        *joined = lookup_new(tier, &key, question->family);
     struct kc_remote_lookup *lookup = *joined;
     if (!lookup)
         return false;
@@ -268,9 +256,7 @@ bool kc_remote_lookup_ask(struct kc_tier *tier, struct kc_remote_lookup **joined
         lookup->reading_ms > tier->endpoint->timeout_ms)
         return false;
     if (lookup->state == ANSWERED) {
-        bool guesses =
-            lookup->counts_in_streak && kc_miss_streak_is_long(&tier->streak, now_ms(lookup));
-        lookup->state = guesses ? GUESSING : ASKING;
+        lookup->state = ASKING;
         advance_in(lookup, 0);
     }
     return lookup->state == ASKING || lookup->state == WAITING;

@@ -16,7 +16,6 @@ struct kc_remote_question {
     int64_t owner;   /* of the entry that would be built */
     bool passive;    /* nothing would be, so it neither takes the lease nor waits */
     bool background; /* no program waits for it */
-    bool may_guess;  /* its build is so short that miss_streak.h applies */
 };
 
 /*

@@ -3,7 +3,6 @@
 
 #include "daemon/cache/catalog.h"
 #include "daemon/remote/dispatcher.h"
-#include "daemon/remote/miss_streak.h"
 
 /* A node sweeps each time that it has written this share of cluster.max_size. */
 #define KC_SWEEPS_PER_SIZE 64
@@ -21,7 +20,6 @@ struct kc_tier {
     const struct kc_endpoint *endpoint;
     struct kc_dispatcher *dispatcher;
     struct kc_map lookups;
-    struct kc_miss_streak streak;
     struct kc_tier_counters counters;
     char trouble[512];        /* the latest failure */
     uint64_t quiet_until_ms;  /* in the log */

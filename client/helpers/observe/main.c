@@ -212,7 +212,7 @@ static int run(int input_fd, char **command)
 static int check(void)
 {
     kc_packet_print_reason_instead();
-    kc_paths_init("/dev", NULL);
+    kc_paths_init("/dev");
     setup.traces = true;
     if (run(-1, NULL) != 0)
         return EXIT_FAILURE;

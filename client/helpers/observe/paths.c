@@ -32,8 +32,7 @@ static const char *within_scratch(const char *path)
 
 bool kc_paths_is_volatile(const char *path)
 {
-    return within_scratch(path) ||
-           kc_path_within(path, "/proc") || kc_path_within(path, "/sys") ||
+    return within_scratch(path) || kc_path_within(path, "/proc") || kc_path_within(path, "/sys") ||
            (kc_path_within(path, "/dev") && !kc_path_within(path, "/dev/shm"));
 }
 

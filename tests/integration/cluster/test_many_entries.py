@@ -1,6 +1,5 @@
 """A job's entries arrive together, and nodes that warm one manifest divide it."""
 
-import contextlib
 import json
 import os
 
@@ -10,7 +9,6 @@ from harness.kernels import kernel, mark_of, marked
 from harness.latency import can_mount_fuse, far
 from harness.many_entries import publish
 from harness.tiers import Folder, await_quiet
-from harness.wire import MSG, TAG, Client, field, recipe_spec
 
 WAITING = "waiting for another node"
 
@@ -123,30 +121,3 @@ def test_many_entries_that_differ_only_in_their_includes(tier, start_node, on, w
     for number, source in enumerate(sources):
         result = on(last).compile(source)
         assert (result.outcome, mark_of(result.code)) == ("hit", f"variant{number}")
-
-
-def test_after_slow_misses_a_triton_build_starts_beside_its_question(server, start_node):
-    def send(node, name, kind="triton"):
-        """The client keeps its lease until the end."""
-        client = clients.enter_context(Client(node))
-        client.send(MSG.LOOKUP, recipe_spec(name) + field(TAG.BUILD_KIND, kind))
-        return client
-
-    def is_leased(node, name):
-        return send(node, name).converse()[0] == MSG.LEASE
-
-    with far(server, 0.02) as link, contextlib.ExitStack() as clients:
-        other, node = (start_node(t, {"server.client_timeout": "1h"}) for t in (server, link))
-        assert all(is_leased(other, name) for name in ("a", "b", "c"))
-        assert all(is_leased(node, name) for name in ("first", "second", "third"))
-        wait_until(lambda: len(server.leases()) == 6, "the lease that follows the build's start")
-        send(node, "a", "command")
-        node.await_requests(WAITING, 1)
-
-        assert is_leased(node, "b")
-        for name in ("fourth", "fifth"):  # these take longer than the answer that ends the streak
-            assert send(node, name, "command").converse()[0] == MSG.LEASE
-        send(node, "c")
-        node.await_requests(WAITING, 2)
-        clients.close()
-        node.stop()
