@@ -1,5 +1,6 @@
 """The Debian package, under a real systemd, on a node whose root is this machine's."""
 
+import json
 import shutil
 import subprocess
 
@@ -38,6 +39,16 @@ groupadd gpu && usermod -aG gpu daemon
 printf '[Socket]\\nSocketGroup=gpu\\nSocketMode=0660\\n' |
     install -D -m 644 /dev/stdin /etc/systemd/system/kerncached.socket.d/group.conf
 systemctl daemon-reload && systemctl restart kerncached.socket
+"""
+
+# With the link that `systemctl --user enable kerncached.socket` made under release 0.1.0.
+LOG_IN = """set -e
+systemctl stop kerncached.socket
+wants=/run/home/.config/systemd/user/sockets.target.wants
+mkdir -p $wants && ln -s /usr/lib/systemd/user/kerncached.socket $wants
+chown -Rh daemon /run/home
+systemd-run --uid=daemon --service-type=notify -p Delegate=yes -E HOME=/run/home \\
+    -E XDG_RUNTIME_DIR=/run/home /lib/systemd/systemd --user
 """
 
 
@@ -88,6 +99,20 @@ def test_one_group_is_admitted_and_deleted_files_come_back(node):
         node.run(f"rm -r {path}")
         wait_until(lambda path=path: served("daemon") and exists(path), path)
         assert not served("nobody") and "trouble" not in node.stats()
+
+
+def test_a_user_who_enabled_the_socket_unit_gets_the_service(node):
+    node.install()
+    node.run(LOG_IN)
+    as_user = "runuser -u daemon -- env HOME=/run/home XDG_RUNTIME_DIR=/run/home"
+    systemctl = f"{as_user} systemctl --user"
+    wait_until(lambda: node.attempt(f"{systemctl} is-active kerncached").returncode == 0)
+    stats = json.loads(node.run(f"{as_user} kerncache stats --json"))
+    assert stats["pid"] == int(node.run(f"{systemctl} show -p MainPID --value kerncached"))
+    assert stats["dir"] == "/run/home/.cache/kerncache"
+
+    node.run(f"{systemctl} reload kerncached && {systemctl} disable --now kerncached")
+    assert node.run("find /run/home/.config -name 'kerncached*'") == ""
 
 
 def test_an_upgrade_and_a_crash_fail_no_running_job(node):
