@@ -45,8 +45,10 @@
 /*
  * An extension's trace starts with paths below this, whose text tells its compilers from others.
  * Each goes on with one of the system's folders. The second says that a compiler was not found.
+ * A folder of the options that has a fixed name ends with the checksum of that name's real folder.
  */
 #define KC_FIXED_COMPILERS KC_FIXED_ROOT "compilers"
+#define KC_REAL_FOLDER_MARK '@'
 #define KC_FIXED_UNFOUND_COMPILER KC_FIXED_COMPILERS "/unfound"
 
 /* How the recipe of a compiler's command starts. */
@@ -243,7 +245,7 @@ enum kc_tag {
     KC_TAG_BUILD_KIND = 240, /* a kind's name, in a LOOKUP, a PUBLISH, an UNCACHED or a label */
     KC_TAG_REASON = 241, /* for a build. Empty in a LOOKUP or PUBLISH whose RESULT is to have it */
     KC_TAG_EVENT = 242,
-    KC_TAG_REAL_FOLDERS = 243, /* of a recipe: NAME and FOLDER pairs, for a later `explain` */
+    KC_TAG_REAL_FOLDERS = 243, /* of a recipe: NAME and FOLDER pairs */
     KC_TAG_OUTLINE = 244,      /* on a label in a bundle. The rest are within one */
     KC_TAG_SOURCE_DIGEST = 245,
     KC_TAG_SOURCE_CHECKSUM = 246,

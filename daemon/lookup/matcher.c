@@ -1,10 +1,12 @@
 #include "daemon/lookup/matcher.h"
 
+#include "common/base/checksum.h"
 #include "common/fs/paths.h"
 
 #define FILES_AHEAD 64
-#define MAX_LISTED_BYTES                                                                           \
-    (16 << 10) /* of system folders, since each absent file is held against all */
+
+/* Of system folders, since each absent file is held against all. */
+#define MAX_LISTED_BYTES (16 << 10)
 
 void kc_matcher_deinit(struct kc_matcher *matcher)
 {
@@ -44,8 +46,31 @@ static int hash(struct kc_query *query, const struct kc_file_info *info, struct 
                : kc_client_files_hash(&query->files, info, kc_buffer_span(&later), &query->waiter);
 }
 
+/* One that has a fixed name counts only if the client means the same real folder by it. */
+static void add_system_folder(struct kc_matcher *matcher, const struct kc_query *query,
+                              const char *listed)
+{
+    const char *rest = kc_text_after(listed, KC_FIXED_ROOT);
+    const char *mark = rest ? strrchr(rest, KC_REAL_FOLDER_MARK) : NULL;
+    if (!mark) {
+        kc_put_text(&matcher->system_folders, KC_TAG_PATH, listed);
+        return;
+    }
+    struct kc_span own_name = KC_SPAN(rest, strcspn(rest, (char[]){'/', KC_REAL_FOLDER_MARK, 0}));
+    KC_FIELDS_EACH (name, kc_get(kc_query_fields(query), KC_TAG_REAL_FOLDERS), KC_TAG_NAME) {
+        if (!kc_span_equal(name, own_name))
+            continue;
+        uint64_t checksum = 0;
+        kc_checksum_add(&checksum, kc_get(name_rest, KC_TAG_FOLDER));
+        if (checksum == strtoull(mark + 1, NULL, 16))
+            kc_put(&matcher->system_folders, KC_TAG_PATH, KC_SPAN(listed, (size_t)(mark - listed)));
+        return;
+    }
+}
+
 /* Whether a client without a compiler need not match the present probe. */
-static bool is_excused(struct kc_matcher *matcher, const struct kc_file_info *info)
+static bool is_excused(struct kc_matcher *matcher, const struct kc_query *query,
+                       const struct kc_file_info *info)
 {
     const struct kc_probe *probe = &matcher->probe;
     matcher->is_exact |= strcmp(probe->path.data, KC_FIXED_UNFOUND_COMPILER) == 0;
@@ -53,7 +78,7 @@ static bool is_excused(struct kc_matcher *matcher, const struct kc_file_info *in
     if (matcher->is_exact || (listed && matcher->system_folders.size > MAX_LISTED_BYTES))
         return false;
     if (listed) {
-        kc_put_text(&matcher->system_folders, KC_TAG_PATH, listed);
+        add_system_folder(matcher, query, listed);
         return true;
     }
     if (info->stamp.state == KC_FILE_ABSENT && probe->finding.state != KC_FILE_ABSENT)
@@ -73,7 +98,7 @@ int kc_matcher_step(struct kc_matcher *matcher, struct kc_query *query, struct k
         if (!info)
             return ask_for(&query->files, kc_span_skip(trace, matcher->cursor), reveal_all);
         matcher->found_state = info->stamp.state;
-        if (excuses && is_excused(matcher, info)) {
+        if (excuses && is_excused(matcher, query, info)) {
             matcher->cursor = trace.size - rest.size;
             continue;
         }

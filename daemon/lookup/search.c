@@ -101,7 +101,8 @@ int kc_search_pick(struct kc_search *search, struct kc_query *query)
                       : entry->remote_header            ? KC_OUTCOME_FETCHED
                                                         : KC_OUTCOME_HIT;
     const struct kc_receipt *receipt = kc_receipts_find(entry->receipts, query->peer->user->uid);
-    if (receipt && search->rejected.size == 0)
+    /* A receipt cannot tell one folder that is gone from another. */
+    if (receipt && search->rejected.size == 0 && !query->lacks_compiler)
         kc_client_files_check_receipt(&query->files, receipt);
     return KC_STEP_DONE;
 }

@@ -1,12 +1,15 @@
 #include "client/lib/files/system_folders.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 
+#include "common/base/checksum.h"
 #include "common/base/error.h"
 #include "common/fs/paths.h"
 #include "common/wire/wire.h"
 
 #define PARTS_OF_PREFIX "bin include lib lib32 lib64 libexec share nvvm targets *-linux-gnu"
+#define SEARCH_PATHS "PATH LD_LIBRARY_PATH"
 
 static void add_parts(struct kc_words *folders, const char *prefix)
 {
@@ -41,12 +44,27 @@ static bool lies_in(const char *path, const struct kc_words *folders)
     return false;
 }
 
+/* Once its files are gone, only the real path tells a folder from another of the same name. */
+static void mark_real_folder(struct kc_buffer *path, const struct kc_folders *folders)
+{
+    const char *rest = kc_text_after(kc_buffer_text(path), KC_FIXED_COMPILERS KC_FIXED_ROOT);
+    KC_FIELDS_EACH (name, kc_buffer_span(&folders->pairs), KC_TAG_NAME) {
+        if (!rest || !kc_path_within(rest, name.data) || kc_word_matches(name.data, SEARCH_PATHS))
+            continue;
+        uint64_t checksum = 0;
+        kc_checksum_add(&checksum, kc_get(name_rest, KC_TAG_FOLDER));
+        kc_buffer_printf(path, "%c%" PRIx64, KC_REAL_FOLDER_MARK, checksum);
+        return;
+    }
+}
+
 static void note(struct kc_trace *trace, const char *folder)
 {
     KC_BUFFER(fixed);
     KC_BUFFER(real);
     kc_buffer_printf(&fixed, KC_FIXED_COMPILERS);
     kc_folders_to_fixed(trace->folders, &fixed, folder);
+    mark_real_folder(&fixed, trace->folders);
     kc_folders_to_real(trace->folders, &real, kc_buffer_text(&fixed));
     if (kc_trace_mark_uncacheable(trace, fixed.failed || real.failed ? kc_fail_memory() : 0) == 0)
         kc_trace_note_fixed(trace, fixed.data, real.data);
@@ -67,7 +85,7 @@ void kc_system_folders_note(struct kc_trace *trace, const struct kc_words *compi
     KC_WORDS(named);
     KC_FIELDS_EACH (name, kc_buffer_span(&trace->folders->pairs), KC_TAG_NAME) {
         struct kc_span real = kc_get(name_rest, KC_TAG_FOLDER);
-        if (kc_word_matches(name.data, "PATH LD_LIBRARY_PATH") ||
+        if (kc_word_matches(name.data, SEARCH_PATHS) ||
             (strcmp(name.data, "source") != 0 && lies_in(real.data, &folders)))
             kc_words_add(&named, real);
     }

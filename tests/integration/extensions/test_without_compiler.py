@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from harness import needs_root
+from harness import needs_root, write
 from harness.system import require_mounts
 from projects import Project, cuda_home
 
@@ -86,6 +86,21 @@ def test_a_system_header_that_is_there_must_match(image):
     child = image.hooked(HIDE.format(folders=COMPILERS) + edit)
     assert "Error" in child.wait()
     assert "has no entry: /usr/include/stdio.h changed" in child.stderr
+
+
+def test_a_folder_that_is_gone_must_be_the_builders(built, tmp_path):
+    project = Project(built.forks, tmp_path)
+    project.environment = {"PATH": "/usr/bin", "TORCH_EXTENSIONS_DIR": str(tmp_path / "built")}
+    project.write("value.h", "#include <library.h>\n")
+    old, new = (write(tmp_path / n / "library.h", f"#define VALUE {n}\n").parent for n in "12")
+    project.options["extra_cflags"] = [f"-isystem{old}"]
+    assert project.load() == "1"
+
+    gone = [*COMPILERS, str(old), str(new)]
+    assert load_without(project, gone)[0] == "1"
+    project.options["extra_cflags"] = [f"-isystem{new}"]
+    printed, said = load_without(project, gone)
+    assert "Error" in printed and f"has no entry: {new}/library.h is gone" in said
 
 
 def test_with_its_compilers_a_machine_must_have_their_files_too(image):
