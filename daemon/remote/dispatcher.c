@@ -27,6 +27,7 @@ struct pool {
     unsigned window;
     unsigned running; /* in the window */
     uint64_t running_bytes;
+    uint64_t answered_ms; /* when an item last ended with an answer */
 };
 
 struct kc_dispatcher {
@@ -118,6 +119,8 @@ static void run_cb(struct kc_work *base, int rc)
     struct kc_remote_work *work = OF_BASE(base);
     if (rc == KC_EUNREACHABLE)
         set_outage(work->dispatcher, kc_error_message());
+    else
+        pool_of(work)->answered_ms = kc_now_ms();
     close_work(work);
     if (work->type->done)
         work->type->done(work, rc);
@@ -220,8 +223,11 @@ static bool is_hopeless(const struct kc_remote_work *work, uint64_t now_ms)
     uint64_t timeout_ms = dispatcher->endpoint->timeout_ms;
     enum state state = work->state;
     if (state == RUNNING && work->session.alive_ms + timeout_ms < now_ms) {
-        kc_error_set("no answer within %s (cluster.timeout)", kc_format_ms(timeout_ms).text);
-        set_outage(dispatcher, kc_error_message());
+        /* Of thousands of requests to a bucket a few stall, which must not fail all the others. */
+        if (pool_of(work)->answered_ms + timeout_ms / 2 < now_ms) {
+            kc_error_set("no answer within %s (cluster.timeout)", kc_format_ms(timeout_ms).text);
+            set_outage(dispatcher, kc_error_message());
+        }
         return true;
     }
     if (state == REFUSED || (state <= QUEUED && *dispatcher->outage && work->type != &pinging))

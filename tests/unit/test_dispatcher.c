@@ -84,6 +84,25 @@ KC_TEST(threads_that_hang_fail_all_work_until_the_backend_is_back)
     stop();
 }
 
+KC_TEST(one_item_that_hangs_while_others_are_answered_fails_alone)
+{
+    static struct item stalled = {.hangs = true}, other;
+    start(1000);
+    kc_dispatcher_submit(dispatcher, &stalled.work, &quick, KC_HOUR_MS);
+    while (!stalled.dones) {
+        other.frees = 0;
+        kc_dispatcher_submit(dispatcher, &other.work, &quick, KC_HOUR_MS);
+        RUN_UNTIL(other.frees);
+        assert_ok(other.rc);
+        usleep(5000);
+    }
+    assert_int_equal(stalled.rc, KC_EUNREACHABLE);
+    assert_null(kc_dispatcher_outage(dispatcher));
+    sem_post(&gate);
+    RUN_UNTIL(stalled.frees);
+    stop();
+}
+
 KC_TEST(transfers_hold_up_neither_leases_nor_the_end)
 {
     static struct item transfers[KC_MAX_WINDOW + 2], lease, hurried;
@@ -168,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_that_hang_fail_all_work_until_the_backend_is_back),
+        cmocka_unit_test(one_item_that_hangs_while_others_are_answered_fails_alone),
         cmocka_unit_test(transfers_hold_up_neither_leases_nor_the_end),
         cmocka_unit_test(the_window_widens_while_the_backend_is_quick_and_urgent_work_goes_first),
         cmocka_unit_test(large_transfers_go_four_at_a_time),
