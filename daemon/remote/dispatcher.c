@@ -23,7 +23,7 @@ enum state {
 
 struct pool {
     struct kc_thread_pool *threads;
-    struct kc_list held;
+    struct kc_list held, held_urgent; /* each in the order of arrival */
     unsigned window;
     unsigned running; /* in the window */
     uint64_t running_bytes;
@@ -76,9 +76,16 @@ static struct pool *pool_of(const struct kc_remote_work *work)
 
 static void start(struct kc_remote_work *work);
 
+static struct kc_remote_work *next_held(const struct pool *pool)
+{
+    const struct kc_list *list =
+        kc_list_empty(&pool->held_urgent) ? &pool->held : &pool->held_urgent;
+    return KC_LIST_FIRST(list, struct kc_remote_work, queue_link);
+}
+
 static void fill_window(struct pool *pool)
 {
-    KC_LIST_EACH (work, &pool->held, struct kc_remote_work, queue_link) {
+    for (struct kc_remote_work *work; (work = next_held(pool));) {
         if (*work->dispatcher->outage || pool->running >= pool->window ||
             (pool->running >= MIN_WINDOW && pool->running_bytes + work->bytes > WINDOW_BYTES))
             break;
@@ -99,7 +106,7 @@ static void leave_window(struct kc_remote_work *work)
     uint64_t growth = KC_MIN(quick_ms / (kc_now_ms() - work->started_ms + 1), MOST_GROWTH);
     if (growth == 0)
         pool->window = KC_MAX(pool->window - 1, (unsigned)MIN_WINDOW);
-    else if (!kc_list_empty(&pool->held) && pool->running >= pool->window)
+    else if (next_held(pool) && pool->running >= pool->window)
         pool->window = KC_MIN(pool->window + (unsigned)growth, most ? most : KC_MAX_WINDOW);
     pool->running--;
     pool->running_bytes -= work->bytes;
@@ -290,9 +297,19 @@ void kc_dispatcher_enqueue(struct kc_dispatcher *dispatcher, struct kc_remote_wo
     if (!open_work(dispatcher, work, type, limit_ms))
         return;
     work->bytes = bytes;
+    kc_list_append(&pool_of(work)->held, &work->queue_link);
     if (urgent)
-        work->deadline_ms = kc_now_ms() + limit_ms;
-    (urgent ? kc_list_prepend : kc_list_append)(&pool_of(work)->held, &work->queue_link);
+        kc_dispatcher_make_urgent(work);
+    else
+        fill_window(pool_of(work));
+}
+
+void kc_dispatcher_make_urgent(struct kc_remote_work *work)
+{
+    if (work->state != HELD || work->deadline_ms != UINT64_MAX)
+        return;
+    work->deadline_ms = kc_now_ms() + work->limit_ms;
+    kc_list_append(&pool_of(work)->held_urgent, &work->queue_link);
     fill_window(pool_of(work));
 }
 
@@ -315,6 +332,7 @@ int kc_dispatcher_new(struct kc_dispatcher **out, uv_loop_t *loop, const struct 
     for (size_t i = 0; rc == 0 && i < KC_COUNT(dispatcher->pools); i++) {
         struct pool *pool = &dispatcher->pools[i];
         kc_list_init(&pool->held);
+        kc_list_init(&pool->held_urgent);
         pool->window = FIRST_WINDOW;
         rc = kc_thread_pool_new(&pool->threads, loop, 0, KC_MAX_WINDOW, backend->disconnect);
     }

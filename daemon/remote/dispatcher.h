@@ -64,6 +64,9 @@ void kc_dispatcher_enqueue(struct kc_dispatcher *dispatcher, struct kc_remote_wo
                            const struct kc_remote_work_type *type, uint64_t limit_ms,
                            uint64_t bytes, bool urgent);
 
+/* For work that a program has come to wait for, until its done(). It may be called again. */
+void kc_dispatcher_make_urgent(struct kc_remote_work *work);
+
 /* Why the backend is of no use for now, or NULL. */
 const char *kc_dispatcher_outage(const struct kc_dispatcher *dispatcher);
 

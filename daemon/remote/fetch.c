@@ -19,6 +19,7 @@ struct fetch {
     struct kc_family *family;
     struct kc_entry *entry;
     struct kc_charge charge;
+    struct kc_list background_link;
 };
 
 #define OF_WORK(pointer) KC_CONTAINER(pointer, struct fetch, work)
@@ -36,6 +37,7 @@ static void fetch_artifact_cb(struct kc_remote_work *work, int rc)
 {
     struct fetch *fetch = OF_WORK(work);
     struct kc_entry *entry = fetch->entry;
+    kc_list_remove(&fetch->background_link);
     kc_charge_deinit(&fetch->charge);
     fetch->tier->unfetched_bytes -= fetch->header.packed_size;
     kc_blob_unref(KC_TAKE(entry->remote_header));
@@ -65,12 +67,21 @@ static void free_fetch(struct kc_remote_work *work)
     free(fetch);
 }
 
+static void make_urgent(struct kc_tier *tier, const struct kc_entry *entry)
+{
+    KC_LIST_EACH (fetch, &tier->background_fetches, struct fetch, background_link)
+        if (fetch->entry == entry)
+            kc_dispatcher_make_urgent(&fetch->work);
+}
+
 int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entry *entry,
                   struct kc_user *user, bool urgent)
 {
     static const struct kc_remote_work_type fetching = {
         .bulky = true, .run = fetch_artifact, .done = fetch_artifact_cb, .free = free_fetch};
     bool is_crowded = tier->unfetched_bytes > tier->catalog->config->max_queued_per_user / 4;
+    if (entry->loading && urgent)
+        make_urgent(tier, entry);
     if (entry->loading || (is_crowded && !urgent))
         return 0;
     KC_CLEANUP(kc_freep) struct fetch *fetch = calloc(1, sizeof(*fetch));
@@ -90,6 +101,8 @@ int kc_tier_fetch(struct kc_tier *tier, struct kc_family *family, struct kc_entr
     fetch->family = kc_family_retain(family);
     fetch->entry = kc_entry_ref(entry);
     entry->loading = true;
+    if (!urgent)
+        kc_list_append(&tier->background_fetches, &fetch->background_link);
 
     /* A slow fetch is worth waiting for as long as building the entry would take. */
     uint64_t limit_ms = kc_tier_time_limit_ms(tier, fetch->header.packed_size) +

@@ -135,6 +135,7 @@ int kc_remote_open(struct kc_tier **out, struct kc_catalog *catalog)
     /* A random start lets many daemons that each write little sweep as often as one busy one. */
     uv_random(NULL, NULL, &tier.unswept_bytes, sizeof(tier.unswept_bytes), 0, NULL);
     tier.unswept_bytes %= endpoint.max_size / KC_SWEEPS_PER_SIZE;
+    kc_list_init(&tier.background_fetches);
     tier.catalog = catalog;
     catalog->built = send_built;
     catalog->built_context = *out = &tier;

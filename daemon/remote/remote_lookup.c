@@ -35,7 +35,7 @@ struct kc_remote_lookup {
     unsigned members;
     bool background; /* as all its members have been */
     uv_timer_t timer;
-    bool in_flight; /* one operation at a time keeps renewals and the release in order */
+    struct kc_operation *in_flight; /* one at a time keeps renewals and the release in order */
 
     struct kc_buffer seen; /* names of headers, so that none is tried for ever */
     struct kc_digest token, lessee;
@@ -117,7 +117,7 @@ static enum state take_answer(struct kc_remote_lookup *lookup, struct kc_operati
 static void operation_cb(struct kc_operation *operation, void *context, int rc)
 {
     struct kc_remote_lookup *lookup = context;
-    lookup->in_flight = false;
+    lookup->in_flight = NULL;
     if (rc < 0)
         kc_tier_record_failure(lookup->tier, rc);
     if (operation->kind == KC_OPERATION_RENEW || operation->kind == KC_OPERATION_RELEASE) {
@@ -156,7 +156,7 @@ static bool start_operation(struct kc_remote_lookup *lookup, enum kc_operation_k
         kc_buffer_append(&operation->seen, KC_SPAN_OF(name));
     }
     operation->seen_before = operation->seen.size;
-    lookup->in_flight = true;
+    lookup->in_flight = operation;
     kc_operation_start(operation, lookup->tier, operation_cb, lookup);
     return true;
 }
@@ -250,6 +250,8 @@ bool kc_remote_lookup_ask(struct kc_tier *tier, struct kc_remote_lookup **joined
     if (!lookup)
         return false;
     lookup->background &= question->background;
+    if (!lookup->background && lookup->in_flight)
+        kc_dispatcher_make_urgent(&lookup->in_flight->work);
 
     /* A request may have more entries than a program should wait to have read. */
     if (!question->background && lookup->state != WAITING &&

@@ -20,6 +20,7 @@ struct kc_tier {
     const struct kc_endpoint *endpoint;
     struct kc_dispatcher *dispatcher;
     struct kc_map lookups;
+    struct kc_list background_fetches;
     struct kc_tier_counters counters;
     char trouble[512];        /* the latest failure */
     uint64_t quiet_until_ms;  /* in the log */

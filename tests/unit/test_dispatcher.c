@@ -172,6 +172,27 @@ KC_TEST(the_window_widens_while_the_backend_is_quick_and_urgent_work_goes_first)
     stop();
 }
 
+KC_TEST(urgent_work_starts_in_its_order_and_has_a_deadline)
+{
+    static struct item items[ITEMS];
+    start(KC_HOUR_MS);
+    enqueue_hanging(items, ITEMS - 1, 100 << 20);
+    kc_dispatcher_make_urgent(&items[20].work);
+    kc_dispatcher_make_urgent(&items[30].work);
+    kc_dispatcher_make_urgent(&items[20].work);
+    let_go(items, 1, 1);
+    assert_true(items[20].work.in_window);
+    assert_int_equal(count_started(items, ITEMS), 4 + 1);
+
+    struct item *last = &items[ITEMS - 1];
+    kc_dispatcher_enqueue(dispatcher, &last->work, &bulky, 1, 0, false);
+    kc_dispatcher_make_urgent(&last->work);
+    RUN_UNTIL(last->dones);
+    assert_int_equal(last->rc, KC_EUNREACHABLE);
+    let_go(items, ITEMS - 2, ITEMS);
+    stop();
+}
+
 KC_TEST(large_transfers_go_four_at_a_time)
 {
     static struct item items[ITEMS];
@@ -190,6 +211,7 @@ int main(void)
         cmocka_unit_test(one_item_that_hangs_while_others_are_answered_fails_alone),
         cmocka_unit_test(transfers_hold_up_neither_leases_nor_the_end),
         cmocka_unit_test(the_window_widens_while_the_backend_is_quick_and_urgent_work_goes_first),
+        cmocka_unit_test(urgent_work_starts_in_its_order_and_has_a_deadline),
         cmocka_unit_test(large_transfers_go_four_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

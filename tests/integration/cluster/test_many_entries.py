@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import threading
 
 import pytest
 from harness import ARCH, wait_until, write
+from harness.forked import Forked
 from harness.kernels import kernel, mark_of, marked
 from harness.latency import can_mount_fuse, far
 from harness.many_entries import publish
@@ -52,6 +55,44 @@ def test_a_prefetch_fetches_all_and_on_few_connections(server, start_node, work)
         node.stop()
     assert link.most_in_flight >= 32
     assert link.connections <= 8
+
+
+@pytest.mark.slow
+def test_a_fetch_that_a_program_joins_goes_before_the_rest(bucket, gateway, start_node, on, work):
+    count, window, gates, warms, over = 15, 8, [], [], threading.Event()
+
+    def hold_pieces(request):
+        if re.search("/[0-9a-f]{64}$", request.path):
+            gates.append(gate := threading.Event())
+            over.is_set() or gate.wait()
+
+    def start_warm(entries):
+        manifest = json.dumps({"version": 1, "recipes": entries})
+        warms.append(node.spawn("warm", "--check", write(work / f"{len(warms)}.json", manifest)))
+
+    manifest = publish(start_node(bucket), work / "job.json", count, 100)
+    *others, last = json.loads(manifest.read_text())["recipes"]
+    gateway.intercept = hold_pieces
+    node = start_node(bucket, {"cluster.timeout": "10m"}, env=gateway.env)
+    try:
+        start_warm(others)
+        node.await_requests("delivering", count - 1)
+        start_warm([last])
+        node.await_requests("delivering", count)
+        job = Forked(on(node).build, last["recipe"], "unused")
+        node.await_requests("delivering", count + 1)
+        wait_until(lambda: len(gates) == window)
+        gates[0].set()
+        wait_until(lambda: len(gates) == window + 4)
+        for gate in gates[:]:
+            gate.set()
+        assert job.result().outcome == "fetched"
+    finally:
+        over.set()
+        for gate in gates:
+            gate.set()
+        for warm in warms:
+            warm.communicate()
 
 
 @pytest.mark.parametrize("limit", [{"max_connections_per_user": 20}, {"max_queued_per_user": "8M"}])
