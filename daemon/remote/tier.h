@@ -26,7 +26,8 @@ struct kc_tier {
     uint64_t quiet_until_ms;  /* in the log */
     uint64_t unfetched_bytes; /* of fetches that have been started */
     uint64_t unsent_bytes;    /* held by uploads */
-    uint64_t unswept_bytes;   /* written since this node's last sweep */
+    uint64_t unswept_bytes;   /* written since this node's last sweep began */
+    bool sweeping;
 };
 
 /* Counts this thread's failure, and logs at most one a minute. */

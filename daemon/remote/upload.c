@@ -31,15 +31,26 @@ static void free_upload(struct kc_remote_work *work)
     free(OF_WORK(work));
 }
 
-static void sweep_if_due(struct kc_tier *tier, uint64_t written_bytes)
+static void sweep_if_due(struct kc_tier *tier);
+
+static void sweep_cb(struct kc_remote_work *work, int rc)
+{
+    (void)rc;
+    OF_WORK(work)->tier->sweeping = false;
+    sweep_if_due(OF_WORK(work)->tier);
+}
+
+/* One at a time, since each lists the whole tier, on a thread that transfers need. */
+static void sweep_if_due(struct kc_tier *tier)
 {
     static const struct kc_remote_work_type sweeping = {
-        .bulky = true, .run = sweep, .free = free_upload};
-    tier->unswept_bytes += written_bytes + ENTRY_OVERHEAD_BYTES;
+        .bulky = true, .run = sweep, .done = sweep_cb, .free = free_upload};
     struct upload *upload;
-    if (tier->backend->sweep &&
+    if (tier->backend->sweep && !tier->sweeping &&
         tier->unswept_bytes >= tier->endpoint->max_size / KC_SWEEPS_PER_SIZE &&
         (upload = calloc(1, sizeof(*upload)))) {
+        upload->tier = tier;
+        tier->sweeping = true;
         tier->unswept_bytes = 0;
         kc_dispatcher_submit(tier->dispatcher, &upload->work, &sweeping, LONGEST_SWEEP_MS);
     }
@@ -66,8 +77,10 @@ static void send_packed_entry_cb(struct kc_remote_work *work, int rc)
         tier->counters.sent++;
         tier->counters.sent_bytes += bytes;
     }
-    if (rc == 0 || rc == KC_EIO) /* which may be a disk that is full */
-        sweep_if_due(tier, bytes);
+    if (rc == 0 || rc == KC_EIO) { /* which may be a disk that is full */
+        tier->unswept_bytes += bytes + ENTRY_OVERHEAD_BYTES;
+        sweep_if_due(tier);
+    }
     if (upload->sent)
         upload->sent(upload->context, rc);
 }

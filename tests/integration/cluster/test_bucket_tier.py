@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import shutil
 import subprocess
+import threading
 import time
 from email.utils import formatdate, parsedate_to_datetime
 from pathlib import Path
@@ -231,6 +232,29 @@ def test_a_purge_needs_no_batches_and_names_a_refusal(bucket, gateway, start_nod
     assert "AccessDenied" in reader.run("tier", "--purge", status=3).stderr
     node.run("tier", "--purge")
     assert not bucket.keys()
+
+
+def test_a_node_runs_one_sweep_at_a_time_and_then_the_one_that_is_due(
+    bucket, gateway, start_node, on
+):
+    sweeps, go_on = [], threading.Event()
+
+    def hold_sweeps(request):
+        if request.path.endswith("kerncache-tier-1%2F"):
+            sweeps.append(request)
+            go_on.wait()
+
+    gateway.intercept = hold_sweeps
+    settings = {"cluster.max_size": "512K", "cluster.timeout": "10m"}
+    node = start_node(bucket, settings, env=gateway.env)
+    try:
+        for number in range(5):
+            on(node).build(number, "code")
+        await_quiet(node, bucket, sent=5)
+        assert len(sweeps) == 1
+    finally:
+        go_on.set()
+    wait_until(lambda: len(sweeps) == 2)
 
 
 def test_what_is_unused_expires_and_what_is_used_or_pinned_stays(bucket, start_node, on, work):
