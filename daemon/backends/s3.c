@@ -193,7 +193,7 @@ static int lease(struct kc_session *session, const struct kc_digest *index,
     bool has_condition = rc == KC_ENOENT || *answer.etag;
     rc = kc_s3_send(session,
                     (struct kc_s3_request){"PUT", name.text, NULL, has_condition ? condition : NULL,
-                                           KC_SPAN_OF(*token)},
+                                           .body = KC_SPAN_OF(*token)},
                     &answer);
     if (rc == KC_EIO && answer.status == NOT_IMPLEMENTED)
         rc = write_key(session, name, KC_SPAN_OF(*token));

@@ -21,8 +21,9 @@ static atomic_bool writes_fail;
 struct connection {
     struct kc_http *http;
     struct kc_aws_snapshot aws;
-    char region[64]; /* the bucket's, if the server has named another */
-    int64_t skew_ms; /* the server's clock less ours, once it has refused ours */
+    char region[64];  /* the bucket's, if the server has named another */
+    int64_t skew_ms;  /* the server's clock less ours, once it has refused ours */
+    uint64_t work_ms; /* of the present request */
 };
 
 void kc_s3_disconnect(void *connection)
@@ -93,15 +94,16 @@ static void write_headers(struct kc_buffer *out, const struct connection *connec
 static bool goes_on(void *context, bool moved)
 {
     struct kc_session *session = context;
+    const struct connection *connection = session->connection;
     if (moved)
-        kc_session_mark_alive(session);
+        session->alive_ms = kc_now_ms() + connection->work_ms;
     return !session->abandoned;
 }
 
 static int send_once(struct kc_session *session, const struct kc_s3_request *request,
                      const struct kc_digest *body, struct kc_http_answer *answer)
 {
-    const struct connection *connection = session->connection;
+    struct connection *connection = session->connection;
     const struct kc_endpoint *endpoint = session->endpoint;
     const struct kc_aws_settings *settings = &connection->aws.settings;
     KC_BUFFER(url);
@@ -124,6 +126,7 @@ static int send_once(struct kc_session *session, const struct kc_s3_request *req
         .goes_on = goes_on,
         .context = session,
     };
+    connection->work_ms = request->work_ms;
     int rc = kc_http_send(connection->http, &http, answer);
     kc_session_mark_alive(session);
     return rc;

@@ -13,6 +13,7 @@ struct kc_s3_request {
     const char *query;   /* encoded and sorted, which libcurl before 8.3 leaves to us; or NULL */
     const char *header;  /* one more, or NULL */
     struct kc_span body; /* for PUT and POST */
+    uint64_t work_ms;    /* for which the server may be silent, besides cluster.timeout */
 };
 
 /*

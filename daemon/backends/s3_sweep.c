@@ -7,7 +7,10 @@
 #include "daemon/backends/s3_listing.h"
 
 #define STALE_LEASE_MS KC_HOUR_MS /* one as old was left by a node that died */
-#define BATCH_KEYS 1000           /* the most that S3 removes at once */
+
+/* S3 takes 1,000, but counts each as a write, and answers once all are done. */
+#define BATCH_KEYS 250
+#define BATCH_MS (30 * KC_SECOND_MS)
 
 struct use {
     uint64_t used_ms;
@@ -51,9 +54,9 @@ static int remove_together(struct kc_session *session, const struct kc_s3_name *
         return KC_EIO;
     EVP_EncodeBlock((unsigned char *)strchr(header, '\0'), md5, (int)size);
     KC_HTTP_ANSWER(answer);
-    int rc = kc_s3_send(
-        session, (struct kc_s3_request){"POST", NULL, "delete=", header, kc_buffer_span(&xml)},
-        &answer);
+    struct kc_s3_request request = {"POST", .query = "delete=", .header = header,
+                                    .body = kc_buffer_span(&xml), .work_ms = BATCH_MS};
+    int rc = kc_s3_send(session, request, &answer);
     return rc == 0 && kc_xml_element(kc_buffer_span(&answer.body), "Error", NULL).data ? KC_EIO
                                                                                        : rc;
 }

@@ -220,7 +220,15 @@ def test_a_purge_goes_through_pages_and_leaves_other_keys(bucket, gateway, start
     assert (report["objects"], report["bytes"]) == (520, 1040)
     assert bucket.seaweed.keys(bucket.root[:-1]) == others
     assert sum("start-after" in request.path for request in gateway.requests) == 1
-    assert [each.method for each in gateway.requests if each.method != "GET"] == ["POST"] * 2
+    assert [each.method for each in gateway.requests if each.method != "GET"] == ["POST"] * 5
+
+
+def test_a_batch_of_removals_may_take_longer_than_the_timeout(bucket, gateway, start_node):
+    bucket.replace(f"{bucket.root}00/{0:064x}", b"xy")
+    gateway.intercept = lambda request: request.method == "POST" and time.sleep(1.5)
+    node = start_node(bucket, {"cluster.timeout": "1s"}, env=gateway.env)
+    assert node.json("tier", "--purge")["objects"] == 1
+    assert not bucket.keys() and "out of reach" not in node.log
 
 
 def test_a_purge_needs_no_batches_and_names_a_refusal(bucket, gateway, start_node, on):
