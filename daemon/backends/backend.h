@@ -62,7 +62,8 @@ struct kc_tier_usage {
 };
 
 struct kc_backend {
-    unsigned most_at_once; /* work items in each pool; 0 for as many as the dispatcher runs */
+    unsigned most_at_once;     /* work items in each pool; 0 for as many as the dispatcher runs */
+    unsigned quickest_poll_ms; /* for a lease, if it needs slower polls than others */
 
     /* Takes what follows the scheme of cluster.url. */
     int (*parse_address)(struct kc_address *address, const char *rest);

@@ -219,6 +219,7 @@ static int release(struct kc_session *session, const struct kc_digest *index,
 
 const struct kc_backend kc_s3_backend = {
     .most_at_once = 48, /* each has a connection, for which libcurl reads all the authorities */
+    .quickest_poll_ms = 200, /* S3 throttles reads of one key at 5,500 a second: 1,100 nodes */
     .parse_address = kc_address_parse_bucket,
     .ping = kc_s3_ping,
     .put = put,

@@ -130,6 +130,7 @@ static void operation_cb(struct kc_operation *operation, void *context, int rc)
     /* Polling in step with the time waited adds at most a twentieth to it. */
     uint64_t poll_ms = (now_ms(lookup) - lookup->started_ms) / 20;
     poll_ms = KC_MIN(KC_MAX(poll_ms, QUICKEST_POLL_MS), SLOWEST_POLL_MS);
+    poll_ms = KC_MAX(poll_ms, lookup->tier->backend->quickest_poll_ms);
     advance_in(lookup, lookup->state == WAITING ? poll_ms : 0);
     if (lookup->state != WAITING || !was_waiting)
         kc_waiters_wake(&lookup->family->waiters);

@@ -53,6 +53,19 @@ def test_each_fault_is_named_and_costs_only_the_sharing(bucket, gateway, start_n
     assert not bucket.keys()
 
 
+def test_a_waiter_reads_a_lease_at_most_five_times_a_second(bucket, gateway, start_node, on):
+    builder, other = start_node(bucket), start_node(bucket, env=gateway.env)
+    with on(builder).claim("r") as lease:
+        waiter = Forked(on(other).build, "r", "the waiter's")
+        other.await_requests("waiting for another node")
+        started, before = time.monotonic(), len(gateway.requests)
+        wait_until(lambda: len(gateway.requests) >= before + 8, "some polls")
+        assert time.monotonic() - started > 1
+        on(builder)
+        lease.publish("the builder's")
+    assert waiter.result().code == b"the builder's"
+
+
 def test_doctor_names_a_wrong_bucket(bucket, start_node):
     report = start_node(bucket, {"cluster.url": "s3://misspelt"}).run("doctor", status=1).stdout
     assert "s3://misspelt: " in report and "NoSuchBucket" in report
