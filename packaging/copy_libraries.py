@@ -67,7 +67,9 @@ def main() -> None:
         for licence in licences:
             (folder / "licenses" / package).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(licence, folder / "licenses" / package / licence.name)
-        (folder / library.name).write_bytes(relocate(library.read_bytes(), environment))
+        # Where build/ is a link, the environment may have been installed under either name.
+        data = relocate(relocate(library.read_bytes(), environment), environment.resolve())
+        (folder / library.name).write_bytes(data)
 
 
 if __name__ == "__main__":
