@@ -128,6 +128,7 @@ def test_without_a_way_to_observe_it_is_said_and_other_builds_hit(shell):
 def test_without_a_way_to_observe_ranks_do_not_take_turns(shell):
     """Each run of the compiler waits for the other."""
     shell.write("a.c", "")
-    compiler = shell.script("cc", "touch run.$$; until [ $(ls run.* | wc -l) = 2 ]; do sleep 0.01; done")
+    meeting = "touch run.$$; until [ $(ls run.* | wc -l) = 2 ]; do sleep 0.01; done"
+    compiler = shell.script("cc", meeting)
     words = "sh", "-c", '"$@" & "$@" && wait $!', "-", shell.kerncache, compiler, "-c", "a.c"
     assert call_restricted("neither", shell.plain, *words).counts == (0, 0, 2)
