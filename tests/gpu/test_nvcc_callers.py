@@ -39,13 +39,15 @@ def test_the_next_node_compiles_nothing_and_gets_the_same_result(
     builds = first.stats()["kinds"]["command"]["builds"]
     await_quiet(first, tier, builds)
     warm = run(second)
-    rechecked = run(second, option="--recheck")
 
-    assert plain["digest"] == cold["digest"] == warm["digest"] == rechecked["digest"]
+    assert plain["digest"] == cold["digest"] == warm["digest"]
     assert second.stats()["fetched"] == builds > 0
-    # A folder of a random name can end up in the symbols, and then nothing can be compared.
-    same, different, excused = report_of(rechecked["ended"]).counts
-    assert (same + excused, different) == (builds, 0)
-    assert package != "flashinfer" or same == builds
     for row in second.json("log")["builds"]:
         assert "it has the argument" in row["reason"]  # such as --version or --preprocess
+
+    # A folder of a random name can end up in symbols or line info, and then nothing is compared.
+    rechecked = run(second, option="--recheck")
+    same, different, excused = report_of(rechecked["ended"]).counts
+    assert rechecked["digest"] == plain["digest"]
+    assert (same + excused, different) == (builds, 0)
+    assert package != "flashinfer" or same == builds
