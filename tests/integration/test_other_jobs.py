@@ -18,7 +18,8 @@ from harness.system import children, cpu_seconds, process_status, suspended
 GIVING_UP_S = 4  # after which a client takes a daemon that stands still for suspended
 
 
-@pytest.mark.parametrize("builder", ["daemon", "client"])
+# A private daemon would load the client's NVRTC itself.
+@pytest.mark.parametrize("builder", ["daemon", pytest.param("client", marks=needs_root)])
 @pytest.mark.parametrize("fate", ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGSEGV"])
 def test_a_worker_is_retried_if_it_was_killed_from_outside(use_daemon, work, builder, fate):
     daemon = use_daemon({"toolchains.search": "no"} if builder == "client" else {})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import release_job
-from harness import write
+from harness import needs_root, write
 from harness.kernels import mark_of
 from harness.nvrtc import copy_toolkit, wheel_environment
 from harness.tiers import Folder
@@ -57,6 +57,7 @@ def test_a_kernel_is_served(first_outcome, library, work):
     assert result.names == {"fill<4>": "_Z4fillILi4EEvPi"}
 
 
+@needs_root  # whose entries the sample has
 def test_an_extensions_entries_are_listed_verified_and_exported(open_store, start_daemon, work):
     def keys(daemon):
         return {entry["name"]: entry["key"] for entry in daemon.json("ls")["entries"]}
