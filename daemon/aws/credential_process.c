@@ -9,6 +9,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/base/spawn.h"
 #include "daemon/aws/text.h"
 
 #define TIMEOUT_MS KC_MINUTE_MS
@@ -16,18 +17,11 @@
 #define MAX_OUTPUT_BYTES (64 << 10)
 #define NOT_FOUND_STATUS 127
 
-/* In a group of its own, with the signals that a program expects. Gives 0 or an errno value. */
+/* Gives 0 or an errno value. */
 static int spawn(pid_t *pid, const char *command, int output_fd)
 {
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
+    kc_spawn_attributes_init(&attributes);
 
     /* Its errors stay out of the log, since they may show a secret. */
     posix_spawn_file_actions_t files;

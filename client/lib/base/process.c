@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/base/error.h"
+#include "common/base/spawn.h"
 #include "common/fs/paths.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -51,15 +52,8 @@ int kc_process_spawn(pid_t *out, char *const arguments[], char *const environmen
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, wants_errors ? STDIN_FILENO : STDOUT_FILENO,
                                      STDERR_FILENO);
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETPGROUP);
+    kc_spawn_attributes_init(&attributes);
 
     errno = posix_spawn(out, program.data, &actions, &attributes, arguments, environment);
     rc = errno ? kc_fail(KC_EUNREACHABLE, "cannot start %s: %m", program.data) : 0;
