@@ -9,6 +9,15 @@ bool kc_session_is_use_due(const struct kc_session *session, uint64_t used_ms, u
     return now_ms > used_ms && now_ms - used_ms > resolution_ms;
 }
 
+/* Leaves room for what is written until the next sweep. Pinned objects go only past the limit. */
+bool kc_session_evicts(const struct kc_session *session, uint64_t bytes, uint64_t used_ms,
+                       uint64_t now_ms)
+{
+    uint64_t limit = session->endpoint->max_size, low_water = limit - limit / 8;
+    bool is_pinned = used_ms > now_ms + KC_MINUTE_MS;
+    return bytes > (is_pinned ? limit : low_water);
+}
+
 static int latest_first(const void *left, const void *right)
 {
     const struct kc_listed *a = left, *b = right;

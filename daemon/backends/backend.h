@@ -43,6 +43,11 @@ static inline void kc_session_suspend_timeout(struct kc_session *session)
 /* Whether an object that was last used then should be kept again. */
 bool kc_session_is_use_due(const struct kc_session *session, uint64_t used_ms, uint64_t now_ms);
 
+/* Whether a sweep that has come to an object of that last use, with so many bytes left, evicts it.
+ */
+bool kc_session_evicts(const struct kc_session *session, uint64_t bytes, uint64_t used_ms,
+                       uint64_t now_ms);
+
 struct kc_location {
     const struct kc_digest *index; /* NULL for an object that is in none */
     struct kc_digest name;

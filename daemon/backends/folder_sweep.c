@@ -67,15 +67,12 @@ static void add_file(struct inventory *inventory, const struct kc_endpoint *endp
 
 static void evict(struct inventory *inventory, struct kc_session *session)
 {
-    /* Leaves room for what is written until the next sweep. Pinned files go only past the limit. */
-    uint64_t limit = session->endpoint->max_size, low_water = limit - limit / 8;
-    uint64_t pinned_ms = inventory->now_ms + KC_MINUTE_MS;
     struct file *files = (struct file *)inventory->files.data;
     size_t count = inventory->files.size / sizeof(*files);
     if (count > 1)
         qsort(files, count, sizeof(*files), earliest_first);
     for (size_t i = 0; i < count; i++, kc_session_mark_alive(session)) {
-        if (inventory->bytes <= (files[i].used_ms > pinned_ms ? limit : low_water))
+        if (!kc_session_evicts(session, inventory->bytes, files[i].used_ms, inventory->now_ms))
             break;
         char *path = inventory->paths.data + files[i].path_offset;
         unlink(path);

@@ -122,16 +122,15 @@ static int earliest_first(const void *left, const void *right)
     return (a->used_ms > b->used_ms) - (a->used_ms < b->used_ms);
 }
 
-/* Leaves room for what is written until the next sweep. Pinned objects go only past the limit. */
 static void choose_cutoff(struct sweep *sweep)
 {
-    uint64_t limit = sweep->session->endpoint->max_size, low_water = limit - limit / 8;
-    uint64_t pinned_ms = sweep->now_ms + KC_MINUTE_MS, bytes = sweep->usage.bytes;
+    uint64_t bytes = sweep->usage.bytes;
     struct use *uses = (struct use *)sweep->uses.data;
     size_t count = sweep->uses.size / sizeof(*uses);
     if (count > 1)
         qsort(uses, count, sizeof(*uses), earliest_first);
-    for (size_t i = 0; i < count && bytes > (uses[i].used_ms > pinned_ms ? limit : low_water);
+    for (size_t i = 0;
+         i < count && kc_session_evicts(sweep->session, bytes, uses[i].used_ms, sweep->now_ms);
          i++) {
         if (uses[i].used_ms != sweep->cutoff.used_ms)
             sweep->cutoff = (struct use){.used_ms = uses[i].used_ms};
